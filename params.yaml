@@ -1,0 +1,6 @@
+# The studies that `dvc repro` runs. Each is a file pipelines/<name>.yaml.
+studies: [demo]
+
+# Settings for every study go here: tiling, encoder, split, tune and seed. For example:
+# encoder: {name: resnet50-trunc, precision: fp32}
+# tune: {trials: 20}

@@ -1,0 +1,49 @@
+"""The entry point. Commands import what they need when they run, so that help is instant."""
+
+import logging
+import sys
+
+import typer
+
+from coverslip import __version__
+from coverslip.cli import projects, registry, slides
+from coverslip.core.errors import CoverslipError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in (projects, slides, registry):
+    app.add_typer(commands.app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    """From slides and a clinical table to a validated, registered model. For research use."""
+
+
+def main() -> None:
+    """Run a command. A mistake that the user can mend gets a message and exit status 1."""
+    log = logging.getLogger("coverslip")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
+    log.setLevel(logging.INFO)
+    try:
+        app()
+    except CoverslipError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
+        )

@@ -1,0 +1,72 @@
+"""Commands that make and check projects."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coverslip.cli.options import Study
+from coverslip.core.errors import CoverslipError, suggest
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Path,
+    demo: Annotated[bool, typer.Option("--demo", help="Add a simulated study.")] = False,
+) -> None:
+    """Make a project: git, DVC, params.yaml, pipelines/, registry/ and .github/."""
+    from coverslip.pipeline.init import init
+
+    init(folder.absolute(), demo)
+    first = (
+        "" if demo else "write a study like pipelines/example.yaml, list it in params.yaml, and "
+    )
+    typer.echo(f"Made {folder}. In it, {first}run `dvc repro`.")
+
+
+@app.command()
+def check(study: Study) -> None:
+    """List every problem of a study's cohort. Exits 0 if it can run."""
+    from coverslip.pipeline.project import Project
+    from coverslip.pipeline.stages.check import check
+
+    project = Project.find()
+    settings, page = project.study(study), project.root / ".coverslip" / "checks" / f"{study}.html"
+    try:
+        check(project, settings, page)
+    finally:
+        if page.exists():
+            typer.echo(f"Report: {page}")
+    if study not in project.studies:
+        typer.echo(f"To run it, add {study} to `studies` in params.yaml.")
+
+
+@app.command()
+def simulate(
+    folder: Path,
+    patients: Annotated[int, typer.Option(min=1)] = 140,
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+) -> None:
+    """Write the demo's simulated slides and table, unless they are there."""
+    from coverslip.demo.cohort import write_demo_cohort
+
+    write_demo_cohort(folder, patients, seed)
+
+
+@app.command(hidden=True)
+def stage(name: str, study: Annotated[str, typer.Argument()] = "") -> None:
+    """Run one stage of dvc.yaml."""
+    from coverslip.pipeline.plan import plan
+    from coverslip.pipeline.project import Project
+    from coverslip.pipeline.stages import STAGES
+
+    project = Project.find()
+    if name == "plan":
+        plan(project)
+    elif name in STAGES:
+        import_module(f"coverslip.pipeline.stages.{name}").run(project, project.study(study))
+    else:
+        raise CoverslipError(f"There is no stage '{name}'. {suggest(name, STAGES)}")

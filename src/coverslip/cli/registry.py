@@ -1,0 +1,182 @@
+"""Commands over the registry."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from coverslip.cli import options
+from coverslip.core.errors import CoverslipError
+
+app = typer.Typer()
+
+Reason = Annotated[str, typer.Option(help="Why; it is kept in the history.")]
+Propose = Annotated[
+    bool, typer.Option("--propose", help="Change only registry/, for a pull request to carry.")
+]
+
+
+def _models(study: str) -> Any:
+    from coverslip.pipeline.models import open_models
+    from coverslip.pipeline.project import Project
+
+    return open_models(Project.find(), study)
+
+
+def _changed(study: str, version: object, propose: bool) -> None:
+    if propose:
+        typer.echo(f"{version} is proposed. Commit registry/{study}, and open a pull request.")
+    else:
+        typer.echo(f"{version} is the champion. Commit registry/{study} to record it.")
+
+
+@app.command()
+def gate(
+    study: options.Study,
+    version: options.Candidate = None,
+    form: Annotated[Literal["table", "markdown", "json"], typer.Option("--format")] = "table",
+) -> None:
+    """Score a version afresh and judge it. Exits 1 if it is refused."""
+    with _models(study) as models:
+        candidate = models.candidate(version)
+        verdict = models.judge(candidate, models.incumbent(candidate))
+    typer.echo(
+        json.dumps(verdict.plain(), indent=1) if form == "json" else getattr(verdict, form)()
+    )
+    raise typer.Exit(0 if verdict.passed else 1)
+
+
+@app.command()
+def promote(
+    study: options.Study,
+    version: options.Candidate = None,
+    reason: Reason = "passed the gate",
+    propose: Propose = False,
+    sync: Annotated[bool, typer.Option("--sync", help="Make MLflow's alias follow git.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --sync: undo a newer promotion.")
+    ] = False,
+) -> None:
+    """Gate a version, and make it the champion if it passes."""
+    if (sync and (version or propose)) or (force and not sync):
+        raise CoverslipError("--sync takes no version and no --propose; --force goes with --sync.")
+    with _models(study) as models:
+        if sync:
+            named = models.throne.sync(models.judge, force)
+            typer.echo(f"Git and MLflow both name {named or 'no champion'}.")
+            return
+        candidate = models.candidate(version)
+        verdict = models.throne.promote(candidate, models.judge, reason, propose)
+    if verdict is None:
+        typer.echo(f"{candidate} is already the champion.")
+    else:
+        typer.echo(verdict.table())
+        _changed(study, candidate, propose)
+
+
+@app.command()
+def rollback(
+    study: options.Study, reason: Reason = "rolled back", propose: Propose = False
+) -> None:
+    """Restore the previous champion."""
+    with _models(study) as models:
+        _changed(study, models.throne.rollback(reason, propose), propose)
+
+
+@app.command()
+def sign(
+    study: options.Study,
+    reason: Annotated[str, typer.Option(help="Why you accept it.")],
+    version: options.Candidate = None,
+) -> None:
+    """Sign a version off, under your git user name, as successor to the present champion."""
+    from coverslip.mlops.signoffs import sign
+
+    with _models(study) as models:
+        candidate = models.candidate(version)
+        sign(models.registry, candidate, models.incumbent(candidate), models.throne.user, reason)
+        typer.echo(f"{models.throne.user} signed {candidate}.")
+
+
+@app.command()
+def review(
+    base: Annotated[str, typer.Option(help="The commit whose champions and policies count.")],
+    apply: Annotated[
+        bool, typer.Option(help="Move the alias of each champion that passes.")
+    ] = False,
+    out: Annotated[Path | None, typer.Option(help="Also write the Markdown here.")] = None,
+) -> None:
+    """For CI: gate every champion that has changed since BASE. Exits 1 if one is refused."""
+    from coverslip.core.files import write_text
+    from coverslip.pipeline.project import Project
+    from coverslip.pipeline.review import review
+
+    reviews = review(Project.find(), base, apply)
+    text = "\n".join(each.markdown for each in reviews) or "No champion changes.\n"
+    if out:
+        write_text(out, text)
+    typer.echo(text)
+    raise typer.Exit(0 if all(each.passed for each in reviews) else 1)
+
+
+@app.command()
+def models(
+    study: Annotated[str | None, typer.Argument(help="Default: every study.")] = None,
+    compare: Annotated[tuple[str, str] | None, typer.Option(help="Two versions of STUDY.")] = None,
+) -> None:
+    """List versions and the champion's history, or compare two versions."""
+    from coverslip.pipeline.listing import comparison_table, versions_table
+    from coverslip.pipeline.project import Project
+
+    if compare and not study:
+        raise CoverslipError("Name the study, as in `coverslip models er --compare 1 2`.")
+    for name in [study] if study else Project.find().studies:
+        with _models(name) as found:
+            pair = [found.candidate(reference) for reference in compare or ()]
+            typer.echo((comparison_table(found, *pair) if pair else versions_table(found)) + "\n")
+
+
+@app.command()
+def card(study: options.Study, version: options.Candidate = None) -> None:
+    """Print a version's model card, in Markdown."""
+    from coverslip.mlops.cards import card
+
+    with _models(study) as models:
+        typer.echo(card(models.registry, models.audit, models.candidate(version)))
+
+
+@app.command()
+def lineage(
+    model: Annotated[
+        str, typer.Argument(help="STUDY/VERSION or a model hash, as in predictions.csv.")
+    ],
+    study_file: Annotated[
+        Path | None, typer.Option(help="Write the study that retrains it.")
+    ] = None,
+) -> None:
+    """Print a model's commit, data hashes, split and settings."""
+    import yaml
+
+    from coverslip.core.files import write_text
+    from coverslip.pipeline.models import find_lineage
+    from coverslip.pipeline.project import Project
+
+    found = find_lineage(Project.find(), model)
+    if study_file:
+        write_text(study_file, yaml.safe_dump(found["study"], sort_keys=False, allow_unicode=True))
+    shown = {key: value for key, value in found.items() if key not in ("checks", "flow", "format")}
+    typer.echo(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True))
+
+
+@app.command()
+def ui(port: options.Port = 5000) -> None:
+    """Open the MLflow UI for this project."""
+    from coverslip.mlops.serving import run_ui
+    from coverslip.pipeline.project import Project
+
+    location = Project.find().location
+    if location.uri.startswith("http"):
+        typer.echo(f"This project uses the MLflow server at {location}")
+    else:
+        run_ui(location, port)

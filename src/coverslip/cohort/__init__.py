@@ -1,0 +1,1 @@
+"""Clinical tables, their checks, and splits by patient."""

@@ -1,0 +1,140 @@
+"""Joining a table's patients to their files, or making a cohort of labelled tiles."""
+
+import re
+from pathlib import PurePosixPath
+
+import pandas as pd
+
+from coverslip.cohort.cohort import Cohort
+from coverslip.cohort.expectations import Finding
+from coverslip.cohort.settings import ClassOutcome, CohortSettings, canonical
+from coverslip.core.errors import some
+
+_OUTCOME_COLUMNS = ("label", "time_days", "event")
+
+
+def patient_in(name: str, pattern: str) -> str | None:
+    """The patient id that `pattern` captures in a file's name."""
+    match = re.search(pattern, name)
+    return match[1] if match else None
+
+
+def _match(rows: pd.DataFrame, ids: pd.Series, settings: CohortSettings) -> pd.Series:
+    """For each slide id, the position of its row in the table; missing where it has none."""
+    keys = ids.str.casefold()
+    if "slide" in rows:
+        positions, known = dict[str, list[int]](), set(keys)
+        for position, listed in enumerate(rows["slide"].fillna("").str.casefold()):
+            # A table may give a slide with its folder or its extension; an id may hold dots.
+            name = re.split(r"[/\\]", listed)[-1]
+            stem = re.sub(r"\.[a-z][a-z0-9]{1,6}$", "", name)
+            positions.setdefault(name if name in known else stem, []).append(position)
+        owners = {key: rows["patient"].iloc[found].nunique() for key, found in positions.items()}
+        return keys.map(
+            {key: found[0] if owners[key] == 1 else -1 for key, found in positions.items()}
+        )
+    if pattern := settings.patient_from_slide:
+        keys = ids.map(lambda name: (patient_in(name, pattern) or "").casefold())
+    return keys.map({name: i for i, name in enumerate(rows["patient"].str.casefold())})
+
+
+def join(
+    rows: pd.DataFrame, files: pd.DataFrame, settings: CohortSettings
+) -> tuple[Cohort, list[Finding]]:
+    """A cohort of patients from typed rows, and from files with `slide` and `digest`."""
+    rows = rows[rows["patient"].notna()].reset_index(drop=True)
+    positions = _match(rows, files["slide"], settings)
+    matched = positions >= 0
+    found = rows.iloc[positions[matched].astype(int)]
+    slides = files[matched].assign(
+        patient=found["patient"].to_numpy(),
+        mpp=found["mpp"].to_numpy() if "mpp" in found else float("nan"),
+    )
+    unmatched = []
+    if not matched.any():
+        unmatched.append(
+            f"No file matches the table: files are named like {some(files['slide'], 2)}, and the"
+            f" table has {some(rows['slide' if 'slide' in rows else 'patient'], 2)}."
+            " Set cohort.slide to a column of file names, or cohort.patient_from_slide."
+        )
+    unmatched += [
+        f"slide '{slide}' is listed under two patients. Keep one."
+        for slide in files["slide"][positions < 0]
+    ]
+    copies = [
+        f"{' and '.join(same['slide'])} have the same content, under patients"
+        f" {' and '.join(same['patient'])}. Remove the wrong one."
+        for _, same in slides[slides.duplicated("digest", keep=False)].groupby("digest")
+        if same["patient"].nunique() > 1
+    ]
+    repeated = slides.duplicated(["digest", "patient"])
+    unused = dict.fromkeys(files["slide"][~matched], "not in the table")
+    unused |= dict.fromkeys(slides["slide"][repeated], "a copy of another of the patient's slides")
+
+    units = rows.drop(columns=["slide", "mpp"], errors="ignore").groupby("patient").first()
+    reasons = pd.Series(None, units.index, dtype=object)
+    reasons[~units.index.isin(slides["patient"])] = "no slide"
+    reasons[units.filter(_OUTCOME_COLUMNS).isna().any(axis=1)] = "no outcome recorded"
+    reasons = units.pop("excluded").where(lambda given: given.notna(), reasons)
+    cohort = Cohort(units.reset_index(), slides[~repeated], unused=unused)
+    cohort = cohort.without_patients(reasons.dropna().to_dict())
+    if "event" in cohort.units:
+        cohort.units["event"] = cohort.units["event"].astype(bool)
+    if "slide" in rows and (absent := rows["slide"].nunique() - matched.sum()) > 0:
+        cohort.notes.append(f"{absent} slides in the table have no file.")
+    return cohort, [
+        Finding("Files match the table", unmatched),
+        Finding("No slide is under two patients", copies),
+    ]
+
+
+def from_tiles(
+    files: pd.DataFrame, settings: CohortSettings, outcome: ClassOutcome
+) -> tuple[Cohort, list[Finding]]:
+    """A cohort of tiles from files with `path` (class folder first), `digest` and `test`."""
+    paths = files["path"].map(PurePosixPath)
+    folders = paths.map(lambda path: path.parts[0] if len(path.parts) > 1 else ".")
+    names = files["test"].map({True: "test/", False: ""}) + files["path"]
+    pattern = settings.patient_from_slide
+    units = files.assign(
+        tile=names,
+        patient=paths.map(lambda path: patient_in(path.stem, pattern)) if pattern else names,
+        label=folders.map(canonical).map({canonical(name): name for name in outcome.classes}),
+    )
+    excluded = folders.map(canonical).isin([canonical(name) for name in outcome.exclude])
+    undeclared = [
+        f"the folder '{name}' is not a declared class. List it in outcome.classes or"
+        " outcome.exclude; each tile belongs in its class's folder."
+        for name in sorted(set(folders[units["label"].isna() & ~excluded]))
+    ]
+    nameless = units["tile"][units["patient"].isna() & ~excluded]
+    usable = units["label"].notna() & units["patient"].notna()
+    # Of identical tiles a test tile is kept, so that its twin cannot be trained on.
+    twins = units[usable].sort_values("test", ascending=False, kind="stable").duplicated("digest")
+    twins = twins.reindex(units.index, fill_value=False)
+    unused = dict.fromkeys(units["tile"][excluded], "its class is excluded")
+    unused |= dict.fromkeys(units["tile"][twins], "identical to another tile")
+    kept = units[usable & ~twins].reset_index(drop=True)
+    both = set(kept["patient"][kept["test"]]) & set(kept["patient"][~kept["test"]])
+    lost = sorted(set(units["patient"].dropna()) - set(kept["patient"]))
+    notes = [] if pattern else ["The tiles have no patient ids: each file counts as a patient."]
+    cohort = Cohort(
+        kept,
+        pd.DataFrame(columns=["slide", "patient", "digest"]),
+        dict.fromkeys(lost, "only excluded or duplicate tiles"),
+        unused,
+        notes,
+    )
+    return cohort, [
+        Finding("Every folder is a declared class", undeclared),
+        Finding(
+            "Every tile has a patient",
+            [f"cohort.patient_from_slide does not match {some(nameless)}."]
+            if len(nameless)
+            else [],
+        ),
+        Finding(
+            "Test tiles are from other patients",
+            [f"in both tiles and test_tiles: {some(sorted(both))}. Move them."] if both else [],
+        ),
+    ]

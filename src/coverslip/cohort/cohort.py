@@ -1,0 +1,83 @@
+"""A typed cohort, which accounts for everyone who is not in it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from coverslip.cohort.splits import Fold, Split
+from coverslip.core.files import atomic, read_json, require_format, write_json
+from coverslip.core.hashing import digest
+
+FORMAT = 1
+
+
+def table_digest(table: pd.DataFrame) -> str:
+    """A hash of every cell."""
+    return digest(table.to_csv(index=False, lineterminator="\n"))
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Who is in a study.
+
+    `units` has a row for each thing to predict: `patient`, the outcome (`label`, or `time_days`
+    and `event`) and any other typed columns. `slides` has `slide`, `patient` and the content's
+    `digest`. `left_out` maps each other patient to a reason, and `unused` each other file.
+    """
+
+    units: pd.DataFrame
+    slides: pd.DataFrame
+    left_out: dict[str, str] = field(default_factory=dict)
+    unused: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    split: Split = field(default_factory=Split)
+
+    def without_patients(self, reasons: Mapping[str, str]) -> "Cohort":
+        """The cohort less some patients, each with a reason."""
+        units = self.units[~self.units["patient"].isin(reasons)]
+        return replace(
+            self,
+            units=units.reset_index(drop=True),
+            slides=self.slides[~self.slides["patient"].isin(reasons)].reset_index(drop=True),
+            left_out=self.left_out | dict(reasons),
+            split=self.split.among(units["patient"]),
+        )
+
+    def without_slides(self, reasons: Mapping[str, tuple[str, str]]) -> "Cohort":
+        """The cohort less some slides, each with a short and a full reason, and less anyone whom
+        that leaves with none."""
+        gone = self.slides["slide"].isin(reasons)
+        remaining = set(self.slides["patient"][~gone])
+        return replace(
+            self,
+            slides=self.slides[~gone].reset_index(drop=True),
+            unused=self.unused | {slide: full for slide, (_, full) in reasons.items()},
+        ).without_patients(
+            {
+                patient: reasons[slide][0]
+                for slide, patient in self.slides.loc[gone, ["slide", "patient"]].to_numpy()
+                if patient not in remaining
+            }
+        )
+
+    def save(self, folder: Path) -> None:
+        with atomic(folder) as scratch:
+            rest = {"left_out": self.left_out, "unused": self.unused, "notes": self.notes}
+            write_json(scratch / "cohort.json", {"format": FORMAT, **rest})
+            write_json(scratch / "split.json", {"format": FORMAT, **asdict(self.split)})
+            self.units.to_parquet(scratch / "units.parquet", index=False)
+            self.slides.to_parquet(scratch / "slides.parquet", index=False)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Cohort":
+        rest, split = read_json(folder / "cohort.json"), read_json(folder / "split.json")
+        require_format(max(rest.pop("format"), split["format"]), FORMAT, folder)
+        folds = {name: Fold(**fold) for name, fold in split["folds"].items()}
+        return cls(
+            pd.read_parquet(folder / "units.parquet"),
+            pd.read_parquet(folder / "slides.parquet"),
+            split=Split(folds, split["description"]),
+            **rest,
+        )

@@ -1,0 +1,124 @@
+"""Dividing patients into folds and a sealed test set."""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.settings import SplitSettings, canonical
+from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.hashing import digest
+
+TEST = "test"
+_ENOUGH_FOR_A_TEST_SET = 300
+_TEST_FRACTION = 0.2
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The patients that one model is fitted on, and those that it scores."""
+
+    train: list[str]
+    held_out: list[str]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Folds by name. The one called `test` gives the registered model, and may hold out nobody."""
+
+    folds: dict[str, Fold] = field(default_factory=dict)
+    description: str = ""
+
+    @property
+    def sealed(self) -> list[str]:
+        return self.folds[TEST].held_out
+
+    def among(self, patients: Collection[str]) -> "Split":
+        """The same split of fewer patients."""
+        keep = set(patients)
+        return Split(
+            {
+                name: Fold(*([p for p in side if p in keep] for side in (f.train, f.held_out)))
+                for name, f in self.folds.items()
+            },
+            self.description,
+        )
+
+
+def strata(units: pd.DataFrame) -> pd.Series:
+    """What folds are balanced on: the class, or whether the event happened."""
+    return units["label" if "label" in units else "event"].astype(str)
+
+
+def deal(groups: pd.Series, classes: pd.Series, folds: int, seed: int) -> np.ndarray:
+    """A fold number for each row, with groups kept whole and classes balanced."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    if min(groups.nunique(), classes.value_counts().max()) < folds:
+        raise CoverslipError(
+            f"{groups.nunique()} values of {groups.name} cannot fill {folds} folds with each class."
+            " Lower split.folds, or add data."
+        )
+    splitter = StratifiedKFold if groups.is_unique else StratifiedGroupKFold
+    numbers = np.empty(len(groups), int)
+    with warnings.catch_warnings(action="ignore"):  # thin classes are reported by the check
+        pairs = splitter(folds, shuffle=True, random_state=seed).split(numbers, classes, groups)
+        for number, (_, rows) in enumerate(pairs):
+            numbers[rows] = number
+    return numbers
+
+
+def is_sealed(patient: str, salt: str, fraction: float) -> bool:
+    """Whether a patient is in the test set. Only the id decides, so no new data can move it."""
+    return int(digest([salt, patient.casefold()]), 16) / 16**32 < fraction
+
+
+def _test_patients(units: pd.DataFrame, settings: SplitSettings) -> tuple[set[str], str]:
+    if settings.test_sites:
+        sites = units["site"].map(canonical)
+        for site in settings.test_sites:
+            if canonical(site) not in set(sites):
+                raise CoverslipError(
+                    f"split.test_sites: no patient is from '{site}'. {suggest(site, units['site'])}"
+                )
+        chosen = sites.isin([canonical(site) for site in settings.test_sites])
+        return set(units["patient"][chosen]), f"everyone from {', '.join(settings.test_sites)}"
+    fraction = settings.test_fraction
+    if fraction is None:
+        large = units["patient"].nunique() >= _ENOUGH_FOR_A_TEST_SET
+        fraction = _TEST_FRACTION if large and settings.by == "patient" else 0
+    sealed = {
+        patient for patient in units["patient"] if is_sealed(patient, settings.salt, fraction)
+    }
+    return sealed, f"about {fraction:.0%} of patients, drawn by a salted hash of the id"
+
+
+def draw_split(
+    units: pd.DataFrame, settings: SplitSettings, given_test: set[str] | None = None
+) -> Split:
+    """Seal a test set, then deal the other patients into folds."""
+    if settings.by == "site" or settings.test_sites:
+        if "site" not in units:
+            raise CoverslipError("A split by hospital needs cohort.site, the hospital's column.")
+        if len(unknown := units["patient"][units["site"].isna()]):
+            raise CoverslipError(
+                f"A split by hospital needs everyone's hospital; {len(unknown)} patients have none,"
+                f" such as '{unknown.iloc[0]}'."
+            )
+    test, how = (given_test, "the study's own") if given_test else _test_patients(units, settings)
+    rest = units[~units["patient"].isin(test)].sort_values("patient", kind="stable")
+    if not settings.folds and not test:
+        raise CoverslipError("With split.folds 0 and no test set, nothing is held out. Set either.")
+    folds, sentences = {}, []
+    if settings.folds:
+        numbers = deal(rest[settings.by], strata(rest), settings.folds, settings.seed)
+        for number in range(settings.folds):
+            sides = (rest["patient"][(numbers == number) == held] for held in (False, True))
+            folds[str(number)] = Fold(*(sorted(set(side)) for side in sides))
+        whole = "hospital" if settings.by == "site" else "patient"
+        sentences.append(f"{settings.folds} stratified folds, each {whole} in one.")
+    folds[TEST] = Fold(sorted(set(rest["patient"])), sorted(test))
+    sentences.append(f"The sealed test set is {how}." if test else "There is no test set.")
+    return Split(folds, " ".join(sentences))

@@ -1,0 +1,117 @@
+"""Reading a table as it was saved. Every cell stays text."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import fsspec
+import pandas as pd
+
+from coverslip.core.errors import CoverslipError, suggest
+
+MAX_CHARACTERS = 1 << 30
+_HEADER_ROWS = 50
+_SEPARATORS = ",\t;|"
+
+Rows = list[tuple[int, list[str]]]
+
+
+def tidy(name: str) -> str:
+    """The form in which column names are compared."""
+    return " ".join(name.replace("_", " ").split()).casefold()
+
+
+def _text(path: Path, encoding: str) -> str:
+    try:
+        with fsspec.open(
+            f"file://{path.absolute()}", "rt", "infer", encoding, newline="", expand=False
+        ) as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except (UnicodeError, LookupError) as error:
+        raise CoverslipError(
+            f"{path} is not {encoding.removesuffix('-sig')} text ({error}). Save it as 'CSV UTF-8',"
+            " or set cohort.encoding, for example to cp1252 or utf-16."
+        ) from None
+    if len(text) > MAX_CHARACTERS:
+        raise CoverslipError(f"{path} holds over {MAX_CHARACTERS:,} characters, the limit.")
+    return text
+
+
+def _split(text: str, separator: str, strict: bool) -> Iterable[tuple[int, list[str]]]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    return ((reader.line_num, cells) for cells in reader)
+
+
+def _text_rows(path: Path, encoding: str, key: str) -> Rows:
+    text = _text(path, encoding)
+
+    def fit(separator: str) -> tuple[bool, int]:
+        top = [cells for _, cells in islice(_split(text, separator, False), _HEADER_ROWS)]
+        headers = [cells for cells in top if tidy(key) in map(tidy, cells)]
+        return bool(headers), max(map(len, headers or top), default=0)
+
+    separator = max(_SEPARATORS, key=fit)
+    rows = list(_split(text, separator, False))
+    for (before, _), (line, cells) in zip([(0, []), *rows], rows, strict=False):
+        # A quote left open takes in the rows below it, and their patients would vanish.
+        if line - before > 1 and any(
+            cell.count(separator) >= len(rows[0][1]) > 1 and "\n" in cell for cell in cells
+        ):
+            raise CoverslipError(f"{path}, row {before + 1}: a quote is opened and not closed.")
+    return rows
+
+
+def _rows(path: Path, key: str, sheet: str | None, encoding: str) -> Rows:
+    try:
+        if path.suffix.lower() not in (".xlsx", ".xlsm"):
+            return _text_rows(path, encoding, key)
+        cells = pd.read_excel(path, sheet or 0, header=None, dtype=str, keep_default_na=False)
+        return list(enumerate(cells.to_numpy().tolist(), start=1))
+    except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+        raise CoverslipError(f"{path} cannot be read as a table: {error}") from None
+
+
+def read_table(
+    path: Path, key: str, sheet: str | None = None, encoding: str = "utf-8-sig"
+) -> pd.DataFrame:
+    """The rows below the header, which is the first row that names the column `key`.
+
+    The index is each row's number in the file. Empty rows and further header rows are dropped.
+    """
+    rows = [(n, [cell.strip() for cell in cells]) for n, cells in _rows(path, key, sheet, encoding)]
+    rows = [(number, cells) for number, cells in rows if any(cells)]
+    top = [cells for _, cells in rows[:_HEADER_ROWS]]
+    start = next((i for i, cells in enumerate(top) if tidy(key) in map(tidy, cells)), None)
+    if start is None:
+        widest = max(top, key=lambda cells: sum(map(bool, cells)), default=[])
+        raise CoverslipError(f"{path} has no column '{key}'. {suggest(key, widest)}")
+    header = top[start]
+    position, body = list(map(tidy, header)).index(tidy(key)), {}
+    for number, cells in rows[start + 1 :]:
+        if any(cells[len(header) :]):
+            raise CoverslipError(
+                f"{path}, row {number}: {len(cells)} cells under {len(header)} column names."
+                " Put quotes around a value that holds the separator."
+            )
+        cells = cells[: len(header)] + [""] * (len(header) - len(cells))
+        # TCGA's biotabs repeat the header, then give a row of data-element ids.
+        if tidy(cells[position]) != tidy(key) and not cells[position].startswith("CDE_ID:"):
+            body[number] = cells
+    return pd.DataFrame(list(body.values()), list(body), header, dtype=object)
+
+
+def column(table: pd.DataFrame, name: str, source: object) -> pd.Series:
+    """The column of this name, whatever its letter case and spacing."""
+    matches = [i for i, found in enumerate(table.columns) if found == name] or [
+        i for i, found in enumerate(table.columns) if tidy(found) == tidy(name)
+    ]
+    if not matches:
+        raise CoverslipError(f"{source} has no column '{name}'. {suggest(name, table.columns)}")
+    if len(matches) > 1:
+        raise CoverslipError(f"{source} has {len(matches)} columns called '{name}'. Rename one.")
+    return table.iloc[:, matches[0]]

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, settings, hashes, atomic files and progress."""

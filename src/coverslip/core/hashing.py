@@ -1,0 +1,42 @@
+"""Content hashes."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+
+def digest(value: Any) -> str:
+    """A hash of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    """A hash of a file's bytes, fast enough for slides."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file below a folder, through links, in a fixed order. Hidden ones are left out."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return found
+
+
+def folder_digest(folder: Path) -> str:
+    """A cryptographic hash of a folder's names and bytes: the identity of a model."""
+    hashes = {}
+    for path in files_below(folder):
+        with path.open("rb") as file:
+            hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256")
+    return digest({name: value.hexdigest() for name, value in hashes.items()})

@@ -1,0 +1,102 @@
+"""Frozen, validated settings, and the YAML files that hold them."""
+
+import re
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+from coverslip.core.errors import CoverslipError, bulleted, suggest
+
+
+class Settings(BaseModel):
+    """Base of everything that a user configures. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        if unknown := [str(key) for key in given if key not in cls.model_fields]:
+            raise ValueError(
+                " ".join(f"unknown key '{k}'. {suggest(k, cls.model_fields)}" for k in unknown)
+            )
+        return given
+
+    @classmethod
+    def parse(cls, given: Any, source: object) -> Self:
+        """Validate `given`, naming `source` and every bad key on failure."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problems = [_describe(problem) for problem in error.errors()]
+            raise CoverslipError(bulleted(f"{source} needs mending:", problems)) from None
+
+    def plain(self) -> dict[str, Any]:
+        """The settings as JSON values."""
+        return self.model_dump(mode="json")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    where = ".".join(str(step) for step in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if not isinstance(problem["input"], Mapping):
+        message += f" (found {problem['input']!r})"
+    return f"{where}: {message}" if where else message
+
+
+def capturing(pattern: str) -> str:
+    """Check that `pattern` is a regular expression with one group, which captures an id."""
+    try:
+        groups = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    if groups != 1:
+        raise ValueError("needs exactly one (group) around the id, as in '^(TCGA-..-....)'")
+    return pattern
+
+
+IdPattern = Annotated[str, AfterValidator(capturing)]
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps `yes`, `no` and `01` as typed, since they are class names and hospital codes."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+# Scalars stay text; the field that receives one converts it.
+for _tag in ("bool", "int", "float", "timestamp"):
+    _Loader.add_constructor(
+        f"tag:yaml.org,2002:{_tag}", _Loader.yaml_constructors["tag:yaml.org,2002:str"]
+    )
+
+
+def parse_yaml(content: bytes, source: object) -> dict[str, Any]:
+    """The mapping in a YAML document; an empty document gives an empty one."""
+    try:
+        document = yaml.load(content, _Loader) or {}
+    except yaml.YAMLError as error:
+        raise CoverslipError(f"{source} is not valid YAML: {error}") from None
+    if not isinstance(document, dict):
+        raise CoverslipError(f"{source} must hold `key: value` lines.")
+    return document
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML file."""
+    return parse_yaml(path.read_bytes(), path)

@@ -1,0 +1,20 @@
+"""CSV files that a spreadsheet opens without running anything."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from coverslip.core.files import atomic
+
+
+def _as_text(cell: object) -> object:
+    formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if formula else cell
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table; text that would start a formula gets a leading apostrophe."""
+    with atomic(path) as scratch:
+        table.map(_as_text).rename(columns=_as_text).to_csv(
+            scratch, index=False, float_format="%.8g", lineterminator="\n"
+        )

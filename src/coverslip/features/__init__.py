@@ -1,0 +1,1 @@
+"""Tile encoders and the bags of features that they make."""

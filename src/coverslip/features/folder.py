@@ -1,0 +1,59 @@
+"""Slides to a folder of bags, with no project."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from coverslip.core.files import private_folder
+from coverslip.core.spreadsheet import write_csv
+from coverslip.features.bags import bag_info
+from coverslip.features.encoder import Encoder
+from coverslip.features.recipe import EncoderSettings
+from coverslip.features.store import SlideJob, SlideStore, each_slide, start_job
+from coverslip.reports.masks import write_contact_sheet
+from coverslip.slides.discovery import SlideFile, find_slides
+from coverslip.slides.settings import Tiling
+from coverslip.slides.source import SlideError
+
+
+def embed(
+    slides: Iterable[Path | str] | Path | str,
+    out: Path | str,
+    encoder: EncoderSettings | None = None,
+    tiling: Tiling | None = None,
+    slide_mpp: float | Mapping[str, float] | None = None,
+    readers: int | None = None,
+) -> pd.DataFrame:
+    """Write `out/<slide id>.h5` for each slide, and return a row for each with its `status`.
+
+    One bad slide does not stop the others. Also writes `slides.csv` and `masks.html`.
+    """
+    files, out = find_slides(slides, slide_mpp), Path(out)
+    network = Encoder(encoder or EncoderSettings())
+    private_folder(out)
+    store = SlideStore(out / ".tiles", tiling or Tiling(), readers)
+
+    def work(file: SlideFile) -> SlideJob:
+        job, path = start_job(file), out / f"{file.id}.h5"
+        if job.status == "failed":
+            return job
+        if path.exists() and not _is_ours(path):
+            return job.failed(SlideError(f"{path} was not made by Coverslip. Move it away."))
+        return store.embed(store.tile(job), network, path)
+
+    jobs = each_slide(work, files, "Embedding")
+    table = pd.DataFrame(
+        [(job.file.id, job.status, job.tiles, job.message) for job in jobs],
+        columns=["slide", "status", "tiles", "message"],
+    )
+    write_csv(out / "slides.csv", table)
+    write_contact_sheet(out / "masks.html", jobs)
+    return table
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        return bag_info(path).key is not None
+    except SlideError:
+        return False

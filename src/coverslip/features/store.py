@@ -1,0 +1,114 @@
+"""Per-slide work, kept under a name made from the slide's content and the recipe."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coverslip.core.progress import progress
+from coverslip.core.threads import usable_cores
+from coverslip.features.bags import bag_info, writing_bag
+from coverslip.features.recipe import Recipe
+from coverslip.slides.discovery import SlideFile
+from coverslip.slides.reading import TileStream
+from coverslip.slides.settings import Tiling
+from coverslip.slides.slide import Slide, open_slide
+from coverslip.slides.source import SlideError
+from coverslip.slides.tiling import TilePlan, plan_tiles
+
+if TYPE_CHECKING:
+    from coverslip.features.encoder import Encoder
+
+Map = Callable[..., Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class SlideJob:
+    """A slide on its way to features. `status` ends as `ok`, `no_tissue` or `failed`."""
+
+    file: SlideFile
+    digest: str
+    status: str = "ok"
+    message: str = ""
+    tiles: int = 0
+    plan: Path | None = None
+    bag: Path | None = None
+
+    def key(self, recipe: Recipe) -> str:
+        return recipe.key(self.digest, self.file.mpp, self.file.fallback_mpp)
+
+    def open(self) -> Slide:
+        if not self.file.path.exists():
+            raise SlideError(f"{self.file.path} is not here. Mount its folder, or `dvc pull`.")
+        return open_slide(self.file.path, self.file.mpp, self.file.fallback_mpp)
+
+    def failed(self, error: SlideError) -> "SlideJob":
+        return replace(self, status="failed", message=str(error), tiles=0)
+
+
+def default_readers() -> int:
+    """Reading threads: beyond a few, they only contend for the interpreter."""
+    return min(usable_cores(), 8)
+
+
+class SlideStore:
+    """Tile plans and bags in one folder. What is already there is not made again."""
+
+    def __init__(self, folder: Path, tiling: Tiling, readers: int | None = None) -> None:
+        self.folder, self.tiling, self.readers = folder, tiling, readers or default_readers()
+
+    def tile(self, job: SlideJob) -> SlideJob:
+        """Plan one slide's tiles. A slide that cannot be read comes back as failed."""
+        path = self.folder / f"{job.key(Recipe(tiling=self.tiling))}.npz"
+        try:
+            if not path.exists():
+                with job.open() as slide:
+                    plan_tiles(slide, self.tiling, self.readers).save(path)
+        except SlideError as error:
+            return job.failed(error)
+        plan = TilePlan.load(path)
+        job = replace(job, plan=path, tiles=len(plan.coords), message=plan.note)
+        if not job.tiles:
+            reason = f"no tile is {self.tiling.min_tissue:.0%} tissue"
+            return replace(job, status="no_tissue", message=reason)
+        return job
+
+    def embed(self, job: SlideJob, encoder: "Encoder", path: Path | None = None) -> SlideJob:
+        """Encode a tiled slide into the store, or into `path`."""
+        if job.status != "ok" or job.plan is None:
+            return job
+        recipe = Recipe(tiling=self.tiling, encoder=encoder.recipe)
+        key = job.key(recipe)
+        path = path or self.folder / f"{key}.h5"
+        try:
+            if not path.exists() or bag_info(path).key != key:
+                plan = TilePlan.load(job.plan)
+                with (
+                    job.open() as slide,
+                    writing_bag(path, encoder.width, plan, recipe, key) as bag,
+                ):
+                    tiles = TileStream(
+                        slide, plan, self.tiling, encoder.recipe.input_px, self.readers
+                    )
+                    bag.write_features(encoder.encode(tiles))
+                    bag.write_coords(tiles.grid.coords, tiles.damaged)
+            info = bag_info(path)
+        except SlideError as error:
+            return job.failed(error)
+        notes = [job.message, f"{info.damaged} damaged tiles left out" if info.damaged else ""]
+        return replace(job, bag=path, tiles=info.tiles, message="; ".join(filter(None, notes)))
+
+
+def each_slide(
+    work: Callable[[Any], Any], slides: list[Any], what: str, executor: Map = map
+) -> list[Any]:
+    """Do `work` on each slide, through `executor`, showing progress."""
+    return list(progress(executor(work, slides), what, len(slides), "slides"))
+
+
+def start_job(file: SlideFile) -> SlideJob:
+    """Hash a slide. One that cannot be read comes back as failed."""
+    try:
+        return SlideJob(file, file.digest())
+    except OSError as error:
+        return SlideJob(file, "").failed(SlideError(f"{file.path}: {error.strerror}."))

@@ -1,0 +1,26 @@
+"""Methods by name: Coverslip's own, and those under the entry point `coverslip.methods`."""
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from coverslip.core.errors import CoverslipError, suggest
+from coverslip.methods.contract import Method
+
+_GROUP = "coverslip.methods"
+# Named here, not in the package's metadata, because a model's own copy of the code has none.
+BUILT_IN = {
+    "slide-label": "coverslip.methods.slide_label:SlideLabel",
+    "tile-label": "coverslip.methods.tile_label:TileLabel",
+}
+
+
+def find_method(name: str) -> Method[Any]:
+    """The method of this name."""
+    if name in BUILT_IN:
+        return EntryPoint(name, BUILT_IN[name], _GROUP).load()()
+    others = entry_points(group=_GROUP)
+    if name not in others.names:
+        raise CoverslipError(
+            f"There is no method '{name}'. {suggest(name, [*BUILT_IN, *others.names])}"
+        )
+    return others[name].load()()

@@ -1,0 +1,139 @@
+"""Evaluating predictions of a class."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from coverslip.methods.task import Curve, Plot, Task
+from coverslip.stats import calibration, metrics
+from coverslip.stats.metrics import Metric
+
+
+def class_indices(labels: pd.Series, classes: Sequence[str]) -> np.ndarray:
+    """Each label's position among the classes."""
+    return labels.map({name: index for index, name in enumerate(classes)}).to_numpy(np.int64)
+
+
+def class_table(probabilities: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
+    """`score`, `predicted` and `p_<class>`. The score is the expected class, scaled to 0..1."""
+    return pd.DataFrame(
+        {
+            "score": probabilities @ np.linspace(0, 1, len(classes)),
+            "predicted": np.array(classes, object)[probabilities.argmax(axis=1)],
+            **{f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)},
+        }
+    )
+
+
+class Classification(Task):
+    """Two or more classes, predicted as probabilities."""
+
+    chance = 0.5
+    truth = ("label",)
+    lower_is_better = frozenset({"brier", "calibration_error"})
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = classes
+        self.titles = {
+            "auc": "AUC",
+            "accuracy": "Accuracy",
+            "balanced_accuracy": "Balanced accuracy",
+            "sensitivity": f"Sensitivity for {classes[1]}",
+            "specificity": "Specificity",
+            "brier": "Brier score",
+            "calibration_error": "Calibration error",
+        }
+
+    def _arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = table[[f"p_{name}" for name in self.classes]].to_numpy(float)
+        return class_indices(table["label"], self.classes), probabilities
+
+    def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        labels, probabilities = self._arrays(table)
+        recalls = [metrics.recall(labels, probabilities, k) for k in range(len(self.classes))]
+        return {
+            "auc": metrics.auc(labels, probabilities),
+            "accuracy": metrics.mean_of(probabilities.argmax(axis=1) == labels),
+            "balanced_accuracy": metrics.average(recalls),
+            **({"sensitivity": recalls[1], "specificity": recalls[0]} if len(recalls) == 2 else {}),
+            "brier": metrics.brier(labels, probabilities),
+            "calibration_error": calibration.calibration_error(
+                *calibration.forecasts(labels, probabilities)
+            ),
+        }
+
+    def events(self, table: pd.DataFrame) -> int:
+        counts = table.groupby("label")["patient"].nunique()
+        return int(counts.reindex(self.classes, fill_value=0).min())
+
+    def baseline(
+        self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
+    ) -> pd.DataFrame:
+        from sklearn.linear_model import LogisticRegressionCV
+
+        from coverslip.cohort.splits import deal
+        from coverslip.methods.baselines import design_matrices
+
+        labels = class_indices(train["label"], self.classes)
+        if inputs.columns.empty:
+            shares = np.bincount(labels, minlength=len(self.classes)) / len(labels)
+            return class_table(np.tile(shares, (len(new), 1)), self.classes)
+        seen, unseen = design_matrices(inputs, new)
+        fold = deal(train["patient"], train["label"], 3, seed=0)
+        model = LogisticRegressionCV(
+            Cs=np.logspace(-3, 1, 9),
+            l1_ratios=(0,),
+            cv=[(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(3)],
+            scoring="neg_log_loss",
+            max_iter=300,
+            use_legacy_attributes=False,
+        )
+        with warnings.catch_warnings(action="ignore"):  # the weakest penalties may not converge
+            return class_table(model.fit(seen, labels).predict_proba(unseen), self.classes)
+
+    def plots(self, table: pd.DataFrame) -> list[Plot]:
+        from scipy.stats import binomtest
+        from sklearn.metrics import roc_curve
+
+        labels, probabilities = self._arrays(table)
+        rocs = []
+        for k in [1] if len(self.classes) == 2 else range(len(self.classes)):
+            if 0 < (labels == k).sum() < len(labels):
+                x, y, _ = roc_curve(labels == k, probabilities[:, k])
+                kept = np.unique(np.linspace(0, len(x) - 1, 300).astype(int))
+                rocs.append(Curve(self.classes[k], x[kept].tolist(), y[kept].tolist()))
+        forecast, happened = calibration.forecasts(labels, probabilities)
+        points = []
+        for rows in calibration.bins_of(forecast).T.astype(bool):
+            if rows.any():
+                exact = binomtest(int(happened[rows].sum()), int(rows.sum())).proportion_ci()
+                points.append((forecast[rows].mean(), happened[rows].mean(), *exact))
+        subject = self.classes[1] if len(self.classes) == 2 else "the predicted class"
+        reliability = Curve(subject, *np.array(points).T.tolist())
+        return [
+            Plot("roc", "ROC curve", "1 − specificity", "Sensitivity", rocs),
+            Plot(
+                "calibration",
+                "Calibration",
+                f"Probability of {subject}",
+                "Observed share",
+                [reliability],
+            ),
+        ]
+
+    def illustrative(self, table: pd.DataFrame) -> list[str]:
+        """For each class, the two that were recognised best and the one that was missed worst."""
+        chosen = []
+        for name in self.classes:
+            ranked = table[table["label"] == name].sort_values(f"p_{name}", kind="stable")[
+                "patient"
+            ]
+            chosen += [*ranked[::-1][:2], *ranked[:1]]
+        return list(dict.fromkeys(chosen))
+
+    def calibration(self, table: pd.DataFrame) -> tuple[float, float]:
+        forecast, happened = calibration.forecasts(*self._arrays(table))
+        error = calibration.calibration_error(forecast, happened)(np.ones((1, len(table))))
+        return float(error[0]), calibration.chance_calibration_error(forecast)

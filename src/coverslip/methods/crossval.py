@@ -1,0 +1,85 @@
+"""Cross-validation, and the final fit, for any method."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coverslip.cohort.splits import TEST, Split
+from coverslip.core.errors import CoverslipError, some
+from coverslip.core.files import atomic, write_json
+from coverslip.core.hashing import files_below
+from coverslip.core.progress import progress
+from coverslip.core.settings import Settings
+from coverslip.methods import model
+from coverslip.methods.contract import Part
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.parts import Curve, Fitter, save_part
+from coverslip.stats.novelty import fit_novelty
+
+
+def _fewest_tiles(data: Dataset) -> int:
+    """Half as many tiles as the smallest hundredth of the training slides have."""
+    counts = data.slides.get("tiles", ())
+    return max(1, int(np.quantile(counts, 0.01) / 2)) if len(counts) else 1
+
+
+def _copy_encoder(source: Path, target: Path) -> None:
+    for path in files_below(source):
+        if path.suffix in (".json", ".safetensors", ".bin", ".pth"):
+            (target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target / path.relative_to(source))
+
+
+def train_model(
+    fitter: Fitter,
+    data: Dataset,
+    split: Split,
+    settings: Mapping[str, Settings],
+    folder: Path,
+    about: Mapping[str, Any] | None = None,
+    encoder_folder: Path | None = None,
+) -> dict[str, dict[str, Curve]]:
+    """Fit each fold with its own settings, and write the model. Returns curves by fold and part.
+
+    A method is handed its fold's training patients and nothing else. `about` goes into the
+    manifest, and weights from `encoder_folder` go into the model, as they are on no hub.
+    """
+    method, curves = fitter.method, {}
+    with atomic(folder) as scratch, progress(None, "Training", unit="epochs") as bar:
+        for number, (name, fold) in enumerate(split.folds.items(), start=1):
+            if crossing := set(fold.train) & set(fold.held_out + split.sealed):
+                raise CoverslipError(f"Fold {name} trains on held-out patients: {some(crossing)}.")
+            bar.set_description(f"Training {number} of {len(split.folds)}", refresh=False)
+            train = data.of(fold.train)
+            fitted = fitter.fit(train, settings[name], lambda *_: bar.update())
+            curves[name] = fitted.curves
+            for part_name, part in fitted.parts.items():
+                save_part(part, model.part_path(scratch, name, part_name))
+            if name == TEST:
+                final = method.load(fitted.parts, settings[name], data.outcome)
+                embedding = final.predict(train.blind()).embedding
+                familiar = fit_novelty(embedding, train.units["patient"].to_numpy())
+                save_part(Part(familiar), scratch / model.NOVELTY)
+        train = data.of(split.folds[TEST].train)
+        sides = {
+            name: {side: sorted(model.pseudonyms(ids)) for side, ids in vars(fold).items()}
+            for name, fold in split.folds.items()
+        }
+        write_json(scratch / model.SEEN, {"folds": sides, "content": train.content()})
+        manifest = {
+            "format": model.FORMAT,
+            "method": method.name,
+            "outcome": data.outcome.plain(),
+            "recipe": data.recipe.plain() if data.recipe else None,
+            "settings": {name: settings[name].plain() for name in split.folds},
+            "fewest_tiles": _fewest_tiles(train),
+            "data": data.digest(),
+            "seed": fitter.seed,
+        }
+        write_json(scratch / model.MANIFEST, manifest | dict(about or {}))
+        if encoder_folder is not None:
+            _copy_encoder(encoder_folder, scratch / model.ENCODER)
+    return curves

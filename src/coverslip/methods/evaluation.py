@@ -1,0 +1,107 @@
+"""Summarising held-out predictions: every figure with its interval, beside its baselines."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from coverslip.cohort.columns import CLINICAL, SUBGROUP
+from coverslip.cohort.splits import TEST
+from coverslip.methods.baselines import TITLES
+from coverslip.methods.model import Model
+from coverslip.stats.intervals import Estimate, bootstrap, difference, estimate
+from coverslip.stats.metrics import Metric
+
+_INTERNAL = ("content", "digest", "patch", "path", "test")
+FEWEST_EVENTS_TO_SHOW = 5
+
+
+def reported(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that the headline figures rest on: the test set's, or all where there is none."""
+    return table[table["fold"] == TEST] if model.sealed else table
+
+
+def primary(model: Model, table: pd.DataFrame) -> Metric:
+    """The method's primary metric over these rows."""
+    return model.task.metrics(table)[model.method.primary_metric]
+
+
+def primary_estimate(model: Model, table: pd.DataFrame) -> Estimate:
+    """The primary metric with its interval."""
+    return estimate(primary(model, table), table["patient"].to_numpy())
+
+
+def gain(model: Model, table: pd.DataFrame, rival: pd.DataFrame) -> Estimate:
+    """The primary metric less a rival's, paired on the same rows."""
+    metric = difference(primary(model, table), primary(model, with_predictions(table, rival)))
+    return estimate(metric, table["patient"].to_numpy())
+
+
+def with_predictions(table: pd.DataFrame, rival: pd.DataFrame) -> pd.DataFrame:
+    """The table with another model's predictions, matched by index, in place of its own."""
+    return table.assign(**{name: rival.loc[table.index, name] for name in rival})
+
+
+def group_columns(table: pd.DataFrame) -> dict[str, str]:
+    """The columns to report by, and their titles."""
+    columns = {name: name.removeprefix(SUBGROUP) for name in table if name.startswith(SUBGROUP)}
+    return ({"site": "Hospital"} if "site" in table else {}) | columns
+
+
+def groups_of(table: pd.DataFrame, column: str) -> pd.Series:
+    """Each row's group; rows without a value form one of their own."""
+    return table[column].fillna("not recorded")
+
+
+def _described(model: Model, table: pd.DataFrame) -> dict[str, Any]:
+    events = model.task.events(table)
+    enough = events >= FEWEST_EVENTS_TO_SHOW
+    value = primary_estimate(model, table) if enough else Estimate(None)
+    return {"patients": table["patient"].nunique(), "events": events, **value.plain()}
+
+
+def summarise(
+    model: Model, table: pd.DataFrame, baselines: Mapping[str, pd.DataFrame]
+) -> dict[str, Any]:
+    """Aggregates of `Model.held_out`'s table, with no patient id in them."""
+    headline = reported(model, table)
+    metrics = bootstrap(model.task.metrics(headline), headline["patient"].to_numpy())
+    name = model.method.primary_metric
+    return {
+        "primary": {"name": name, **metrics[name].plain()},
+        "model_hash": model.hash,
+        "evaluated_on": "test" if model.sealed else "out-of-fold",
+        "unit": model.method.unit,
+        "units": len(headline),
+        "patients": headline["patient"].nunique(),
+        "events": model.task.events(headline),
+        "chance": model.task.chance,
+        "titles": dict(model.task.titles) | TITLES,
+        "metrics": {key: value.plain() for key, value in metrics.items()},
+        "all_held_out": _described(model, table),
+        "folds": {fold: _described(model, rows) for fold, rows in table.groupby("fold")},
+        "baselines": {
+            key: primary_estimate(model, with_predictions(headline, rival)).plain()
+            | {
+                "gain": gain(model, headline, rival).plain(),
+                "all_held_out": primary_estimate(model, with_predictions(table, rival)).plain(),
+            }
+            for key, rival in baselines.items()
+        },
+        "groups": {
+            title: {
+                group: _described(model, rows)
+                for group, rows in table.groupby(groups_of(table, column))
+            }
+            for column, title in group_columns(table).items()
+        },
+        "plots": [asdict(plot) for plot in model.task.plots(headline)],
+    }
+
+
+def published(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """The table as predictions.csv gives it: `patient`, `fold`, `score`, then the rest."""
+    first = ["patient", "fold", "score"]
+    rest = [n for n in table if n not in (*first, *_INTERNAL) and not n.startswith(CLINICAL)]
+    return table[first + rest].assign(model_hash=model.hash)

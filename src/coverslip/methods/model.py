@@ -1,0 +1,142 @@
+"""A trained model: a folder with its whole recipe, its weights, and whom it has seen."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.splits import TEST, Fold, Split
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import read_json, require_format
+from coverslip.core.hashing import digest, folder_digest
+from coverslip.features.recipe import Recipe, mismatch
+from coverslip.methods.catalogue import find_method
+from coverslip.methods.contract import Predictor
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.parts import load_part
+from coverslip.slides.settings import TILING_VERSION
+from coverslip.slides.source import SlideError
+from coverslip.stats.novelty import novelty
+
+FORMAT = 1
+MANIFEST, SEEN, ENCODER, NOVELTY = "model.json", "seen.json", "encoder", "novelty.safetensors"
+
+
+def pseudonyms(patients: Iterable[str]) -> list[str]:
+    """Hashes of patient ids, which a model keeps in place of the ids."""
+    return [digest(["patient", patient.casefold()])[:20] for patient in patients]
+
+
+def part_path(folder: Path, fold: str, part: str) -> Path:
+    """Where a model keeps one part of one fold's fit."""
+    return folder / "weights" / f"{fold}.{part}.safetensors"
+
+
+class Model:
+    """The fit that scores new slides, and the fits of the folds, which let anyone recompute the
+    held-out predictions. `name` says which registered version it is, where that is known."""
+
+    def __init__(self, folder: Path | str, name: str = "") -> None:
+        self.folder, self.name = Path(folder), name
+        if not (self.folder / MANIFEST).is_file():
+            raise CoverslipError(f"{folder} is not a Coverslip model: it has no {MANIFEST}.")
+        self.manifest: dict[str, Any] = read_json(self.folder / MANIFEST)
+        require_format(self.manifest["format"], FORMAT, folder)
+        self.method = find_method(self.manifest["method"])
+        self.outcome: Any = self.method.outcome_type.parse(self.manifest["outcome"], folder)
+        recipe = self.manifest["recipe"]
+        self.recipe = Recipe.parse(recipe, folder) if recipe else None
+        self.task = self.method.task(self.outcome)
+        self._predictors: dict[str, Predictor] = {}
+
+    @cached_property
+    def hash(self) -> str:
+        """The hash of the folder's content, by which git names a champion."""
+        return folder_digest(self.folder)
+
+    def predictor(self, fold: str = TEST) -> Predictor:
+        """The fit that held out this fold. By default, the one that scores new slides."""
+        if fold not in self._predictors:
+            settings = self.method.settings_type.parse(self.manifest["settings"][fold], self.folder)
+            parts = {n: load_part(part_path(self.folder, fold, n)) for n in self.method.parts}
+            self._predictors[fold] = self.method.load(parts, settings, self.outcome)
+        return self._predictors[fold]
+
+    @cached_property
+    def _seen(self) -> dict[str, Any]:
+        return read_json(self.folder / SEEN)
+
+    def members(self, fold: str, side: str) -> set[str]:
+        """The pseudonyms of a fold's `train` or `held_out` patients."""
+        return set(self._seen["folds"][fold][side])
+
+    @property
+    def sealed(self) -> set[str]:
+        """The pseudonyms of the test set."""
+        return self.members(TEST, "held_out")
+
+    def trained_on(self, data: Dataset) -> set[str]:
+        """The patients who shaped the final fit, known by their id or by their files' content."""
+        train, content = self.members(TEST, "train"), set(self._seen["content"])
+        patients = data.units["patient"].unique()
+        seen = {p for p, name in zip(patients, pseudonyms(patients), strict=True) if name in train}
+        for table in (data.slides, data.units):
+            if "digest" in table:
+                seen |= set(table["patient"][table["digest"].isin(content)])
+        return seen
+
+    def require_recipe(self, found: Recipe | None, what: str) -> None:
+        """Refuse tiles or features that were made in another way."""
+        if difference := mismatch(self.recipe, found):
+            raise SlideError(f"{what}: not made as this model's training data was ({difference}).")
+
+    def require_pixels(self) -> Recipe:
+        """The recipe that leads from a raw slide to this model's input."""
+        if self.recipe is None:
+            raise SlideError(
+                "this model was trained on another tool's features, so it cannot read slides."
+                " Give it .h5 bags made by that same tool."
+            )
+        if self.recipe.tiling_version != TILING_VERSION:
+            raise CoverslipError("This model needs a newer Coverslip's tiling. Upgrade Coverslip.")
+        return self.recipe
+
+    def novelty(self, embedding: np.ndarray) -> np.ndarray:
+        """For each row, its distance from the training data; above 1 is unfamiliar."""
+        return novelty(load_part(self.folder / NOVELTY).arrays, embedding)
+
+    def split_of(self, data: Dataset) -> Split:
+        """Each fit's training patients in `data`, and the patients that it may score.
+
+        The final fit scores everyone whom it never saw, patients added since included.
+        """
+        patients, seen = sorted(set(data.units["patient"])), self.trained_on(data)
+        named = list(zip(patients, pseudonyms(patients), strict=True))
+        folds = {}
+        for fold in self._seen["folds"]:
+            train, held = self.members(fold, "train"), self.members(fold, "held_out")
+            scored = [p for p, name in named if p in seen and name in held and name not in train]
+            folds[fold] = Fold(
+                [p for p, name in named if name in train],
+                [p for p in patients if p not in seen] if fold == TEST else scored,
+            )
+        return Split(folds)
+
+    def held_out(self, data: Dataset) -> pd.DataFrame:
+        """`data.units` with `content`, `fold` and predictions by fits that never saw the patient.
+
+        A patient whom every fit saw has no row. The index is that of `data.units`.
+        """
+        self.require_recipe(data.recipe, "The cohort's data")
+        units, tables = data.units.assign(content=data.unit_content()), []
+        for name, fold in self.split_of(data).folds.items():
+            if fold.held_out:
+                rows = units[units["patient"].isin(fold.held_out)].assign(fold=name)
+                table = self.predictor(name).predict(data.of(fold.held_out).blind()).table
+                tables.append(rows.join(table.set_axis(rows.index)))
+        if not tables:
+            raise CoverslipError("The model was trained on every one of these patients.")
+        return pd.concat(tables).sort_index()

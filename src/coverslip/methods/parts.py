@@ -1,0 +1,94 @@
+"""Fitting a method's parts, and keeping each so that it is fitted once."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from coverslip.core.files import atomic, read_json, write_json
+from coverslip.core.hashing import digest
+from coverslip.core.settings import Settings
+from coverslip.methods.contract import FitContext, Method, Part
+from coverslip.methods.dataset import Dataset
+from coverslip.nets.schedule import OnEpoch
+
+Curve = list[dict[str, float]]
+
+
+def save_part(part: Part, path: Path) -> None:
+    """Write a part as one safetensors file."""
+    arrays = {name: np.array(value, order="C") for name, value in part.arrays.items()}
+    with atomic(path) as scratch:
+        info = json.dumps(part.info, sort_keys=True)
+        scratch.write_bytes(safetensors.numpy.save(arrays, {"info": info}))
+
+
+def load_part(path: Path) -> Part:
+    """Read what `save_part` wrote."""
+    with safetensors.safe_open(path, "numpy") as file:
+        return Part(safetensors.numpy.load_file(path), json.loads(file.metadata()["info"]))
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The parts of one fit, with each one's losses by epoch."""
+
+    parts: dict[str, Part]
+    curves: dict[str, Curve]
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Fits a method. Parts are kept in `cache`, under keys that include `code`, a version of
+    whatever else they depend on."""
+
+    method: Method[Any]
+    seed: int = 0
+    cache: Path | None = None
+    code: str = ""
+
+    def fit(
+        self, data: Dataset, settings: Settings, on_epoch: OnEpoch | None = None, before: str = ""
+    ) -> Fitted:
+        """Fit each part in order, or only those that come `before` one."""
+        fitted, keys, values = Fitted({}, {}), dict[str, str](), settings.plain()
+        common = [self.method.name, self.code, self.seed, data.digest()]
+        for name, spec in self.method.parts.items():
+            if name == before:
+                break
+            own = {key: values[key] for key in spec.settings}
+            keys[name] = digest([common, name, own, [keys[other] for other in spec.after]])
+            path = self.cache / f"{keys[name]}.safetensors" if self.cache else None
+            if path and path.exists():
+                part, curve = load_part(path), read_json(path.with_suffix(".json"))
+            else:
+                earlier = {other: fitted.parts[other] for other in spec.after}
+                part, curve = self.fit_part(name, data, settings, earlier, on_epoch)
+                if path:
+                    write_json(path.with_suffix(".json"), curve)
+                    save_part(part, path)
+            fitted.parts[name], fitted.curves[name] = part, curve
+        return fitted
+
+    def fit_part(
+        self,
+        name: str,
+        data: Dataset,
+        settings: Settings,
+        earlier: Mapping[str, Part],
+        on_epoch: OnEpoch | None = None,
+    ) -> tuple[Part, Curve]:
+        """Fit one part afresh."""
+        curve: Curve = []
+
+        def record(epoch: int, losses: Mapping[str, float]) -> None:
+            curve.append({"epoch": epoch, **losses})
+            if on_epoch:
+                on_epoch(epoch, losses)
+
+        return self.method.fit(name, data, settings, FitContext(self.seed, record, earlier)), curve

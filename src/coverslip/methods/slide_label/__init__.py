@@ -1,0 +1,73 @@
+"""`slide-label`: a patient's class, from the tile features of all of their slides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from coverslip.methods.classifier import Classifier
+from coverslip.methods.contract import Choice, FitContext, Part, PartSpec, Predictor, Range
+from coverslip.nets.schedule import Schedule
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from coverslip.methods.dataset import Dataset
+
+
+class SlideLabelSettings(Schedule):
+    """The `model` section of a slide-label study."""
+
+    pooling: Literal["attention", "mean", "max"] = "attention"
+    members: int = Field(5, ge=2, le=10, description="networks, each validated on its own share")
+    hidden: int = Field(32, ge=2, le=1024)
+    dropout: float = Field(0.25, ge=0, lt=1)
+    penalty: float = Field(10, ge=0, description="ridge penalty, against the summed loss")
+    max_tiles: int = Field(512, ge=1, description="tiles drawn from a bag for each training step")
+
+
+class SlideLabel(Classifier[SlideLabelSettings]):
+    """An ensemble of multiple-instance networks, calibrated on inner folds."""
+
+    name = "slide-label"
+    summary = "Predicts a patient's class from the tile features of all of their slides."
+    inputs = frozenset({"bags"})
+    unit = "patient"
+    settings_type = SlideLabelSettings
+    explanation = (
+        "Attention shows which tiles the model weighed, not which way they pointed; the tile score"
+        " shows the direction. A model that pools by mean or maximum has a tile score only."
+    )
+    parts = {  # noqa: RUF012
+        "network": PartSpec(
+            tuple(SlideLabelSettings.model_fields),
+            space={
+                "learning_rate": Range(3e-4, 5e-3, log=True),
+                "penalty": Range(1, 300, log=True),
+                "dropout": Range(0, 0.5),
+                "hidden": Choice((16, 32, 64)),
+            },
+        )
+    }
+
+    def fit(
+        self, part: str, data: Dataset, settings: SlideLabelSettings, context: FitContext
+    ) -> Part:
+        from coverslip.methods.slide_label.fitting import fit_ensemble
+
+        return fit_ensemble(data, settings, context)
+
+    def load(
+        self, parts: Mapping[str, Part], settings: SlideLabelSettings, outcome: Any
+    ) -> Predictor:
+        from coverslip.methods.slide_label.predictor import BagPredictor
+
+        return BagPredictor(parts["network"], settings, outcome.classes)
+
+    def baseline_inputs(self, data: Dataset) -> Mapping[str, pd.DataFrame]:
+        import pandas as pd
+
+        means = [data.bag(patient).mean(axis=0, dtype="f4") for patient in data.units["patient"]]
+        return {"linear": pd.DataFrame(means).rename(columns=str)}

@@ -1,0 +1,99 @@
+"""Training the ensemble.
+
+The training patients are dealt into one share for each member. A member learns from the other
+shares and is validated on its own, so every patient helps to stop training and to calibrate.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from coverslip.cohort.settings import ClassOutcome
+from coverslip.cohort.splits import deal
+from coverslip.methods.classification import class_indices
+from coverslip.methods.contract import FitContext, Part
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.slide_label import SlideLabelSettings
+from coverslip.nets.pooling import BagEnsemble
+from coverslip.nets.training import Batch, Objective, on_device, seeded, to_arrays, train
+from coverslip.stats.calibration import fit_scaling
+
+_PACK_TILES = 8192
+
+
+def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
+    """An untrained ensemble."""
+    return BagEnsemble(
+        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
+    )
+
+
+def _pack(bags: Sequence[np.ndarray]) -> Batch:
+    owner = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
+    return torch.from_numpy(np.concatenate(bags, dtype=np.float32)), torch.from_numpy(owner)
+
+
+def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
+    """Every bag, whole, in groups of bounded size."""
+    group: list[np.ndarray] = []
+    for patient in data.units["patient"]:
+        if sum(map(len, group)) >= _PACK_TILES:
+            yield group
+            group = []
+        group.append(data.bag(patient))
+    yield group
+
+
+def _moments(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and spread of each feature over tiles, each patient counting the same."""
+    means, variances = [], []
+    for patient in data.units["patient"]:
+        bag = data.bag(patient).astype(np.float32, copy=False)
+        means.append(bag.mean(axis=0, dtype=float))
+        variances.append(bag.var(axis=0, dtype=float))
+    spread = np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
+    return np.mean(means, axis=0), spread + 0.01 * spread.mean() + 1e-8
+
+
+def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContext) -> Part:
+    """Fit the ensemble and its calibration."""
+    assert isinstance(data.outcome, ClassOutcome)
+    patients, classes = data.units["patient"].tolist(), data.outcome.classes
+    labels = torch.from_numpy(class_indices(data.units["label"], classes))
+    share = deal(data.units["patient"], data.units["label"], settings.members, context.seed)
+    learns = torch.from_numpy(share[:, None] != np.arange(settings.members)).float()
+    mean, scale = _moments(data)
+
+    def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
+        bags = [data.bag(patients[index]) for index in indices]
+        most = settings.max_tiles
+        drawn = [b[rng.choice(len(b), most, replace=False)] if len(b) > most else b for b in bags]
+        return *_pack(drawn), labels[indices], learns[indices]
+
+    def loss(features: Tensor, bag: Tensor, truth: Tensor, learning: Tensor) -> Tensor:
+        logits = network(features, bag, len(truth)).transpose(1, 2)
+        each = cross_entropy(logits, truth[:, None].expand_as(learning), reduction="none")
+        ridge = network.linear.weight.square().sum() + network.head.square().sum()
+        ridge = ridge * settings.penalty / (len(patients) * settings.members)
+        return (each * learning).sum() / learning.sum() + ridge
+
+    def held_out_logits() -> Tensor:
+        logits = [network(*on_device(_pack(bags)), len(bags)).cpu() for bags in _packs(data)]
+        return torch.cat(logits)[np.arange(len(share)), share]
+
+    with seeded(context.seed):
+        network = build(len(mean), len(classes), settings)
+        network.mean.copy_(torch.from_numpy(mean))
+        network.scale.copy_(torch.from_numpy(scale))
+        prior = (labels.bincount(minlength=len(classes)) / len(labels)).log()
+        network.linear.bias.data.copy_(prior.repeat(settings.members))
+        objective = Objective(
+            len(patients), batch, loss, lambda: cross_entropy(held_out_logits(), labels).item()
+        )
+        train(network, objective, settings, context.seed, context.on_epoch)
+    with torch.no_grad():
+        scaling = fit_scaling(held_out_logits().numpy(), labels.numpy())
+    return Part(to_arrays(network), {"width": len(mean), "scaling": scaling.tolist()})

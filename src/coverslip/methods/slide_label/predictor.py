@@ -1,0 +1,72 @@
+"""Scoring bags with a fitted ensemble."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from coverslip.core.errors import CoverslipError
+from coverslip.features.bags import read_features
+from coverslip.methods.classification import class_table
+from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
+from coverslip.methods.dataset import Dataset, SlideInput
+from coverslip.methods.slide_label import SlideLabelSettings
+from coverslip.methods.slide_label.fitting import build
+from coverslip.nets.pooling import OneBag
+from coverslip.nets.runtime import Outputs, Runtime
+from coverslip.nets.training import from_arrays
+from coverslip.slides.source import SlideError
+from coverslip.stats.calibration import calibrated
+
+
+class BagPredictor(Predictor):
+    """Pools every tile of a patient's slides into calibrated probabilities."""
+
+    def __init__(self, part: Part, settings: SlideLabelSettings, classes: Sequence[str]) -> None:
+        self._classes, self._width = classes, part.info["width"]
+        self._scaling, self._attends = (
+            np.array(part.info["scaling"]),
+            settings.pooling == "attention",
+        )
+        network = build(self._width, len(classes), settings)
+        from_arrays(network, part.arrays)
+        self._runtime = Runtime(OneBag(network), np.zeros((3, self._width), "f4"), ragged=True)
+
+    def _run(self, bags: Iterable[np.ndarray], means: list[np.ndarray]) -> Iterator[Outputs]:
+        def checked(bag: np.ndarray) -> np.ndarray:
+            if bag.shape[1] != self._width:
+                raise SlideError(
+                    f"its tiles have {bag.shape[1]} features, and the model takes {self._width}."
+                    " Use the encoder that the model was trained with."
+                )
+            means.append(bag.mean(axis=0, dtype=float))
+            return bag.astype(np.float32, copy=False)
+
+        return self._runtime.stream(map(checked, bags))
+
+    def predict(self, data: Dataset) -> Prediction:
+        means: list[np.ndarray] = []
+        logits = [pooled for pooled, *_ in self._run(map(data.bag, data.units["patient"]), means)]
+        probabilities = calibrated(np.array(logits), self._scaling)
+        return Prediction(class_table(probabilities, self._classes), np.array(means))
+
+    def score(self, slides: list[SlideInput]) -> SlideScore:
+        bags = [read_features(slide.bag) for slide in slides if slide.bag]
+        if not bags:
+            raise CoverslipError("slide-label scores bags of features.")
+        means: list[np.ndarray] = []
+        ((pooled, attention, logits),) = self._run([np.concatenate(bags)], means)
+        tile_score = class_table(calibrated(logits, self._scaling), self._classes)["score"]
+        values = {"attention": attention} if self._attends else {}
+        values["tile_score"] = tile_score.to_numpy()
+        ends = np.cumsum([len(bag) for bag in bags])
+        tiles = [
+            {name: value[end - len(bag) : end] for name, value in values.items()}
+            for bag, end in zip(bags, ends, strict=True)
+        ]
+        table = class_table(calibrated(pooled[None], self._scaling), self._classes)
+        return SlideScore(table.iloc[0].to_dict(), np.array(means), tiles)
+
+    def explain(self, data: Dataset) -> list[Exhibit]:
+        from coverslip.methods.explain import heatmap_exhibits
+
+        return heatmap_exhibits(self, data)

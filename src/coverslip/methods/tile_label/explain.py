@@ -1,0 +1,24 @@
+"""Which pixels of a tile drove its class, by Captum's Integrated Gradients."""
+
+import cv2
+import numpy as np
+import torch
+from captum.attr import IntegratedGradients
+
+from coverslip.methods.contract import Exhibit
+from coverslip.reports.overlays import side_by_side, tinted
+
+_SHOWN_PX = 256
+
+
+def attribution_exhibit(network: torch.nn.Module, tile: np.ndarray, name: str) -> Exhibit:
+    """The tile beside the size of its attributions."""
+    device = next(network.parameters()).device
+    blurred = cv2.GaussianBlur(tile, (0, 0), len(tile) / 8)
+    image, baseline = (torch.tensor(x[None], device=device).float() for x in (tile, blurred))
+    method = IntegratedGradients(lambda pixels: network(pixels)[0].log_softmax(dim=1))
+    target = int(network(image)[0].argmax())
+    found = method.attribute(image, baseline, target=target, n_steps=32, internal_batch_size=8)
+    size = cv2.GaussianBlur(found[0].sum(-1).abs().float().cpu().numpy(), (0, 0), len(tile) / 48)
+    tile, size = (cv2.resize(x, (_SHOWN_PX, _SHOWN_PX)) for x in (tile, size))
+    return Exhibit(side_by_side([tile, tinted(tile, size / (size.max() + 1e-12))]), f"Tile {name}")

@@ -1,0 +1,1 @@
+"""Tracking, tuning, the registry, the gate and serving."""

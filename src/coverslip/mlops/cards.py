@@ -1,0 +1,64 @@
+"""Model cards, and keeping each version's verdict and card in the registry."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from coverslip.core.files import write_json, write_text
+from coverslip.mlops.audit import Audit
+from coverslip.mlops.registry import Registry, Version
+from coverslip.mlops.signoffs import signoffs_of
+from coverslip.mlops.verdict import Verdict
+from coverslip.reports.pages import render
+
+
+def card(registry: Registry, audit: Audit, version: Version) -> str:
+    """A version's card, in Markdown. It holds aggregates only."""
+    version = registry.resolve(version.number)  # for its newest tags
+    summary, lineage, verdict = (
+        registry.record(version, f"{name}.json") for name in ("evaluation", "lineage", "verdict")
+    )
+    if not summary or not lineage:
+        return f"# {version}\n\nIts evaluation or lineage is missing from the registry.\n"
+    scorings = audit.scorings()
+    return render(
+        "card.md",
+        version=version,
+        s=summary,
+        lineage=lineage,
+        verdict=Verdict.parse(verdict) if verdict else None,
+        signoffs=signoffs_of(version),
+        scorings=len(scorings),
+        own_scorings=sum(scoring["model"] == version.hash for scoring in scorings),
+        models_scored=len({scoring["model"] for scoring in scorings}),
+    )
+
+
+def _log_text(registry: Registry, version: Version, name: str, text: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_text(Path(folder, name), text)
+        registry.client.log_artifact(version.run_id, str(Path(folder, name)))
+
+
+def keep_card(registry: Registry, audit: Audit, version: Version) -> None:
+    """Store a version's card with its run."""
+    _log_text(registry, version, "card.md", card(registry, audit, version))
+
+
+def keep_verdict(registry: Registry, audit: Audit, version: Version, verdict: Verdict) -> None:
+    """Store a verdict with its version, and renew the card.
+
+    A champion keeps the verdict that compared it with its predecessor, unless it now fails.
+    """
+    routine = verdict.champion_hash == version.hash and verdict.passed
+    if not (routine and version.tags.get("gate") == "passed"):
+        _log_text(registry, version, "verdict.json", json.dumps(verdict.plain(), indent=1))
+        refusals = ", ".join(check.name for check in verdict.checks if check.refuses)
+        registry.tag(version, "gate", "passed" if verdict.passed else f"refused: {refusals}")
+    keep_card(registry, audit, version)
+
+
+def write_verdict(folder: Path, verdict: Verdict) -> None:
+    """Write `gate.md` and `gate.json`."""
+    write_text(folder / "gate.md", verdict.markdown())
+    write_json(folder / "gate.json", verdict.plain())

@@ -1,0 +1,218 @@
+"""The gate: load a candidate back from the registry, score it afresh, and judge it."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from coverslip.cohort.splits import TEST
+from coverslip.core.errors import CoverslipError
+from coverslip.features.recipe import mismatch
+from coverslip.methods import evaluation
+from coverslip.methods.baselines import baseline_predictions
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.model import Model, pseudonyms
+from coverslip.mlops import statistical_checks as statistics
+from coverslip.mlops.audit import Audit
+from coverslip.mlops.policy import Policy
+from coverslip.mlops.publishing import flattened
+from coverslip.mlops.registry import Registry, Version
+from coverslip.mlops.signoffs import signoffs_of
+from coverslip.mlops.verdict import Check, Verdict, judged
+
+_LINEAGE = ("git.commit", "code.hash", "data.dataset", "data.files", "split.hash", "study.method")
+_COMPARISON = "not inferior"
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A registered model, its fresh held-out predictions if it takes this data, and its logged."""
+
+    model: Model
+    fresh: pd.DataFrame | None
+    logged: pd.DataFrame | None
+
+    def drift(self) -> tuple[int, float]:
+        """How many rows were scored both times from the same files, and the largest difference."""
+        if self.fresh is None or self.logged is None:
+            return 0, float("nan")
+        both = self.fresh.merge(self.logged, on=["patient", "content"], suffixes=("", " logged"))
+        numeric = [name for name in self.logged if name == "score" or name.startswith("p_")]
+        gaps = [(both[name] - both[f"{name} logged"]).abs().max(skipna=False) for name in numeric]
+        return len(both), float(pd.Series(gaps).max(skipna=False))
+
+
+def _score(registry: Registry, version: Version, data: Dataset, audit: Audit) -> _Scored:
+    model, fresh = registry.load(version, afresh=True), None
+    if _classes(model) == _classes(data):
+        try:
+            fresh = model.held_out(data)
+        except CoverslipError:
+            pass  # the data is of another recipe; the message may name a patient, so is not kept
+        else:
+            audit.record_scoring(model, "gate")
+    logged = registry.artifact(version, "held_out.parquet")
+    return _Scored(model, fresh, pd.read_parquet(io.BytesIO(logged)) if logged else None)
+
+
+def _provenance(lineage: dict[str, Any], version: Version) -> Iterator[Check]:
+    checks = lineage.get("checks")
+    if checks:
+        failed = sum(not passed for passed in checks.values())
+        yield judged(
+            "cohort validated", not failed, f"{len(checks) - failed} of {len(checks)} checks passed"
+        )
+    else:
+        yield Check("cohort validated", "not computable", "no record of the cohort's checks")
+    absent = [key for key in _LINEAGE if not flattened(lineage).get(key)]
+    if lineage.get("model_hash") != version.hash:
+        absent.append("this model's hash")
+    if absent:
+        yield Check("lineage", "fail", f"lacks {', '.join(absent)}")
+    else:
+        changes = " with uncommitted changes" if lineage["git"]["dirty"] else ""
+        detail = (
+            f"commit {lineage['git']['commit'][:10]}{changes}; data, split and settings recorded"
+        )
+        yield Check("lineage", "pass", detail)
+
+
+def _reproduction(candidate: _Scored, policy: Policy) -> Check:
+    rows, gap = candidate.drift()
+    if not rows:
+        return Check("reproduces", "not computable", "no logged prediction is of today's files")
+    detail = f"{rows} predictions differ from the logged ones by at most {gap:.1g}"
+    return judged("reproduces", gap <= policy.tolerance, detail)
+
+
+def _seal(model: Model, data: Dataset, others: set[str]) -> Check:
+    trained = model.members(TEST, "train") | set(pseudonyms(model.trained_on(data)))
+    sealed = model.sealed | others
+    if not sealed:
+        return Check("test set sealed", "n/a", "no test set; predictions are out of fold")
+    if leaked := len(trained & sealed):
+        detail = f"trained on {leaked} of the {len(sealed)} patients sealed for it or the champion"
+        return Check("test set sealed", "fail", f"{detail}; restore the study's split settings")
+    return Check("test set sealed", "pass", f"trained on none of {len(sealed)} sealed patients")
+
+
+def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Policy) -> Check:
+    rows, gap = champion.drift()
+    fresh = rows > 0 and gap <= policy.tolerance
+    rival = champion.fresh if fresh else champion.logged
+    keys = ["patient", *table.filter(["tile"])]
+    comparable = champion.model.method.unit == model.method.unit and _classes(
+        champion.model
+    ) == _classes(model)
+    if rival is None or not comparable:
+        detail = f"{champion.model.name} predicts something else; give this study a new name"
+        return Check(_COMPARISON, "not computable", detail)
+    predictions = rival.drop(columns=list(model.task.truth))
+    paired = table[keys].reset_index().merge(predictions, on=keys).set_index("index")
+    shared = table.loc[paired.index]
+    patients = shared["patient"].nunique()
+    if patients < policy.min_patients or model.task.events(shared) < policy.min_events:
+        detail = f"only {patients} patients are held out from both it and {champion.model.name}"
+        return Check(_COMPARISON, "not computable", detail)
+    gain = evaluation.gain(model, shared, paired)
+    status = statistics.compare(gain, policy.margin)
+    detail = f"differs from {champion.model.name} by {gain} on {patients} patients"
+    detail += f"; the margin is {policy.margin:g}"
+    if not fresh:
+        detail += "; the champion takes other features, so its logged predictions were used"
+    if model.sealed and (folded := paired["patient"][paired["fold"] != TEST].nunique()):
+        detail += f"; the champion's fold models scored the {folded} that it trained on"
+    return Check(_COMPARISON, status, detail)
+
+
+def _classes(subject: Model | Dataset) -> Any:
+    return getattr(subject.outcome, "classes", None)
+
+
+def _signed(
+    checks: list[Check], version: Version, champion: Version | None, policy: Policy
+) -> list[Check]:
+    """Apply sign-offs. One counts only against the champion that it was given against."""
+    allowed = {name.casefold() for name in policy.reviewers}
+    signers = [
+        signoff["reviewer"]
+        for signoff in signoffs_of(version)
+        if champion is None or champion.hash in (version.hash, signoff["against"])
+        if not allowed or signoff["reviewer"].casefold() in allowed
+    ]
+    accepted = f"; accepted by {', '.join(signers)}" if signers else "; needs `coverslip sign`"
+    checks = [
+        Check(check.name, "signed off" if signers else check.status, check.detail + accepted)
+        if check.status == "inconclusive"
+        else check
+        for check in checks
+    ]
+    if allowed:
+        detail = f"one of {', '.join(policy.reviewers)} must sign{accepted}"
+        checks.append(judged("review", bool(signers), detail))
+    return checks
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Judges versions on a study's current data. `sealed` is that data's own test set."""
+
+    registry: Registry
+    audit: Audit
+    data: Dataset
+    sealed: list[str]
+    policy: Policy
+
+    def judge(self, version: Version, champion: Version | None) -> Verdict:
+        """The verdict on `version` as a successor to `champion`. No logged metric is read."""
+        checks = list(_provenance(self.registry.record(version, "lineage.json"), version))
+        checks += self._of_model(
+            version, champion if champion and champion.hash != version.hash else None
+        )
+        return Verdict(
+            str(version),
+            version.hash,
+            str(champion) if champion else None,
+            champion.hash if champion else None,
+            self.policy.hash,
+            self.policy.label,
+            version.tags.get("simulated") == "true",
+            _signed(checks, version, champion, self.policy),
+        )
+
+    def _of_model(self, version: Version, champion: Version | None) -> Iterator[Check]:
+        try:
+            candidate = _score(self.registry, version, self.data, self.audit)
+            rival = _score(self.registry, champion, self.data, self.audit) if champion else None
+        except CoverslipError as error:
+            yield Check("loads", "fail", str(error))
+            return
+        model, everyone, policy = candidate.model, candidate.fresh, self.policy
+        others = set(pseudonyms(self.sealed))
+        if rival and not policy.allow_new_test_set:
+            others |= rival.model.sealed
+        yield _seal(model, self.data, others)
+        if everyone is None or evaluation.reported(model, everyone).empty:
+            why = mismatch(model.recipe, self.data.recipe) or "other classes, features or patients"
+            detail = f"the study's present data does not suit it ({why}); check out its commit"
+            yield Check("scored afresh", "not computable", detail)
+            return
+        table, applies = evaluation.reported(model, everyone), model.method.gate_checks
+        yield _reproduction(candidate, policy)
+        yield statistics.sample_size(model, table, policy)
+        yield from statistics.floors(model, table, policy)
+        if "baselines" in applies or policy.beat_baselines:
+            names = {"hospital", "clinical", *policy.beat_baselines}
+            split = model.split_of(self.data)
+            rivals = baseline_predictions(model.method, self.data, split, names, table.index)
+            yield from statistics.baselines(model, table, rivals, policy)
+        if rival and "non_inferiority" in applies:
+            yield _comparison(model, table, rival, policy)
+        else:
+            yield Check(_COMPARISON, "n/a", "there is no other champion to compare with")
+        if "subgroups" in applies:
+            yield from statistics.subgroups(model, everyone, policy)
+        if "calibration" in applies:
+            yield statistics.calibration(model, table, policy)

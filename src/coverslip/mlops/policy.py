@@ -1,0 +1,29 @@
+"""A promotion policy: `registry/<study>/policy.yaml`."""
+
+from pydantic import Field
+
+from coverslip.core.hashing import digest
+from coverslip.core.settings import Settings
+
+
+class Policy(Settings):
+    """What a model must show before it goes live. Margins are in units of the primary metric."""
+
+    format: int = Field(1, le=1)
+    label: str = Field("", description="shown on every verdict")
+    min_patients: int = Field(40, ge=1)
+    min_events: int = Field(10, ge=1, description="patients with the rarest outcome")
+    floors: dict[str, float] = Field({}, description="by metric, for the interval's lower bound")
+    beat_baselines: tuple[str, ...] = Field((), description="hospital, clinical, linear")
+    margin: float = Field(0.05, gt=0, description="how much worse than the champion is tolerable")
+    allow_new_test_set: bool = False
+    subgroups: tuple[str, ...] = Field((), description="that must be judged; `site` is hospital")
+    subgroup_margin: float = Field(0.05, ge=0)
+    subgroup_min_events: int = Field(8, ge=2)
+    max_calibration_error: float = Field(0.1, gt=0)
+    tolerance: float = Field(0.005, gt=0, description="between logged and fresh scores")
+    reviewers: tuple[str, ...] = Field((), description="one of whom must sign")
+
+    @property
+    def hash(self) -> str:
+        return digest(self.plain())[:12]

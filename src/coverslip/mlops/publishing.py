@@ -1,0 +1,181 @@
+"""Logging a finished study to MLflow, and registering its model.
+
+Stages write plain files, and this replays them. So a store that is down or deleted costs no
+training, and every study is logged under the same names.
+"""
+
+import shutil
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from coverslip.cohort.splits import TEST
+from coverslip.core.files import read_json
+from coverslip.mlops.location import HASH_TAG
+from coverslip.mlops.registry import Registry, Version
+from coverslip.reports.pages import interval
+
+# What scoring imports. Coverslip's own code travels inside the model.
+_SCORING_NEEDS = [
+    "cachetools",
+    "h5py",
+    "huggingface_hub",
+    "jinja2",
+    "mlflow",
+    "nncf",
+    "numpy",
+    "opencv-python-headless",
+    "openslide-bin",
+    "openslide-python",
+    "openvino",
+    "openvino-telemetry",
+    "pandas",
+    "pillow",
+    "pydantic",
+    "pyyaml",
+    "safetensors",
+    "scipy",
+    "simplejpeg",
+    "tifffile",
+    "timm",
+    "torch",
+    "torchvision",
+    "tqdm",
+    "transformers",
+    "xxhash",
+]
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values under dotted names. Those that are unset or empty are left out."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list) else value
+    return flat
+
+
+def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
+    estimates = {"primary": summary["primary"], **summary["metrics"]}
+    estimates["primary_all_held_out"] = summary["all_held_out"]
+    estimates |= {f"baseline_{name}": value for name, value in summary["baselines"].items()}
+    for name, estimate in estimates.items():
+        for key, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
+            if estimate[key] is not None:
+                yield name + suffix, estimate[key]
+    yield "patients", summary["patients"]
+
+
+def _log(
+    client: Any,
+    run_id: str,
+    params: Mapping[str, Any],
+    figures: Mapping[str, float],
+    curves: Mapping[str, list[dict[str, float]]],
+    model_id: str | None = None,
+) -> None:
+    from mlflow.entities import Metric, Param
+
+    stamp = int(1000 * time.time())
+    metrics = [Metric(name, value, stamp, 0, model_id=model_id) for name, value in figures.items()]
+    for part, curve in curves.items():
+        prefix = f"{part}/" if len(curves) > 1 else ""
+        metrics += [
+            Metric(prefix + name, value, stamp, int(row["epoch"]))
+            for row in curve
+            for name, value in row.items()
+            if name != "epoch"
+        ]
+    client.log_batch(run_id, metrics, [Param(k, str(v)[:6000]) for k, v in params.items()])
+
+
+def _log_trials(client: Any, experiment: str, parent: str, tuning: Mapping[str, Any]) -> None:
+    for fold, search in tuning["folds"].items():
+        for number, trial in enumerate(search["trials"], start=1):
+            tags = {"mlflow.parentRunId": parent, "fold": fold, "part": trial["part"]}
+            name = f"{'final' if fold == TEST else f'fold {fold}'} trial {number}"
+            run_id = client.create_run(experiment, trial["start_ms"], tags, name).info.run_id
+            best = {} if trial["loss"] is None else {"best_val_loss": trial["loss"]}
+            _log(client, run_id, flattened(trial["settings"], "model."), best, {"": trial["curve"]})
+            client.set_terminated(run_id, "FINISHED" if best else "FAILED", trial["end_ms"])
+
+
+def _log_model(client: Any, logged: Any, run_id: str, model: Path) -> None:
+    import mlflow.pyfunc
+    from mlflow.entities import LoggedModelOutput
+    from mlflow.models import Model
+
+    from coverslip.mlops.pyfunc import signature
+
+    versions = {name: metadata.version(name).partition("+")[0] for name in _SCORING_NEEDS}
+    # MLflow warns that there is no input example; one would have to be a slide.
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        code, saved = Path(scratch, "coverslip"), Path(scratch, "saved")
+        shutil.copytree(
+            Path(__file__).parents[1], code, ignore=shutil.ignore_patterns("__pycache__")
+        )
+        mlflow.pyfunc.save_model(
+            str(saved),
+            loader_module="coverslip.mlops.pyfunc",
+            data_path=str(model),
+            code_paths=[str(code)],
+            mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
+            signature=signature(),
+            pip_requirements=[f"{name}=={version}" for name, version in versions.items()],
+        )
+        client.log_model_artifacts(logged.model_id, str(saved))
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
+
+
+def publish(registry: Registry, package: Path) -> Version:
+    """Register `package/model` with the files in `package/evidence`, unless it is registered."""
+    client, evidence = registry.client, package / "evidence"
+    summary, lineage = read_json(evidence / "evaluation.json"), read_json(evidence / "lineage.json")
+    if known := registry.find(summary["model_hash"]):
+        return known
+    experiment = registry.experiment(registry.study)
+    for unfinished in client.search_runs(
+        [experiment], f"tags.{HASH_TAG} = '{summary['model_hash']}' and status != 'FINISHED'"
+    ):
+        children = f"tags.mlflow.parentRunId = '{unfinished.info.run_id}'"
+        for run in [*client.search_runs([experiment], children), unfinished]:
+            client.delete_run(run.info.run_id)
+    study, name = lineage["study"], summary["titles"][summary["primary"]["name"]]
+    tags = {HASH_TAG: summary["model_hash"], "simulated": str(study["cohort"]["simulated"]).lower()}
+    run_tags = tags | flattened({"data": lineage["data"], "split": lineage["split"]["hash"]})
+    run_tags |= flattened({"mlflow.source.git.commit": lineage["git"]["commit"]})
+    run_tags |= {"mlflow.user": lineage["by"], "mlflow.source.name": "dvc repro"}
+    run_id = client.create_run(experiment, tags=run_tags).info.run_id
+    params = flattened(study | {"model": lineage["settings"]})
+    params |= {
+        "primary_metric": summary["primary"]["name"],
+        "evaluated_on": summary["evaluated_on"],
+    }
+    logged = client.create_logged_model(experiment, registry.study, run_id, tags)
+    client.log_model_params(logged.model_id, {k: str(v)[:6000] for k, v in params.items()})
+    curves = read_json(evidence / "curves.json")[TEST]
+    _log(client, run_id, params, dict(_figures(summary)), curves, logged.model_id)
+    _log_trials(client, experiment, run_id, read_json(evidence / "tuning.json"))
+    client.log_artifacts(run_id, str(evidence))
+    _log_model(client, logged, run_id, package / "model")
+    if not client.search_registered_models(f"name = '{registry.study}'"):
+        client.create_registered_model(registry.study, description=lineage["summary"])
+    result = f"{name} {interval(summary['primary'], 'undefined')}"
+    created = client.create_model_version(
+        registry.study,
+        f"models:/{logged.model_id}",
+        run_id,
+        tags | {"result": result},
+        description=f"{result} on {summary['patients']} held-out patients. The card is in the run.",
+        model_id=logged.model_id,
+    )
+    client.update_run(run_id, name=f"{registry.study} version {created.version}")
+    client.set_terminated(run_id)
+    return registry.resolve(created.version)

@@ -1,0 +1,92 @@
+"""Servers, on loopback: MLflow's scoring protocol for a model, and the MLflow UI."""
+
+import json
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.progress import log
+from coverslip.mlops.location import Location
+from coverslip.mlops.registry import connect
+
+if TYPE_CHECKING:
+    from coverslip.methods.model import Model
+
+LOOPBACK = "127.0.0.1"
+MAX_REQUEST_BYTES = 1 << 20
+
+
+def listen(port: int) -> socket.socket:
+    """A socket on loopback."""
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise CoverslipError(f"Port {port}: {os.strerror(error.errno or 0)}. Use --port.") from None
+
+
+def scoring_app(model: "Model", root: Path) -> Any:
+    """MLflow's scoring server for a model that reads only below `root`."""
+    os.environ.setdefault("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "86400")  # slides take minutes
+    import mlflow.pyfunc
+    from mlflow.pyfunc import scoring_server
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+    from starlette.responses import JSONResponse
+
+    from coverslip.mlops.pyfunc import SlideModel, signature
+
+    if not root.is_dir():
+        raise CoverslipError(f"--slides {root} is not a folder.")
+    # Built from the checked model folder with this installation's code, not the registry's copy.
+    meta = mlflow.models.Model(signature=signature(), flavors={"python_function": {}})
+    app = scoring_server.init(mlflow.pyfunc.PyFuncModel(meta, SlideModel(model, root)))
+
+    def refusal(status: int, message: str) -> JSONResponse:
+        return JSONResponse({"error_code": "BAD_REQUEST", "message": message}, status)
+
+    async def guard(request: Any, call_next: Any) -> Any:
+        if request.method == "POST":
+            length = request.headers.get("content-length")
+            if length is None or int(length) > MAX_REQUEST_BYTES:
+                return refusal(413, f"Send a Content-Length of at most {MAX_REQUEST_BYTES} bytes.")
+            if not request.headers.get("content-type", "").startswith(
+                ("application/json", "text/csv")
+            ):
+                return refusal(415, "Send application/json or text/csv.")
+        response = await call_next(request)
+        if response.status_code < 400 or response.headers.get("content-type") != "application/json":
+            return response
+        # MLflow adds its stack trace to an error.
+        error = json.loads(b"".join([chunk async for chunk in response.body_iterator]))
+        return refusal(response.status_code, str(error.get("message", error))[:1000])
+
+    app.middleware("http")(guard)
+    # A web page can point its own name at 127.0.0.1; its requests then carry that name.
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])
+    return app
+
+
+def serve(model: "Model", root: Path, port: int) -> None:
+    """Score slides over HTTP until interrupted."""
+    import uvicorn
+
+    with listen(port) as listener:
+        app = scoring_app(model, root)
+        model.predictor()
+        address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/invocations"
+        log.info("%s scores slides below %s at %s", model.name, root, address)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def run_ui(location: Location, port: int) -> NoReturn:
+    """Become MLflow's UI server for a store."""
+    listen(port).close()
+    connect(location)
+    log.info("The MLflow UI is starting at http://%s:%d", LOOPBACK, port)
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", location.uri]
+    command += ["--host", LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    command += ["--default-artifact-root", (location.artifacts / "default").as_uri()]
+    command += ["--uvicorn-opts", "--log-level warning"]
+    os.execve(command[0], command, os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})

@@ -1,0 +1,142 @@
+"""The gate's judgements of held-out predictions. Tables are those of `Model.held_out`."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from coverslip.cohort.columns import SUBGROUP
+from coverslip.methods import evaluation
+from coverslip.methods.model import Model
+from coverslip.mlops.policy import Policy
+from coverslip.mlops.verdict import Check, judged
+from coverslip.stats.intervals import Estimate, bootstrap, difference, on_rows
+
+_FALSE_ALARM = 0.05  # for all subgroups together
+
+
+def sample_size(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
+    """Enough patients, and enough with the rarest outcome."""
+    patients, events = table["patient"].nunique(), model.task.events(table)
+    return judged(
+        "sample size",
+        patients >= policy.min_patients and events >= policy.min_events,
+        f"{patients} {'sealed' if model.sealed else 'out-of-fold'} patients, {events} with the"
+        f" rarest outcome; needs {policy.min_patients} and {policy.min_events}",
+    )
+
+
+def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
+    """Lower bounds above their floors. The primary metric's is at least chance."""
+    task, primary = model.task, model.method.primary_metric
+    wanted = {primary: task.chance} | {
+        primary if name == "primary" else name: floor for name, floor in policy.floors.items()
+    }
+    wanted[primary] = max(wanted[primary], task.chance)
+    metrics = {k: v for k, v in task.metrics(table).items() if k not in task.lower_is_better}
+    known = {name: metrics[name] for name in wanted if name in metrics}
+    estimates, checks = bootstrap(known, table["patient"].to_numpy()), []
+    for name, floor in wanted.items():
+        title, found = f"{task.titles.get(name, name)} floor", estimates.get(name)
+        if found is None:
+            checks.append(Check(title, "not computable", f"floors apply to {', '.join(metrics)}"))
+        elif found.low is None:
+            checks.append(Check(title, "not computable", f"{found}: too few of some outcome"))
+        else:
+            detail = f"{found}; the lower bound must be above {floor:g}"
+            checks.append(judged(title, found.low > floor, detail))
+    return checks
+
+
+def baselines(
+    model: Model, table: pd.DataFrame, rivals: Mapping[str, pd.DataFrame], policy: Policy
+) -> list[Check]:
+    """The gain over each baseline: shown, or required to be above zero."""
+    checks = []
+    for name in dict.fromkeys([*rivals, *policy.beat_baselines]):
+        title = f"{name} baseline"
+        if name not in rivals:
+            detail = "required, but the study has no such baseline; see cohort.site and .clinical"
+            checks.append(Check(title, "not computable", detail))
+            continue
+        theirs = evaluation.primary_estimate(
+            model, evaluation.with_predictions(table, rivals[name])
+        )
+        gain = evaluation.gain(model, table, rivals[name])
+        detail = f"{theirs}; the model gains {gain}"
+        if name not in policy.beat_baselines:
+            checks.append(Check(title, "shown", detail))
+        elif gain.low is None:
+            checks.append(Check(title, "not computable", detail))
+        else:
+            checks.append(judged(title, gain.low > 0, detail))
+    return checks
+
+
+def compare(
+    gain: Estimate, margin: float
+) -> Literal["pass", "fail", "inconclusive", "not computable"]:
+    """Pass if a loss of `margin` is ruled out; fail if not, and some loss is certain."""
+    if gain.low is None or gain.high is None:
+        return "not computable"
+    if gain.low > -margin:
+        return "pass"
+    return "fail" if gain.high < 0 else "inconclusive"
+
+
+def calibration(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
+    """Fails when the error is over the limit and also more than chance explains."""
+    found = model.task.calibration(table)
+    if found is None:
+        return Check("calibration", "not computable", "the method gives no probabilities")
+    (error, chance), limit = found, policy.max_calibration_error
+    detail = f"error {error:.3f}; the limit is {limit:g}, and chance alone gives up to {chance:.3f}"
+    return judged("calibration", error <= max(limit, chance), detail)
+
+
+def subgroups(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
+    """A group fails when it is demonstrably worse than everyone else by more than the margin."""
+    columns = evaluation.group_columns(table)
+    checks = [
+        Check(f"by {name}", "not computable", "required, but not in cohort.site or .subgroups")
+        for name in policy.subgroups
+        if (name if name == "site" else SUBGROUP + name) not in columns
+    ]
+    gaps, sizes = {}, {}
+    for column in columns:
+        groups = evaluation.groups_of(table, column)
+        sizes[column] = groups.nunique()
+        for group in groups.unique():
+            inside = (groups == group).to_numpy()
+            sides = [np.flatnonzero(inside), np.flatnonzero(~inside)]
+            if min(model.task.events(table.iloc[s]) for s in sides) >= policy.subgroup_min_events:
+                own, rest = (on_rows(evaluation.primary(model, table.iloc[s]), s) for s in sides)
+                gaps[f"{column}\0{group}"] = difference(own, rest)
+    found = bootstrap(gaps, table["patient"].to_numpy(), resamples=1000)
+    z = norm.isf(_FALSE_ALARM / max(1, len(gaps)))
+    for column, title in columns.items():
+        own_gaps = {k.split("\0")[1]: v for k, v in found.items() if k.split("\0")[0] == column}
+        name = f"by {'hospital' if column == 'site' else title}"
+        checks.append(_groups_check(name, own_gaps, sizes[column], z, policy))
+    return checks or [Check("by hospital", "n/a", "the study names no hospital or subgroup")]
+
+
+def _groups_check(
+    name: str, gaps: Mapping[str, Estimate], groups: int, z: float, policy: Policy
+) -> Check:
+    small = groups - len(gaps)
+    if not gaps:
+        detail = f"none of {groups} has {policy.subgroup_min_events} patients of each outcome"
+        return Check(name, "too few", f"{detail}, with as many outside it")
+    bounds = {}
+    for group, gap in gaps.items():
+        if gap.value is None or gap.error is None:
+            return Check(name, "not computable", f"no interval for {group}")
+        bounds[group] = gap.value + z * gap.error
+    failed = [group for group, bound in bounds.items() if bound < -policy.subgroup_margin]
+    shown = failed or [min(bounds, key=lambda group: bounds[group])]
+    detail = "; ".join(f"{group} differs from the rest by {gaps[group]}" for group in shown)
+    counts = f"{len(gaps)} judged" + (f", {small} too few" if small else "")
+    return judged(name, not failed, f"{counts}; {'collapsed' if failed else 'weakest'}: {detail}")

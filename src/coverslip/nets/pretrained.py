@@ -1,0 +1,76 @@
+"""Fetching pretrained vision networks from timm, Hugging Face or a folder. No pickle is run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+import xxhash
+from huggingface_hub import errors, hf_hub_download
+
+from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.files import read_json
+
+# The hub's advice about tokens is noise for public weights; failures still raise.
+logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Turn a failure to fetch or load weights into advice."""
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError, errors.HfHubHTTPError) as error:
+        statuses = {getattr(getattr(e, "response", None), "status_code", 0) for e in _causes(error)}
+        if statuses & {401, 403}:
+            raise CoverslipError(
+                f"The weights of {name} are gated, private or not there. Ask for access at"
+                f" https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN."
+                " A copy that you already have can be given as a weights folder."
+            ) from None
+        raise CoverslipError(
+            f"Cannot load {name}: {str(error).strip().splitlines()[0]} Check the name and the"
+            " connection to huggingface.co, or give a weights folder."
+        ) from None
+
+
+def is_timm(source: str) -> bool:
+    """Whether a name or folder holds a timm network, as opposed to a Transformers one."""
+    if Path(source).is_dir():
+        return "architecture" in read_json(Path(source, "config.json"))
+    return "/" not in source or "architecture" in read_json(
+        Path(hf_hub_download(source, "config.json"))
+    )
+
+
+def timm_network(source: str, pretrained: bool = True, **options: Any) -> Any:
+    """A timm network by its name, its hub repository or its folder."""
+    if Path(source).is_dir():
+        name = f"local-dir:{source}"
+    elif "/" in source:
+        name = f"hf-hub:{source}"
+    elif timm.is_model(source):
+        name = source
+    else:
+        raise CoverslipError(
+            f"'{source}' is neither a folder nor a known network. "
+            + suggest(source, timm.list_pretrained())
+        )
+    return timm.create_model(name, pretrained=pretrained, **options)
+
+
+def weights_digest(network: torch.nn.Module) -> str:
+    """A hash of the values in a network, wherever they came from."""
+    hasher = xxhash.xxh3_128()
+    for value in network.state_dict().values():
+        hasher.update(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return hasher.hexdigest()

@@ -1,0 +1,130 @@
+"""The inference runtime of every network: OpenVINO on a CPU, mixed precision on CUDA."""
+
+import contextlib
+import io
+import logging
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import openvino
+import torch
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.threads import usable_cores
+
+Outputs = tuple[np.ndarray, ...]
+_CUDA_BATCH = 128
+
+
+def best_device() -> torch.device:
+    """CUDA where there is a GPU, otherwise the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _quantised(model: Any, calibration: Sequence[np.ndarray], attention: bool) -> Any:
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF looks for CUDA
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+    with contextlib.redirect_stdout(io.StringIO()):  # NNCF's progress bars have no switch
+        return nncf.quantize(
+            model,
+            nncf.Dataset([sample[None] for sample in calibration]),
+            subset_size=len(calibration),
+            model_type=nncf.ModelType.TRANSFORMER if attention else None,
+        )
+
+
+class Runtime:
+    """Runs a network over a stream of samples, and yields each one's outputs in order.
+
+    The network takes a batch and returns a tensor or a tuple of them, batch first. `example` is
+    one sample. With `ragged`, samples may differ in their first dimension, as bags do. With
+    `calibration`, the network runs in int8, on the CPU, with ranges taken from those samples.
+    `device` runs plain PyTorch on that device instead.
+    """
+
+    def __init__(
+        self,
+        network: torch.nn.Module,
+        example: np.ndarray,
+        ragged: bool = False,
+        calibration: Sequence[np.ndarray] | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        network.eval()
+        self._batch = 1 if ragged else _CUDA_BATCH
+        if device is None and calibration is None and torch.cuda.is_available():
+            device = best_device()
+        self._device = device
+        if device is not None:
+            self._network = network.to(device)
+            return
+        shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
+        try:
+            with warnings.catch_warnings(action="ignore"), torch.no_grad():
+                model = openvino.convert_model(
+                    network.cpu(), example_input=torch.from_numpy(example[None]), input=[shape]
+                )
+        except openvino.frontend.OpConversionFailure as error:
+            raise CoverslipError(
+                f"This network uses an operation that OpenVINO lacks. Choose another.\n{error}"
+            ) from None
+        if calibration is not None:
+            attention = any(isinstance(m, torch.nn.LayerNorm) for m in network.modules())
+            model = _quantised(model, calibration, attention)
+        # One sample on each core keeps its activations in that core's cache. The precision is
+        # named because OpenVINO would otherwise choose bfloat16 where the processor has it.
+        self._cores = usable_cores()
+        self._idle: list[Any] = []
+        self._compiled = openvino.Core().compile_model(
+            model,
+            "CPU",
+            {
+                "INFERENCE_PRECISION_HINT": "f32",
+                "NUM_STREAMS": self._cores,
+                "INFERENCE_NUM_THREADS": self._cores,
+                "ENABLE_CPU_PINNING": False,
+            },
+        )
+
+    def stream(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
+        """Each sample's outputs. Producing the next samples overlaps with running these."""
+        return self._on_cpu(samples) if self._device is None else self._on_device(samples)
+
+    def _on_cpu(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
+        def finish(request: Any) -> Outputs:
+            request.wait()
+            return tuple(tensor.data[0].copy() for tensor in request.output_tensors)
+
+        running: deque[Any] = deque()
+        for sample in samples:
+            if len(running) < 3 * self._cores:
+                request = self._idle.pop() if self._idle else self._compiled.create_infer_request()
+            else:
+                request = running.popleft()
+                yield finish(request)
+            request.start_async([sample[None]], share_inputs=False)
+            running.append(request)
+        yield from map(finish, running)
+        self._idle += running
+
+    def _on_device(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
+        assert self._device is not None
+        cuda = self._device.type == "cuda"
+        iterator = iter(samples)
+        running: tuple[torch.Tensor, ...] = ()
+        while True:
+            # The device works on the last batch while this one is gathered.
+            chunk = [sample for _, sample in zip(range(self._batch), iterator, strict=False)]
+            yield from zip(*(output.float().cpu().numpy() for output in running), strict=True)
+            if not chunk:
+                return
+            batch = torch.from_numpy(np.stack(chunk))
+            batch = (batch.pin_memory() if cuda else batch).to(self._device, non_blocking=True)
+            with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=cuda):
+                result = self._network(batch)
+            running = result if isinstance(result, tuple) else (result,)

@@ -1,0 +1,103 @@
+"""The training loop of every network."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from coverslip.core.errors import CoverslipError
+from coverslip.nets.runtime import best_device
+from coverslip.nets.schedule import OnEpoch, Schedule
+
+Batch = tuple[torch.Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What to minimise.
+
+    `batch` turns the indices of some of the `size` training samples into tensors, and `loss`
+    takes those tensors. `validate` gives the loss on samples that the network is not fitted to.
+    """
+
+    size: int
+    batch: Callable[[np.ndarray, np.random.Generator], Batch]
+    loss: Callable[..., torch.Tensor]
+    validate: Callable[[], float] | None = None
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fix PyTorch's random numbers within a block, and leave the caller's as they were."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield
+
+
+def on_device(batch: Iterable[torch.Tensor]) -> Batch:
+    """The tensors, on the training device."""
+    return tuple(tensor.to(best_device(), non_blocking=True) for tensor in batch)
+
+
+def _rate(progress: float) -> float:
+    return min(1, 0.05 + progress / 0.1) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def train(
+    network: torch.nn.Module, objective: Objective, schedule: Schedule, seed: int, on_epoch: OnEpoch
+) -> None:
+    """Fit `network` in place. It ends in evaluation mode, at its best validated epoch."""
+    network.to(best_device())
+    mixed = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    trained = [p for p in network.parameters() if p.requires_grad]
+    optimiser = torch.optim.AdamW(
+        trained, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+    )
+    steps = math.ceil(objective.size / schedule.batch_size)
+    rates = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: _rate(step / (steps * schedule.epochs)) if schedule.anneal else 1
+    )
+    rng = np.random.default_rng(seed)
+    best_loss, best_epoch, best_state = math.inf, 0, None
+    for epoch in range(1, schedule.epochs + 1):
+        network.train()
+        total = torch.zeros((), device=best_device())
+        # Batches of even size: a last batch of one sample would break batch normalisation.
+        for indices in np.array_split(rng.permutation(objective.size), steps):
+            with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
+                loss = objective.loss(*on_device(objective.batch(indices, rng)))
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            rates.step()
+            total += loss.detach()
+        network.eval()
+        losses = {"train_loss": total.item() / steps}
+        if objective.validate is not None:
+            with torch.no_grad():
+                losses["val_loss"] = objective.validate()
+        if not all(map(math.isfinite, losses.values())):
+            raise CoverslipError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
+        on_epoch(epoch, losses)
+        if losses.get("val_loss", math.inf) < best_loss:
+            best_loss, best_epoch = losses["val_loss"], epoch
+            best_state = copy.deepcopy(network.state_dict())
+        elif best_state is not None and epoch - best_epoch >= schedule.patience:
+            break
+    if best_state is not None:
+        network.load_state_dict(best_state)
+
+
+def to_arrays(network: torch.nn.Module) -> dict[str, np.ndarray]:
+    """A network's weights, for saving."""
+    return {name: v.detach().cpu().contiguous().numpy() for name, v in network.state_dict().items()}
+
+
+def from_arrays(network: torch.nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+    """Put saved weights into a network."""
+    network.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
+    network.eval()

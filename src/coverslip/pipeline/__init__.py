@@ -1,0 +1,1 @@
+"""Projects, study files and the stages that DVC runs."""

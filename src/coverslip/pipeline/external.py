@@ -1,0 +1,121 @@
+"""Validating a frozen model on another cohort."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from coverslip.cohort.cohort import Cohort
+from coverslip.cohort.settings import CohortSettings, SplitSettings
+from coverslip.cohort.splits import TEST, Fold, Split, draw_split
+from coverslip.core.errors import CoverslipError, some
+from coverslip.core.files import private_folder
+from coverslip.core.settings import Settings, read_yaml
+from coverslip.features.store import each_slide
+from coverslip.methods.baselines import baseline_predictions
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.evaluation import summarise
+from coverslip.methods.model import Model, pseudonyms
+from coverslip.methods.scoring import Scorer
+from coverslip.mlops.scorings import record_scoring
+from coverslip.pipeline import slide_sets
+from coverslip.pipeline.intake import take_in
+from coverslip.pipeline.patch_sets import pack_tiles, tile_paths
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.results import write_results
+from coverslip.pipeline.study import Study, parse_study
+from coverslip.reports.study import draw_figures, write_report
+
+
+class CohortFile(Settings):
+    """Another cohort. Its outcome may be in another column and spelling, in the model's order."""
+
+    cohort: CohortSettings
+    outcome: dict[str, Any] | None = None
+
+
+def _study(model: Model, path: Path) -> Study:
+    given = read_yaml(path)
+    outcome = model.outcome.plain() | (CohortFile.parse(given, path).outcome or {})
+    shared = {"tiling": model.recipe.tiling.plain()} if model.recipe else {}
+    values = {"method": model.method.name, "cohort": given["cohort"], "outcome": outcome}
+    return parse_study(path.stem, values, shared, path)
+
+
+def _in_model_terms(model: Model, study: Study, cohort: Cohort) -> Cohort:
+    theirs, ours = (getattr(outcome, "classes", ()) for outcome in (study.outcome, model.outcome))
+    shuffled = any(
+        name.casefold() in map(str.casefold, ours) and name.casefold() != own.casefold()
+        for name, own in zip(theirs, ours, strict=False)
+    )
+    if len(theirs) != len(ours) or shuffled:
+        raise CoverslipError(f"outcome.classes must match the model's, in order: {some(ours)}.")
+    if not ours:
+        return cohort
+    labels = cohort.units["label"].map(dict(zip(theirs, ours, strict=True)))
+    return replace(cohort, units=cohort.units.assign(label=labels))
+
+
+def _prepare(
+    project: Project, study: Study, model: Model, cohort: Cohort, out: Path
+) -> tuple[Cohort, Dataset]:
+    if study.cohort.tiles:
+        patches = out / ".store" / "pixels.npy"
+        recipe = pack_tiles(tile_paths(project, study, cohort.units), patches, study.cohort.mpp)
+        units = cohort.units.assign(patch=range(len(cohort.units)))
+        return cohort, Dataset(units, cohort.slides, model.outcome, recipe, patches)
+    scorer, store = Scorer(model), project.store("slides")
+    jobs = slide_sets.jobs_of(project, study, cohort.slides)
+    jobs = each_slide(lambda job: scorer.prepare(job, store), jobs, "Preparing")
+    slide_sets.require_allowed(study, jobs)
+    cohort = slide_sets.without_lost(cohort, slide_sets.index_of(jobs, "bag"))
+    bags = cohort.slides["slide"].map({job.file.id: str(job.bag) for job in jobs})
+    slides = cohort.slides.assign(bag=bags, key=cohort.slides["digest"])
+    return cohort, Dataset(cohort.units, slides, model.outcome, model.recipe)
+
+
+def evaluate(
+    project: Project, name: str, model: Model, cohort_file: Path, out: Path
+) -> dict[str, Any]:
+    """Score another cohort, and write a report, metrics and predictions into `out`."""
+    study = _study(model, cohort_file)
+    cohort = _in_model_terms(model, study, take_in(project, study, split=False).require())
+    if seen := model.trained_on(Dataset(cohort.units, cohort.slides, model.outcome)):
+        raise CoverslipError(
+            f"{model.name} was trained on {len(seen)} of these patients, by id or by file content:"
+            f" {some(sorted(seen))}. Remove them; if two hospitals only share ids, prefix one's."
+        )
+    private_folder(out)
+    cohort, data = _prepare(project, study, model, cohort, out)
+    table, patients = model.held_out(data), sorted(set(cohort.units["patient"]))
+    if sealed := len(model.sealed & set(pseudonyms(patients))):
+        record_scoring(project.scorings(name), model, "external")
+        cohort.notes.append(f"{sealed} of these patients are in the study's own test set.")
+    unfamiliar = model.novelty(model.predictor().predict(data.blind()).embedding) > 1
+    table["unfamiliar"] = unfamiliar
+    cohort.notes.append(
+        f"{unfamiliar.sum()} of {len(table)} {model.method.unit}s are unlike the training cohort."
+        " They count here, though `predict` would decline such slides."
+    )
+    try:
+        folds = draw_split(cohort.units, SplitSettings(test_fraction=0))
+        baselines = (
+            baseline_predictions(model.method, data, folds) if model.task.events(table) >= 5 else {}
+        )
+        cohort.notes.append("Baselines are cross-validated within this cohort, which favours them.")
+    except CoverslipError:
+        baselines = {}
+    summary = summarise(model, table, baselines) | {"evaluated_on": "external"}
+    manifest = model.manifest | {
+        "simulated": model.manifest.get("simulated") or study.cohort.simulated
+    }
+    write_results(out, model, table, summary)
+    write_report(
+        out / "report.html",
+        f"External validation: {model.name} on {study.name}",
+        model.method.summary,
+        summary,
+        replace(cohort, split=Split({TEST: Fold(patients, [])}, "The model saw none of them.")),
+        manifest,
+        draw_figures(summary, {}),
+    )
+    return summary

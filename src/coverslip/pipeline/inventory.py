@@ -1,0 +1,99 @@
+"""What is in a cohort's folders, by content. A file is hashed once, and never copied."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from coverslip.cohort.settings import CohortSettings
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import read_json, write_json
+from coverslip.core.hashing import digest, file_digest, files_below
+from coverslip.core.progress import progress
+from coverslip.pipeline.project import Project
+
+FORMAT = 1
+_KINDS = ("slides", "features", "tiles", "test_tiles")
+
+# `stats` and `digests` by relative path; `entries`, each with `id`, `path` and `digest`.
+Listing = dict[str, Any]
+
+
+def _entries(kind: str, paths: list[Path]) -> list[Any]:
+    from coverslip.features.bags import BAG_SUFFIXES
+    from coverslip.slides import discovery
+
+    if kind == "slides":
+        return discovery.group_slides(
+            p for p in paths if p.suffix.lower() in discovery.SLIDE_SUFFIXES
+        )
+    suffixes = {"features": BAG_SUFFIXES, "weights": None}.get(kind, discovery.IMAGE_SUFFIXES)
+    return [
+        discovery.SlideFile(p.stem, p)
+        for p in paths
+        if not suffixes or p.suffix.lower() in suffixes
+    ]
+
+
+def _rescan(kind: str, folder: Path, stats: dict[str, list[int]], known: Listing) -> Listing:
+    entries = _entries(kind, [folder / name for name in stats])
+    files = {p.relative_to(folder).as_posix(): p for e in entries for p in (e.path, *e.companions)}
+    digests = {
+        name: value
+        for name, value in known.get("digests", {}).items()
+        if name in files and known["stats"][name] == stats[name]
+    }
+    fresh = [name for name in files if name not in digests]
+    with ThreadPoolExecutor(4) as pool:
+        hashed = pool.map(file_digest, [files[name] for name in fresh])
+        digests.update(zip(fresh, progress(hashed, "Hashing", len(fresh), "files"), strict=True))
+    by_path = {files[name]: value for name, value in digests.items()}
+    listed = [
+        {"id": e.id, "path": e.path.relative_to(folder).as_posix(), "digest": e.digest(by_path)}
+        for e in entries
+    ]
+    return {"format": FORMAT, "stats": stats, "digests": digests, "entries": listed}
+
+
+def list_folder(project: Project, kind: str, given: str, pulled: Path | None = None) -> Listing:
+    """A folder's listing. One that is absent or empty is as it was last seen, here or by whoever
+    wrote the inventory `pulled`; so a clone can train from patch sets without the raw data."""
+    folder, memo = project.path(given), project.store("listings") / f"{digest([kind, given])}.json"
+    try:
+        stats = {}
+        for path in files_below(folder):
+            stat = path.stat()
+            stats[path.relative_to(folder).as_posix()] = [
+                stat.st_size,
+                stat.st_mtime_ns,
+                stat.st_ino,
+            ]
+        known = read_json(memo) if memo.exists() else {}
+        if pulled and pulled.exists() and not (known and stats):
+            theirs = read_json(pulled).get(kind, {})
+            known = theirs if theirs.get("folder") == given else known
+        if not stats:
+            return known or {"folder": given, "entries": []}
+        if known.get("stats") != stats:
+            known = _rescan(kind, folder, stats, known) | {"folder": given}
+            write_json(memo, known)
+        elif not memo.exists():
+            write_json(memo, known)
+    except OSError as error:
+        raise CoverslipError(f"{error.filename}: {error.strerror}. Mend or remove it.") from None
+    return known
+
+
+def take_inventory(project: Project, study: str, cohort: CohortSettings) -> dict[str, Listing]:
+    """The listing of each folder that a cohort names."""
+    folders = {kind: getattr(cohort, kind) for kind in _KINDS if getattr(cohort, kind)}
+    pulled = project.work(study) / "inventory.json"
+    return {kind: list_folder(project, kind, given, pulled) for kind, given in folders.items()}
+
+
+def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
+    """The content of each value among some settings that names a folder of weights."""
+    folders = [
+        v for v in values if isinstance(v, str) and (project.path(v) / "config.json").is_file()
+    ]
+    return [list_folder(project, "weights", folder)["entries"] for folder in folders]

@@ -1,0 +1,99 @@
+"""A study's registered models, as commands and notebooks reach them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import read_json
+from coverslip.core.git import user_name
+from coverslip.core.settings import read_yaml
+from coverslip.mlops.audit import Audit
+from coverslip.mlops.cards import keep_verdict
+from coverslip.mlops.champion import ChampionFile
+from coverslip.mlops.policy import Policy
+from coverslip.mlops.promotion import Throne
+from coverslip.mlops.registry import Registry, Version, open_registry
+from coverslip.mlops.verdict import Verdict
+from coverslip.pipeline.project import Project
+
+if TYPE_CHECKING:
+    from coverslip.methods.model import Model
+
+
+class Models:
+    """The registry, champion and gate of one study in one project."""
+
+    def __init__(self, project: Project, registry: Registry) -> None:
+        self.project, self.registry, self.study = project, registry, registry.study
+        self.audit = Audit(registry, project.scorings(self.study))
+        folder = project.registry(self.study)
+        self.throne = Throne(registry, self.audit, folder, user_name(project.root))
+
+    @cached_property
+    def policy(self) -> Policy:
+        path = self.project.registry(self.study) / "policy.yaml"
+        return Policy.parse(read_yaml(path), path) if path.exists() else Policy()
+
+    def candidate(self, reference: str | int | None = None) -> Version:
+        """The version named, or else the one that `dvc repro` last registered here."""
+        receipt = self.project.work(self.study) / "registration.json"
+        if reference is None:
+            reference = read_json(receipt)["model_hash"] if receipt.exists() else "latest"
+        return self.champion() if reference == "champion" else self.registry.resolve(reference)
+
+    def champion(self) -> Version:
+        """The champion that git and the registry agree on."""
+        if version := self.throne.champion():
+            return version
+        raise CoverslipError(
+            f"{self.study} has no champion. Run `coverslip promote {self.study}` first."
+        )
+
+    def incumbent(self, version: Version) -> Version | None:
+        """What `version` would replace: git's champion, or the live one if it is only proposed."""
+        named = ChampionFile.read(self.throne.path).champion
+        live = self.registry.live() if named == version.hash else None
+        return live or self.throne.named()
+
+    def judge(self, version: Version, champion: Version | None) -> Verdict:
+        """Run the gate on the study's present data, and store the verdict with the version."""
+        from coverslip.mlops.gate import Gate
+        from coverslip.pipeline.outputs import load_data
+
+        policy = self.policy
+        cohort, data = load_data(self.project, self.project.study(self.study))
+        gate = Gate(self.registry, self.audit, data, cohort.split.sealed, policy)
+        verdict = gate.judge(version, champion)
+        keep_verdict(self.registry, self.audit, version, verdict)
+        return verdict
+
+
+@contextmanager
+def open_models(project: Project, study: str) -> Iterator[Models]:
+    """A study's models. A failure of the store within the block becomes advice."""
+    with open_registry(project.location, project.require(study)) as registry:
+        yield Models(project, registry)
+
+
+def load_model(study: str, version: str | int = "champion", project: Path | str = ".") -> "Model":
+    """A registered model: the champion, `latest`, a version number or a model hash."""
+    with open_models(Project.find(project), study) as models:
+        return models.registry.load(models.candidate(version))
+
+
+def find_lineage(project: Project, reference: str) -> dict[str, Any]:
+    """The lineage of `<study>/<version>`, or of a model hash in any study."""
+    study, _, version = reference.rpartition("/")
+    for name in [study] if study else project.studies:
+        with open_models(project, name) as models:
+            if study or any(
+                len(version) >= 8 and v.hash.startswith(version) for v in models.registry.versions()
+            ):
+                found = models.candidate(version)
+                if lineage := models.registry.record(found, "lineage.json"):
+                    return {"version": str(found), **lineage}
+                raise CoverslipError(f"The registry has lost the lineage of {found}.")
+    raise CoverslipError(f"No study has a model '{reference}'. Give STUDY/VERSION or a model hash.")

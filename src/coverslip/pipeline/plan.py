@@ -1,0 +1,124 @@
+"""The `plan` stage: a fingerprint of all that each stage of each study depends on, beside files.
+
+It runs on every `dvc repro`, so it imports nothing heavy. Other stages rerun only when their
+fingerprint or their input files change.
+"""
+
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from coverslip.core.files import atomic, link, read_json, write_json
+from coverslip.core.hashing import digest, file_digest, files_below
+from coverslip.core.settings import read_yaml
+from coverslip.pipeline.code import code_digest
+from coverslip.pipeline.inventory import named_weights, take_inventory
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+
+_DRAWS = ("check", "tile", "explain", "report", "gate")
+_RUNS_THE_METHOD = ("tune", "train", "evaluate", "explain", "gate")
+
+
+def stage_code(study: Study, stage: str) -> str:
+    """A hash of the code that one stage of a study runs."""
+    method = [type(study.method).__module__] if stage in _RUNS_THE_METHOD else []
+    return code_digest([f"coverslip.pipeline.stages.{stage}", *method], stage in _DRAWS)
+
+
+def fingerprint_path(project: Project, study: str, stage: str) -> Path:
+    """Where a stage's fingerprint is."""
+    return project.root / ".coverslip" / "plan" / study / f"{stage}.json"
+
+
+def _content(project: Project, given: str | None) -> Any:
+    path = project.path(given) if given else None
+    if path is None or not path.exists():
+        return None
+    return {p.name: file_digest(p) for p in (files_below(path) if path.is_dir() else [path])}
+
+
+def _registration(project: Project, study: str) -> str:
+    """Stays the same while the store holds what `register` put there, and is new otherwise."""
+    path, champion = (
+        project.work(study) / "registration.json",
+        project.registry(study) / "champion.yaml",
+    )
+    if path.exists():
+        receipt = read_json(path)
+        wanted = {
+            receipt["model_hash"],
+            read_yaml(champion).get("champion") if champion.exists() else None,
+        }
+        if all(project.location.holds(study, model) for model in wanted if model):
+            return str(receipt["token"])
+    return uuid.uuid4().hex
+
+
+def _inputs(project: Project, study: Study) -> dict[str, Any]:
+    """What each stage reads, beside its code and earlier stages' outputs. None: it does nothing."""
+    cohort, resolved = study.cohort, study.resolved()
+    inventory = take_inventory(project, study.name, cohort)
+    files = {kind: listing["entries"] for kind, listing in inventory.items()}
+    models = named_weights(project, resolved["model"].values())
+    fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
+    checking = [resolved.get(key) for key in ("method", "cohort", "outcome", "split")]
+    cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
+    encoding = [
+        *cutting,
+        resolved.get("encoder"),
+        named_weights(project, [project.local_weights(study)]),
+    ]
+    policy = [project.registry(study.name) / name for name in ("policy.yaml", "champion.yaml")]
+    return {
+        "check": [
+            checking,
+            files,
+            _content(project, cohort.table),
+            _content(project, cohort.folds),
+        ],
+        "tile": None if cohort.features else cutting,
+        "embed": encoding if cohort.slides else None,
+        "tune": [fitting, resolved["tune"]] if study.file.tune.trials else None,
+        "train": [fitting, cohort.simulated, cohort.patient_from_slide],
+        "evaluate": [],
+        "explain": [],
+        "report": [study.file.intended_use],
+        "register": [],
+        "gate": [file_digest(path) if path.exists() else None for path in policy],
+    }
+
+
+def _refill_store(project: Project, study: str) -> None:
+    """Keep what `dvc pull` brought: DVC deletes a stage's outputs before it reruns."""
+    store = project.store("slides")
+    have = {path.name for path in store.glob("*")}
+    for pattern in ("tiles/*.npz", "features/*.h5"):
+        for path in project.work(study).glob(pattern):
+            if path.name not in have:
+                link(path, store / path.name)
+
+
+def _free_table(project: Project, study: Study) -> None:
+    """Give the table bytes of its own. While it is a link into DVC's cache it is read-only, and
+    an edit that got past that would change the earlier version too."""
+    path = project.path(study.cohort.table or ".")
+    if path.is_relative_to(project.root / "data") and path.is_file() and path.stat().st_nlink > 1:
+        with atomic(path) as scratch:
+            shutil.copyfile(path, scratch)
+
+
+def plan(project: Project) -> None:
+    """Write every study's fingerprints."""
+    (project.root / ".coverslip" / "plan").mkdir(parents=True, exist_ok=True)
+    for study in map(project.study, project.studies):
+        _free_table(project, study)
+        _refill_store(project, study.name)
+        for stage, inputs in _inputs(project, study).items():
+            fingerprint = {}
+            if inputs is not None:
+                fingerprint = {"inputs": digest(inputs), "code": stage_code(study, stage)}
+            if stage == "register":
+                fingerprint["token"] = _registration(project, study.name)
+            write_json(fingerprint_path(project, study.name, stage), fingerprint)

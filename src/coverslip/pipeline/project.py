@@ -1,0 +1,90 @@
+"""A project: where its files are."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.settings import read_yaml
+from coverslip.mlops.location import Location
+from coverslip.pipeline.study import Params, Study, parse_study
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder with `params.yaml` and `pipelines/`."""
+
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path | str = ".") -> "Project":
+        """The project that holds a folder."""
+        folder = Path(start).resolve()
+        for root in (folder, *folder.parents):
+            if (root / "params.yaml").is_file() and (root / "pipelines").is_dir():
+                return cls(root)
+        raise CoverslipError(f"{folder} is in no project. Go to one, or run `coverslip init DIR`.")
+
+    @cached_property
+    def _params(self) -> dict[str, Any]:
+        return read_yaml(self.root / "params.yaml")
+
+    @cached_property
+    def studies(self) -> tuple[str, ...]:
+        """The studies that `dvc repro` runs."""
+        return Params.parse(self._params, "params.yaml").studies
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """The settings in `params.yaml` that studies inherit."""
+        return {key: value for key, value in self._params.items() if key != "studies"}
+
+    def require(self, name: str) -> str:
+        """The name, if it is a study's."""
+        known = sorted(path.stem for path in (self.root / "pipelines").glob("*.yaml"))
+        if name not in known:
+            raise CoverslipError(f"There is no pipelines/{name}.yaml. {suggest(name, known)}")
+        Params.parse(self._params | {"studies": [name]}, "params.yaml")
+        return name
+
+    def study(self, name: str) -> Study:
+        source = f"pipelines/{self.require(name)}.yaml"
+        return parse_study(name, read_yaml(self.root / source), self.shared, source)
+
+    def path(self, given: str) -> Path:
+        """A path from a study file."""
+        return self.root / Path(given).expanduser()
+
+    def local_weights(self, study: Study) -> str | None:
+        """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
+        encoder = study.file.encoder
+        named = encoder.name if self.path(encoder.name).is_dir() else None
+        return (encoder.weights or named) if study.cohort.slides else None
+
+    @property
+    def home(self) -> Path:
+        """The main checkout. `dvc exp run --temp` runs in a copy, which shares its stores."""
+        main = Path(os.environ.get("DVC_ROOT", self.root)).resolve()
+        return main if self.root.is_relative_to(main / ".dvc") else self.root
+
+    @property
+    def location(self) -> Location:
+        return Location.of(self.home)
+
+    def store(self, kind: str) -> Path:
+        """A folder of content-addressed work, shared by studies and never a DVC output."""
+        return self.home / ".coverslip" / "store" / kind
+
+    def work(self, study: str) -> Path:
+        return self.root / "work" / study
+
+    def results(self, study: str) -> Path:
+        return self.root / "results" / study
+
+    def registry(self, study: str) -> Path:
+        return self.root / "registry" / study
+
+    def scorings(self, study: str) -> Path:
+        return self.home / "registry" / study / "scorings.jsonl"

@@ -1,0 +1,50 @@
+"""The files of a results folder that programs read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from coverslip.core.files import write_json
+from coverslip.core.spreadsheet import write_csv
+from coverslip.methods.evaluation import published
+from coverslip.methods.model import Model
+from coverslip.stats.intervals import Estimate
+
+_BOUNDS = ("value", "low", "high")
+_WHERE = {"test": "sealed", "out-of-fold": "out-of-fold", "external": "external"}
+
+
+def _bounds(estimate: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: estimate[key] for key in _BOUNDS}
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    """The primary result in a sentence."""
+    title, value = (
+        summary["titles"][summary["primary"]["name"]],
+        Estimate(**_bounds(summary["primary"])),
+    )
+    return f"{title} {value} on {summary['patients']} {_WHERE[summary['evaluated_on']]} patients."
+
+
+def write_results(
+    folder: Path, model: Model, table: pd.DataFrame, summary: Mapping[str, Any]
+) -> None:
+    """Write `predictions.csv`, and `metrics.json` and `plots/`, which hold aggregates only."""
+    write_csv(folder / "predictions.csv", published(model, table))
+    metrics = {key: summary[key] for key in ("primary", "evaluated_on", "patients", "metrics")}
+    metrics["all_held_out"] = _bounds(summary["all_held_out"])
+    metrics["baselines"] = {name: _bounds(value) for name, value in summary["baselines"].items()}
+    write_json(
+        folder / "metrics.json", metrics | {"simulated": model.manifest.get("simulated", False)}
+    )
+    for plot in summary["plots"]:
+        rows = [
+            (x, y, c["name"]) for c in plot["curves"] for x, y in zip(c["x"], c["y"], strict=True)
+        ]
+        write_csv(
+            folder / "plots" / f"{plot['name']}.csv",
+            pd.DataFrame(rows, columns=["x", "y", "curve"]),
+        )

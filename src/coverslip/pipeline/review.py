@@ -1,0 +1,75 @@
+"""Promotion through CI: judge what a branch changes in `registry/`, under the base's policies."""
+
+from dataclasses import dataclass
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.git import git
+from coverslip.core.settings import parse_yaml
+from coverslip.mlops.champion import ChampionFile
+from coverslip.mlops.policy import Policy
+from coverslip.pipeline.models import Models, open_models
+from coverslip.pipeline.project import Project
+
+
+@dataclass(frozen=True)
+class Review:
+    """One study's outcome, with Markdown that holds aggregates only."""
+
+    passed: bool
+    markdown: str
+
+
+def _at(project: Project, commit: str, study: str, name: str) -> dict[str, object]:
+    path = f"{commit}:./registry/{study}/{name}"
+    return parse_yaml((git(project.root, "show", path) or "").encode(), path)
+
+
+def _review(models: Models, before: ChampionFile, apply: bool) -> Review | None:
+    study, after = models.study, ChampionFile.read(models.throne.path)
+    live = models.registry.live()
+    if after == before and (not apply or (live and live.hash) == after.champion):
+        return None
+    if after.history[: len(before.history)] != before.history:
+        return Review(
+            False,
+            f"### {study} is refused\n\nThis change rewrites its history."
+            " Merge the base branch, and propose again.\n",
+        )
+    version = models.throne.named()
+    if version is None:
+        return Review(False, f"### {study} is refused\n\nMLflow has a champion that git lacks.\n")
+    was_live = any(move["model"] == version.hash for move in models.audit.moves())
+    if after.history[-1].action == "rollback" and was_live:
+        review = Review(
+            True, f"### {version} is restored\n\nA rollback to an earlier champion is not gated.\n"
+        )
+    else:
+        # At the merge, what counts is what is live, in case an earlier merge never got there.
+        champion = live if apply else models.throne.version_of(before.champion)
+        verdict = models.judge(version, champion)
+        review = Review(verdict.passed, verdict.markdown())
+    if apply and review.passed:
+        models.throne.sync(models.judge, gated=True)
+    return review
+
+
+def review(project: Project, base: str, apply: bool = False) -> list[Review]:
+    """Gate each champion that differs from the one at the commit `base`.
+
+    With `apply`, move the alias of each that passes.
+    """
+    commit = git(project.root, "rev-parse", "--verify", "--end-of-options", f"{base}^{{commit}}")
+    if commit is None:
+        raise CoverslipError(
+            f"'{base}' is no commit here. Fetch it (`fetch-depth: 0` in a workflow)."
+        )
+    reviews = []
+    for study in sorted(path.stem for path in (project.root / "pipelines").glob("*.yaml")):
+        before = ChampionFile.parse(_at(project, commit, study, "champion.yaml"), base)
+        if not before.history and not (project.registry(study) / "champion.yaml").exists():
+            continue
+        with open_models(project, study) as models:
+            models.policy = Policy.parse(_at(project, commit, study, "policy.yaml"), base)
+            if outcome := _review(models, before, apply):
+                reviews.append(outcome)
+    return reviews

@@ -1,0 +1,52 @@
+"""`check`: validate the cohort and split it."""
+
+from pathlib import Path
+
+from coverslip.core.files import write_json
+from coverslip.core.progress import log
+from coverslip.pipeline.intake import Intake, take_in
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+from coverslip.reports.pages import write_page
+from coverslip.reports.study import patient_flow
+
+
+def check(project: Project, study: Study, page: Path) -> Intake:
+    """Run the checks, write them to `page`, and log the patient flow. Raises on any problem."""
+    intake = take_in(project, study)
+    flow = patient_flow(intake.cohort) if intake.cohort else None
+    title, simulated = f"Cohort check: {study.name}", study.cohort.simulated
+    write_page(
+        page, "check.html", title=title, simulated=simulated, findings=intake.findings, flow=flow
+    )
+    cohort = intake.require()
+    assert flow is not None
+    classes = ", ".join(f"{count} {name}" for name, count in flow["outcomes"].items())
+    log.info(
+        "%s: %d of %d patients can run (%s).", study.name, flow["patients"], flow["listed"], classes
+    )
+    for reason, patients in flow["left_out"].items():
+        log.info("  Left out, %s: %d", reason, len(patients))
+    for reason, files in flow["unused"].items():
+        log.info("  Files unused, %s: %d", reason, len(files))
+    for note in [cohort.split.description, *cohort.notes]:
+        log.info("  %s", note)
+    for slide, note in list(flow["slide_notes"].items())[:10]:
+        log.info("  %s: %s", slide, note)
+    return intake
+
+
+def run(project: Project, study: Study) -> None:
+    """Write the cohort, and apart from it the files to cut, so that a new label recuts nothing."""
+    intake, work = (
+        check(project, study, project.results(study.name) / "check.html"),
+        project.work(study.name),
+    )
+    cohort = intake.require()
+    cohort.save(work / "cohort")
+    files = cohort.units[["test", "path", "digest"]] if study.cohort.tiles else cohort.slides
+    files = files.filter(["slide", "test", "path", "digest", "mpp"]).astype(object)
+    listed = files.where(files.notna(), None).to_dict("list")
+    write_json(work / "files.json", {"files": listed, "failed": intake.failed})
+    write_json(work / "inventory.json", intake.inventory)
+    write_json(work / "checks.json", {f.title: not f.problems for f in intake.findings})

@@ -1,0 +1,42 @@
+"""`embed`: encode each slide's tiles."""
+
+from dataclasses import replace
+
+from coverslip.core.files import read_json, write_json
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+
+
+def run(project: Project, study: Study) -> None:
+    """Write the study's bags."""
+    work = project.work(study.name)
+    if not study.cohort.slides:
+        write_json(work / "features" / "index.json", {})
+        return
+    import pandas as pd
+
+    from coverslip.features.encoder import Encoder
+    from coverslip.features.recipe import Recipe
+    from coverslip.features.store import SlideJob, SlideStore, each_slide
+    from coverslip.pipeline import slide_sets
+
+    settings = study.file.encoder
+    if weights := project.local_weights(study):
+        key = "weights" if settings.weights else "name"
+        settings = settings.model_copy(update={key: str(project.path(weights))})
+    encoder, store = Encoder(settings), SlideStore(project.store("slides"), study.file.tiling)
+    listed, tiled = (
+        read_json(work / "files.json"),
+        read_json(work / "tiles" / "index.json")["slides"],
+    )
+
+    def embed(job: SlideJob) -> SlideJob:
+        entry = dict(tiled[job.file.id])
+        plan = entry.pop("file")
+        return store.embed(replace(job, plan=plan and work / "tiles" / plan, **entry), encoder)
+
+    jobs = slide_sets.jobs_of(project, study, pd.DataFrame(listed["files"]))
+    jobs = each_slide(embed, jobs, "Embedding")
+    slide_sets.require_allowed(study, jobs, listed["failed"])
+    recipe = Recipe(tiling=store.tiling, encoder=encoder.recipe)
+    slide_sets.write_set(work / "features", jobs, "bag", recipe)

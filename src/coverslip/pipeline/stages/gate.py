@@ -1,0 +1,18 @@
+"""`gate`: judge the registered model. A refusal is an ordinary outcome, and nothing is promoted."""
+
+from coverslip.core.progress import log
+from coverslip.mlops.cards import write_verdict
+from coverslip.pipeline.models import open_models
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+
+
+def run(project: Project, study: Study) -> None:
+    """Write the verdict."""
+    with open_models(project, study.name) as models:
+        version = models.candidate()
+        verdict = models.judge(version, models.incumbent(version))
+    write_verdict(project.results(study.name), verdict)
+    log.info("%s", verdict.table())
+    if verdict.passed and verdict.champion_hash != version.hash:
+        log.info("To make it the champion: coverslip promote %s", study.name)

@@ -1,0 +1,55 @@
+"""`register`: log the study to MLflow and register its model."""
+
+import shutil
+from pathlib import Path
+
+from coverslip.core.files import atomic, link, read_json, write_json
+from coverslip.core.progress import log
+from coverslip.mlops.audit import Audit
+from coverslip.mlops.cards import keep_card
+from coverslip.mlops.champion import ChampionFile
+from coverslip.mlops.publishing import publish
+from coverslip.mlops.registry import open_registry
+from coverslip.pipeline.lineage import lineage_of
+from coverslip.pipeline.plan import fingerprint_path
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+
+
+def _package(project: Project, study: Study, model_hash: str) -> Path:
+    """Keep the model and its evidence in the store, from which a lost registry is refilled."""
+    work, results = project.work(study.name), project.results(study.name)
+    package = project.store("versions") / study.name / model_hash
+    with atomic(package) as scratch:
+        evidence = scratch / "evidence"
+        shutil.copytree(work / "model", scratch / "model", copy_function=link)
+        shutil.copytree(results / "figures", evidence / "figures", copy_function=link)
+        for name in ("evaluation.json", "held_out.parquet", "curves.json", "tuning.json"):
+            link(work / name, evidence / name)
+        for name in ("report.html", "predictions.csv"):
+            link(results / name, evidence / name)
+        link(work / "cohort" / "split.json", evidence / "split.json")
+        write_json(evidence / "lineage.json", lineage_of(project, study))
+    return package
+
+
+def run(project: Project, study: Study) -> None:
+    """Register the model, and any champion, past or present, that the store has lost."""
+    work = project.work(study.name)
+    model_hash = read_json(work / "evaluation.json")["model_hash"]
+    package = _package(project, study, model_hash)
+    champions = ChampionFile.read(project.registry(study.name) / "champion.yaml").succession()
+    with open_registry(project.location, study.name) as registry:
+        audit = Audit(registry, project.scorings(study.name))
+        for lost in (package.with_name(other) for other in champions if not registry.find(other)):
+            if lost.exists():
+                keep_card(registry, audit, publish(registry, lost))
+        version = publish(registry, package)
+        keep_card(registry, audit, version)
+    plan = fingerprint_path(project, study.name, "register")
+    token = read_json(plan)["token"] if plan.exists() else ""
+    write_json(
+        work / "registration.json",
+        {"model_hash": model_hash, "version": version.number, "token": token},
+    )
+    log.info("%s: registered as %s.", study.name, version)

@@ -1,0 +1,40 @@
+"""`report`: the page to show a collaborator."""
+
+from coverslip.cohort.splits import TEST
+from coverslip.core.files import atomic, read_json
+from coverslip.core.progress import log
+from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+from coverslip.reports.study import draw_figures, write_report
+
+
+def run(project: Project, study: Study) -> None:
+    """Write `report.html`, and its figures as files."""
+    work, results = project.work(study.name), project.results(study.name)
+    summary, index = (
+        read_json(work / "evaluation.json"),
+        read_json(results / "explanations/index.json"),
+    )
+    figures = draw_figures(summary, read_json(work / "curves.json")[TEST])
+    with atomic(results / "figures") as folder:
+        folder.mkdir()
+        for name, png in figures.items():
+            (folder / f"{name}.png").write_bytes(png)
+    write_report(
+        results / "report.html",
+        f"Study report: {study.name}",
+        f"{study.file.intended_use} {study.summary}".strip(),
+        summary,
+        load_data(project, study)[0],
+        read_json(work / "model" / "model.json"),
+        figures,
+        index["text"],
+        [
+            ((results / "explanations" / e["file"]).read_bytes(), e["caption"])
+            for e in index["exhibits"]
+        ],
+    )
+    log.info(
+        "%s: the report is %s", study.name, (results / "report.html").relative_to(project.root)
+    )

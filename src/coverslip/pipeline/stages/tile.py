@@ -1,0 +1,39 @@
+"""`tile`: find each slide's tissue and tiles, or pack labelled tiles."""
+
+from coverslip.core.files import read_json, write_json, write_text
+from coverslip.core.progress import log
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+
+
+def run(project: Project, study: Study) -> None:
+    """Write the study's patch set, and the contact sheet of masks."""
+    work, sheet = project.work(study.name), project.results(study.name) / "masks.html"
+    if not study.cohort.slides:
+        write_text(sheet, "<!doctype html><p>This study cuts no slides, so it has no masks.\n")
+    if study.cohort.features:
+        write_json(work / "tiles" / "index.json", {})
+        return
+    import pandas as pd
+
+    from coverslip.features.recipe import Recipe
+    from coverslip.features.store import SlideStore, each_slide
+    from coverslip.pipeline import slide_sets
+    from coverslip.pipeline.patch_sets import pack_tiles, tile_paths
+    from coverslip.reports.masks import write_contact_sheet
+
+    listed = read_json(work / "files.json")
+    files = pd.DataFrame(listed["files"])
+    if study.cohort.tiles:
+        paths = tile_paths(project, study, files)
+        recipe = pack_tiles(paths, work / "tiles" / "pixels.npy", study.cohort.mpp)
+        write_json(
+            work / "tiles" / "index.json", {"format": slide_sets.FORMAT, "recipe": recipe.plain()}
+        )
+        return
+    store = SlideStore(project.store("slides"), study.file.tiling)
+    jobs = each_slide(store.tile, slide_sets.jobs_of(project, study, files), "Tiling")
+    write_contact_sheet(sheet, jobs)
+    slide_sets.require_allowed(study, jobs, listed["failed"])
+    slide_sets.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
+    log.info("%s: %d tiles on %d slides.", study.name, sum(job.tiles for job in jobs), len(jobs))

@@ -1,0 +1,105 @@
+"""Pictures of slides with masks or tile values over them."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from coverslip.core.files import atomic
+from coverslip.slides.source import Grid
+from coverslip.slides.tiling import TilePlan
+
+_BLANK_PX = 768
+_LEGEND_PX = 40
+
+
+def tinted(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The picture in grey under colours for values from 0 to 1. Where they are NaN it is as is."""
+    levels = np.rint(255 * np.nan_to_num(values).clip(0, 1)).astype(np.uint8)
+    colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
+    blend = 0.65 * colours + 0.35 * picture.mean(axis=2, keepdims=True)
+    return np.where(np.isnan(values)[..., None], picture, blend).astype(np.uint8)
+
+
+def _boxes(grid: Grid, shape: tuple[int, ...]) -> list[list[int]]:
+    """Each tile's left, top, right and bottom in a picture of the scanned area."""
+    scale = np.array([shape[1] / grid.bounds.width, shape[0] / grid.bounds.height])
+    corners = grid.coords - grid.bounds[:2]
+    low = np.rint(corners * scale).astype(int).clip(0)
+    high = np.maximum(low + 1, np.rint((corners + grid.size0) * scale).astype(int))
+    return np.hstack([low, high]).tolist()
+
+
+def rasterise(grid: Grid, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Tile values as an image: their mean where tiles overlap, and NaN where there are none."""
+    total, count = np.zeros((2, *shape[:2]))
+    for (left, top, right, bottom), value in zip(_boxes(grid, shape), values, strict=True):
+        total[top:bottom, left:right] += value
+        count[top:bottom, left:right] += 1
+    return np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0)
+
+
+def _legend(width: int, title: str) -> np.ndarray:
+    strip = np.full((_LEGEND_PX, width, 3), 255, np.uint8)
+    ramp = np.tile(np.linspace(0, 1, width), (10, 1))
+    strip[2:12] = tinted(np.full((10, width, 3), 200, np.uint8), ramp)
+    cv2.putText(
+        strip,
+        title,
+        (2, 33),
+        cv2.FONT_HERSHEY_SIMPLEX,
+        min(0.7, width / 480),
+        (40, 40, 40),
+        1,
+        cv2.LINE_AA,
+    )
+    return strip
+
+
+def heatmap(picture: np.ndarray | None, grid: Grid, name: str, values: np.ndarray) -> np.ndarray:
+    """Values from 0 to 1 over a picture of the scanned area, with a legend below it.
+
+    Attention is drawn from none to twice an even share, or to its 99th percentile if that is
+    more, so that attention which is nearly even looks even.
+    """
+    if picture is None:
+        scale = _BLANK_PX / max(grid.bounds[2:])
+        height, width = (max(1, round(side * scale)) for side in grid.bounds[:1:-1])
+        picture = np.full((height, width, 3), 255, np.uint8)
+    title = f"{name.replace('_', ' ')}: 0 to 1"
+    if name == "attention":
+        values = values / values.mean()
+        top = max(2.0, float(np.quantile(values, 0.99)))
+        values, title = values / top, f"attention: 0 to {top:.1f} x even"
+    drawn = tinted(picture, rasterise(grid, values, picture.shape))
+    return np.vstack([drawn, _legend(drawn.shape[1], title)])
+
+
+def mask_picture(plan: TilePlan, side: int) -> np.ndarray:
+    """The slide with its tissue outlined in green, ink in red, and tiles shaded."""
+    scale = side / max(plan.thumbnail.shape)
+    size = [max(1, round(length * scale)) for length in plan.thumbnail.shape[1::-1]]
+    picture = cv2.resize(plan.thumbnail, size, interpolation=cv2.INTER_AREA)
+    tiled = ~np.isnan(rasterise(plan, np.zeros(len(plan.coords)), picture.shape))
+    picture[tiled] = 0.86 * picture[tiled] + 0.14 * np.array([0, 90, 255])
+    mask = cv2.resize(plan.mask, size, interpolation=cv2.INTER_NEAREST)
+    for value, colour in ((1, (0, 160, 0)), (2, (230, 0, 0))):
+        region = (mask == value).view(np.uint8)
+        outlines, _ = cv2.findContours(region, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(picture, outlines, -1, colour, 1)
+    return picture
+
+
+def side_by_side(panels: list[np.ndarray]) -> np.ndarray:
+    """Pictures in a row, with their tops aligned."""
+    height = max(len(panel) for panel in panels)
+    margins = [((0, height - len(panel)), (0, 8), (0, 0)) for panel in panels]
+    return np.hstack(
+        [np.pad(p, m, constant_values=255) for p, m in zip(panels, margins, strict=True)]
+    )
+
+
+def write_png(path: Path, picture: np.ndarray) -> None:
+    """Write an RGB picture."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(cv2.imencode(".png", picture[..., ::-1])[1].tobytes())

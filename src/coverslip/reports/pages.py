@@ -1,0 +1,53 @@
+"""Pages from templates. HTML pages escape all text and load nothing from elsewhere."""
+
+import base64
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from coverslip.core.files import write_text
+
+
+def interval(estimate: Mapping[str, Any], undefined: str = "too few") -> str:
+    """`value (low to high)`."""
+    if estimate["value"] is None:
+        return undefined
+    bounds = (
+        "" if estimate["low"] is None else f" ({estimate['low']:.3f} to {estimate['high']:.3f})"
+    )
+    return f"{estimate['value']:.3f}{bounds}"
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    """An image that can stand inside a page."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def markdown_text(text: object) -> str:
+    """Text that stays text in Markdown: no markup, links, mentions or new table cells."""
+    line = " ".join(str(text).split()).replace("://", ":\u200b//").replace("@", "@\u200b")
+    return re.sub(r"([\\`*_\[\]<>|&#~])", r"\\\1", line)
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=jinja2.select_autoescape(),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters.update(interval=interval, md=markdown_text)
+
+
+def render(template: str, /, **values: Any) -> str:
+    """The text of a page."""
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def write_page(path: Path, template: str, /, **values: Any) -> None:
+    """Write a page."""
+    write_text(path, render(template, **values))

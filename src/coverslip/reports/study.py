@@ -1,0 +1,110 @@
+"""A study's report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from coverslip.cohort.cohort import Cohort
+from coverslip.cohort.splits import TEST
+from coverslip.reports.pages import data_uri, write_page
+
+_MOST_GROUPS_DRAWN = 40
+
+
+def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for name, reason in sorted(reasons.items()):
+        grouped.setdefault(reason, []).append(name)
+    return dict(sorted(grouped.items(), key=lambda pair: -len(pair[1])))
+
+
+def patient_flow(cohort: Cohort) -> dict[str, Any]:
+    """Everyone who was listed, and what became of them."""
+    units, split = cohort.units, cohort.split
+    outcome = (
+        units["label"]
+        if "label" in units
+        else units["event"].map(["Censored", "Event"].__getitem__)
+    )
+    return {
+        "listed": units["patient"].nunique() + len(cohort.left_out),
+        "patients": units["patient"].nunique(),
+        "outcomes": units["patient"].groupby(outcome).nunique().to_dict(),
+        "sealed": len(split.sealed) if TEST in split.folds else 0,
+        "split": split.description,
+        "left_out": _by_reason(cohort.left_out),
+        "unused": _by_reason(cohort.unused),
+        "notes": cohort.notes,
+        "slide_notes": {
+            row.slide: row.note for row in cohort.slides.itertuples() if getattr(row, "note", "")
+        },
+    }
+
+
+def draw_figures(
+    summary: Mapping[str, Any], curves: Mapping[str, Sequence[Mapping[str, float]]]
+) -> dict[str, bytes]:
+    """Every figure of a report by name, from an evaluation and the final fit's curves."""
+    from coverslip.reports import figures
+
+    drawn = {plot["name"]: figures.curves(plot) for plot in summary["plots"]}
+    metric = summary["titles"][summary["primary"]["name"]]
+    for number, groups in enumerate(summary["groups"].values(), start=1):
+        largest = sorted(groups.items(), key=lambda pair: -pair[1]["patients"])
+        rows = {f"{name} (n={g['patients']})": g for name, g in largest if g["value"] is not None}
+        if rows:
+            shown = dict(list(rows.items())[:_MOST_GROUPS_DRAWN])
+            everyone = {"Everyone": summary["all_held_out"]}
+            drawn[f"group-{number}"] = figures.forest(everyone | shown, metric, summary["chance"])
+    for part, curve in curves.items():
+        if curve:
+            drawn[f"learning-{part}"] = figures.learning(f"Final fit: {part}", curve)
+    return drawn
+
+
+def describe_recipe(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """A model's recipe in words."""
+    recipe = manifest["recipe"] or {}
+    lines = {"Method": manifest["method"], "Features": "made by another tool"}
+    if tiling := recipe.get("tiling"):
+        colour = ", converted to sRGB" if tiling["icc"] else ""
+        lines["Tiles"] = f"{tiling['tile_px']} pixels at {tiling['mpp']:g} µm{colour}"
+        del lines["Features"]
+    if encoder := recipe.get("encoder"):
+        lines["Encoder"] = (
+            f"{encoder['name']}, {encoder['precision']}, {encoder['input_px']} pixels in,"
+            f" weights {encoder['weights_hash'][:12]}"
+        )
+    settings = manifest["settings"][TEST].items()
+    lines["Settings"] = ", ".join(
+        f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
+        for key, value in settings
+    )
+    return lines
+
+
+def write_report(
+    path: Path,
+    title: str,
+    about: str,
+    summary: Mapping[str, Any],
+    cohort: Cohort,
+    manifest: Mapping[str, Any],
+    figures: Mapping[str, bytes],
+    explanation: str = "",
+    exhibits: Sequence[tuple[bytes, str]] = (),
+) -> None:
+    """Write one self-contained page. `exhibits` are JPEG pictures with captions."""
+    write_page(
+        path,
+        "report.html",
+        title=title,
+        about=about,
+        s=summary,
+        flow=patient_flow(cohort),
+        simulated=manifest.get("simulated", False),
+        recipe=describe_recipe(manifest) | {"Model hash": summary["model_hash"]},
+        figures={name: data_uri(png, "png") for name, png in figures.items()},
+        explanation=explanation,
+        exhibits=[{"image": data_uri(jpeg, "jpeg"), "caption": text} for jpeg, text in exhibits],
+    )

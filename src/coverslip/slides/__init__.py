@@ -1,0 +1,1 @@
+"""Pixels in microns: finding and reading slides, tissue masks, tiles and annotations."""

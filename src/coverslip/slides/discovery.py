@@ -1,0 +1,124 @@
+"""Which files are slides, and what each is called."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import openslide
+
+from coverslip.core.errors import CoverslipError, bulleted, suggest
+from coverslip.core.hashing import digest, file_digest, files_below
+
+IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff")
+_OPENSLIDE = (".avs", ".bif", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide")
+_HAMAMATSU = (".vms", ".vmu")
+# Listed so that they fail by name and are not passed over in silence.
+_UNSUPPORTED = (".isyntax", ".kfb", ".qptiff", ".sdpc", ".vsi")
+SLIDE_SUFFIXES = IMAGE_SUFFIXES + _OPENSLIDE + _HAMAMATSU + _UNSUPPORTED
+
+
+@dataclass(frozen=True)
+class SlideFile:
+    """A slide's id, the file to open, its other files, and any pixel size that the user gave."""
+
+    id: str
+    path: Path
+    companions: tuple[Path, ...] = ()
+    mpp: float | None = None
+    fallback_mpp: float | None = None
+
+    def digest(self, known: Mapping[Path, str] | None = None) -> str:
+        """A hash of the slide's content, using `known` file hashes where there are any."""
+        files = (self.path, *self.companions)
+        return digest(sorted((known or {}).get(path) or file_digest(path) for path in files))
+
+
+def _companions(path: Path) -> tuple[Path, ...]:
+    if path.suffix.lower() == ".mrxs":
+        return tuple(files_below(path.with_suffix("")))
+    if path.suffix.lower() in _HAMAMATSU:
+        lines = path.read_text(errors="replace").splitlines()
+        named = {line.partition("=")[2].strip() for line in lines}
+        return tuple(sorted(file for file in path.parent.iterdir() if file.name in named))
+    return ()
+
+
+def _dicom_slides(files: list[Path]) -> list[SlideFile]:
+    """One slide per series. A series of several files, alone in its folder, takes its name."""
+    series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for path in sorted(
+        f for folder in {p.parent for p in files} for f in folder.glob("*.[dD][cC][mM]")
+    ):
+        try:
+            with openslide.OpenSlide(path) as slide:
+                series[path.parent, slide.properties["dicom.SeriesInstanceUID"]].append(path)
+        except (openslide.OpenSlideError, KeyError):
+            series[path.parent, path.name].append(path)  # fails by name when it is opened
+    folders = [folder for folder, _ in series]
+    return [
+        SlideFile(
+            first.resolve().parent.name
+            if rest and folders.count(first.parent) == 1
+            else first.stem,
+            first,
+            tuple(rest),
+        )
+        for first, *rest in series.values()
+        if {first, *rest} & set(files)
+    ]
+
+
+def group_slides(files: Iterable[Path]) -> list[SlideFile]:
+    """Gather files into slides. An id is the file name less its last extension."""
+    files = list(files)
+    slides = [SlideFile(p.stem, p, _companions(p)) for p in files if p.suffix.lower() != ".dcm"]
+    parts = {part for slide in slides for part in slide.companions}
+    slides += _dicom_slides([path for path in files if path.suffix.lower() == ".dcm"])
+    return sorted((s for s in slides if s.path not in parts), key=lambda s: (s.id, s.path))
+
+
+def clashing_ids(slides: Iterable[SlideFile]) -> list[str]:
+    """A message for each id that two files share, in any letter case."""
+    by_id = defaultdict(list)
+    for slide in slides:
+        by_id[slide.id.casefold()].append(slide)
+    return [
+        f"the slide id '{same[0].id}' belongs to {' and '.join(str(s.path) for s in same)}."
+        " Rename or remove one."
+        for same in by_id.values()
+        if len(same) > 1
+    ]
+
+
+def find_slides(
+    paths: Iterable[Path | str] | Path | str,
+    slide_mpp: float | Mapping[str, float] | None = None,
+    suffixes: tuple[str, ...] = SLIDE_SUFFIXES,
+) -> list[SlideFile]:
+    """The slides among files and below folders.
+
+    `slide_mpp` maps a slide id to its pixel size, overriding the header. A single number, or the
+    id `*`, serves only the slides whose header has no usable one.
+    """
+    given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+    files: dict[Path, None] = {}
+    for path in given:
+        if not path.exists():
+            raise CoverslipError(f"{path} does not exist.")
+        below = [file for file in files_below(path) if file.suffix.lower() in suffixes]
+        files |= dict.fromkeys(file.absolute() for file in (below if path.is_dir() else [path]))
+    slides = group_slides(files)
+    if not slides:
+        where = ", ".join(map(str, given))
+        raise CoverslipError(f"No slides in {where}; looked for {' '.join(suffixes)}.")
+    if clashes := clashing_ids(slides):
+        raise CoverslipError(bulleted("Slide ids must be unique:", clashes))
+    stated = dict(slide_mpp) if isinstance(slide_mpp, Mapping) else {"*": slide_mpp}
+    fallback = stated.pop("*", None)
+    ids = [slide.id for slide in slides]
+    for name in stated.keys() - ids:
+        raise CoverslipError(
+            f"A pixel size is given for '{name}', which is not a slide here. {suggest(name, ids)}"
+        )
+    return [replace(s, mpp=stated.get(s.id), fallback_mpp=fallback) for s in slides]

@@ -1,0 +1,67 @@
+"""A slide's pixel size: read, checked, or stated by the user, and never guessed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from coverslip.slides.source import SlideError
+
+PLAUSIBLE_MPP = (0.08, 4.0)
+_MICRONS_PER_UNIT = {"centimeter": 10_000, "inch": 25_400}
+_HOW_TO_STATE = (
+    "State it: --slide-mpp on the command line, or cohort.mpp or cohort.mpp_column in a study."
+)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Microns per level-0 pixel, and anything that intake should report about it."""
+
+    mpp: float
+    note: str = ""
+
+
+def _number(properties: Mapping[str, str], key: str) -> float | None:
+    try:
+        return float(properties[key]) or None
+    except (KeyError, ValueError):
+        return None
+
+
+def _header_mpp(properties: Mapping[str, str], axis: str) -> float | None:
+    if mpp := _number(properties, f"openslide.mpp-{axis}"):
+        return mpp
+    resolution = _number(properties, f"tiff.{axis.upper()}Resolution")
+    unit = _MICRONS_PER_UNIT.get(properties.get("tiff.ResolutionUnit", ""))
+    return unit / resolution if unit and resolution else None
+
+
+def _fault(x: float, y: float) -> str:
+    low, high = PLAUSIBLE_MPP
+    if not low <= x <= high:
+        return f"its header gives {x:.5g} µm per pixel, outside the plausible {low} to {high}"
+    if abs(y / x - 1) > 0.01:
+        return f"its header gives pixels that are not square ({x:.4g} by {y:.4g} µm)"
+    return ""
+
+
+def resolve_scale(
+    name: str, properties: Mapping[str, str], stated: float | None, fallback: float | None
+) -> Scale:
+    """`stated` overrides the header; `fallback` serves only where the header is of no use."""
+    for given in (stated, fallback):
+        if given is not None and not 0.01 <= given <= 100:
+            raise SlideError(f"{name}: the stated pixel size {given} is not within 0.01 to 100 µm.")
+    x = _header_mpp(properties, "x")
+    if stated is not None:
+        header = f"{x:.5g}" if x else "none"
+        return Scale(stated, f"pixel size stated as {stated:g} µm (header: {header})")
+    fault = _fault(x, _header_mpp(properties, "y") or x) if x else "it records no pixel size"
+    if x is None or fault:
+        if fallback is None:
+            raise SlideError(f"{name}: {fault}. {_HOW_TO_STATE}")
+        return Scale(fallback, f"pixel size stated as {fallback:g} µm, as {fault}")
+    power = _number(properties, "openslide.objective-power")
+    # Scanners give about 10 µm per pixel divided by the objective's power.
+    if power and not 0.65 <= x * power / 10 <= 1.5:
+        return Scale(x, f"its {power:g}x objective disagrees with {x:.4g} µm per pixel, used here")
+    return Scale(x)

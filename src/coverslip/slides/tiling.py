@@ -1,0 +1,114 @@
+"""Where a slide's tiles lie."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from coverslip.core.files import atomic, require_format
+from coverslip.slides.settings import Tiling
+from coverslip.slides.slide import Slide
+from coverslip.slides.source import Box, Grid, SlideError
+from coverslip.slides.tissue import MASK_MPP, find_tissue
+
+FORMAT = 1
+MAX_TILES = 5_000_000
+_MAX_MASK_PX = 16_000_000
+_THUMBNAIL_PX = 1024
+
+
+@dataclass(frozen=True)
+class TilePlan(Grid):
+    """A slide's tiles, with a picture of it so that overlays need no slide.
+
+    `thumbnail` (RGB) and `mask` (0 glass, 1 tissue, 2 ink) both span `bounds`.
+    """
+
+    slide_mpp: float
+    thumbnail: np.ndarray
+    mask: np.ndarray
+    tissue_mm2: float
+    ink_mm2: float
+    note: str
+
+    def save(self, path: Path) -> None:
+        pictures = {
+            "thumbnail": cv2.imencode(".jpg", self.thumbnail[..., ::-1])[1],
+            "mask": cv2.imencode(".png", self.mask)[1],
+        }
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, allow_pickle=False, **vars(self) | pictures | {"format": FORMAT})
+
+    @classmethod
+    def load(cls, path: Path) -> "TilePlan":
+        with np.load(path) as stored:
+            require_format(stored["format"].item(), FORMAT, path)
+            scalars = ("size0", "slide_mpp", "tissue_mm2", "ink_mm2", "note")
+            return cls(
+                coords=stored["coords"],
+                bounds=Box(*stored["bounds"].tolist()),
+                thumbnail=cv2.imdecode(stored["thumbnail"], cv2.IMREAD_COLOR_RGB),
+                mask=cv2.imdecode(stored["mask"], cv2.IMREAD_GRAYSCALE),
+                **{name: stored[name].item() for name in scalars},
+            )
+
+
+def _grid(slide: Slide, tiling: Tiling, tissue: np.ndarray, downsample: int) -> np.ndarray:
+    """Tile corners, row by row. Each is rounded alone, so the grid does not drift in microns."""
+    size0 = tiling.tile_um / slide.mpp
+    stride0 = size0 * (1 - tiling.overlap)
+    x, y, width, height = slide.bounds
+    if (width / stride0) * (height / stride0) > MAX_TILES:
+        raise SlideError(
+            f"{slide.name}: over {MAX_TILES:,} tiles of {tiling.tile_um:g} µm."
+            " Check its pixel size, or use larger tiles or less overlap."
+        )
+    xs, ys = np.arange(0, width, stride0), np.arange(0, height, stride0)
+    sums = cv2.integral(tissue.view(np.uint8))
+
+    def edges(starts: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        low = np.rint(starts / downsample).astype(int)
+        high = np.maximum(low + 1, np.rint((starts + size0) / downsample).astype(int))
+        return low.clip(max=limit), high.clip(max=limit), high - low
+
+    left, right, widths = edges(xs, tissue.shape[1])
+    top, bottom, heights = edges(ys, tissue.shape[0])
+    rows = sums[bottom] - sums[top]
+    covered = (rows[:, right] - rows[:, left]) / np.outer(heights, widths)
+    row, column = np.nonzero(covered >= tiling.min_tissue)
+    return np.rint(np.column_stack([xs[column] + x, ys[row] + y])).astype(np.int64)
+
+
+def _fitted(image: np.ndarray, interpolation: int) -> np.ndarray:
+    shrink = min(1, _THUMBNAIL_PX / max(image.shape[:2]))
+    size = [max(1, round(side * shrink)) for side in image.shape[1::-1]]
+    return cv2.resize(image, size, interpolation=interpolation)
+
+
+def plan_tiles(slide: Slide, tiling: Tiling, readers: int = 1) -> TilePlan:
+    """Find the tissue, and lay the tile grid over it."""
+    slide.require_detail(tiling.mpp)
+    _, _, width, height = slide.bounds
+    wanted = max(MASK_MPP / slide.mpp, math.sqrt(width * height / _MAX_MASK_PX), 1)
+    # A small slide is read more finely than its mask needs, for a picture worth looking at.
+    finer = int(min(wanted, 4, max(1, _THUMBNAIL_PX * wanted / max(width, height))))
+    overview = slide.overview(round(wanted / finer), tiling.icc, readers)
+    downsample = round(wanted / finer) * finer
+    padding = [(0, -side % finer) for side in overview.shape[:2]]
+    padded = np.pad(overview, [*padding, (0, 0)], mode="edge")
+    coarse = cv2.resize(padded, None, fx=1 / finer, fy=1 / finer, interpolation=cv2.INTER_AREA)
+    masks = find_tissue(coarse, slide.mpp * downsample)
+    pixel_mm2 = (slide.mpp * downsample / 1000) ** 2
+    return TilePlan(
+        coords=_grid(slide, tiling, masks.tissue, downsample),
+        size0=round(tiling.tile_um / slide.mpp),
+        slide_mpp=slide.mpp,
+        bounds=slide.bounds,
+        thumbnail=_fitted(overview, cv2.INTER_AREA),
+        mask=_fitted(masks.tissue + 2 * masks.ink.view(np.uint8), cv2.INTER_NEAREST),
+        tissue_mm2=float(masks.tissue.sum() * pixel_mm2),
+        ink_mm2=float(masks.ink.sum() * pixel_mm2),
+        note=slide.note,
+    )

@@ -1,0 +1,85 @@
+"""Intervals from a bootstrap over patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from coverslip.stats.metrics import Metric, Share
+
+RESAMPLES = 2000
+_CELLS = 4_000_000  # weights held at once
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval and standard error. What is undefined is None."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    error: float | None = None
+
+    def plain(self) -> dict[str, Any]:
+        values = {"value": self.value, "low": self.low, "high": self.high}
+        return {key: None if v is None else round(v, 6) for key, v in values.items()}
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "undefined"
+        interval = "no interval" if self.low is None else f"{self.low:.3f} to {self.high:.3f}"
+        return f"{self.value:.3f} ({interval})"
+
+
+def _estimate(metric: Metric, patient: np.ndarray, draws: np.ndarray) -> Estimate:
+    value = float(metric(np.ones((1, len(patient))))[0])
+    if np.isnan(value):
+        return Estimate(None)
+    defined = draws[~np.isnan(draws)]
+    if len(defined) < 0.9 * len(draws):
+        return Estimate(value)  # so rare a class that the resamples which hold it would mislead
+    low, high = np.quantile(defined, [0.025, 0.975])
+    if isinstance(metric, Share) and low == high and value in (0, 1):
+        # No resample of a perfect result is imperfect: take the exact binomial bound instead.
+        bound = 0.025 ** (1 / min(len(np.unique(patient[rows])) for rows in metric.rests_on))
+        low, high = (bound, 1) if value else (0, 1 - bound)
+    return Estimate(value, float(low), float(high), float(defined.std(ddof=1)))
+
+
+def bootstrap(
+    metrics: Mapping[str, Metric], patients: np.ndarray, resamples: int = RESAMPLES, seed: int = 0
+) -> dict[str, Estimate]:
+    """Percentile intervals. A patient's rows are drawn together, and all metrics share draws."""
+    names, patient = np.unique(patients, return_inverse=True)
+    if not len(names):
+        return dict.fromkeys(metrics, Estimate(None))
+    rng, count = np.random.default_rng(seed), len(names)
+    draws: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
+    step = max(1, _CELLS // len(patient))
+    for start in range(0, resamples, step):
+        size = min(step, resamples - start)
+        picks = rng.integers(count, size=(size, count)) + count * np.arange(size)[:, None]
+        times = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
+        weights = times[:, patient].astype(float)
+        for name, metric in metrics.items():
+            draws[name].append(metric(weights))
+    return {
+        name: _estimate(metric, patient, np.concatenate(draws[name]))
+        for name, metric in metrics.items()
+    }
+
+
+def estimate(metric: Metric, patients: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
+    """The interval of one metric."""
+    return bootstrap({"": metric}, patients, resamples)[""]
+
+
+def difference(first: Metric, second: Metric) -> Metric:
+    """The paired difference of two metrics over the same rows."""
+    return lambda weights: first(weights) - second(weights)
+
+
+def on_rows(metric: Metric, rows: np.ndarray) -> Metric:
+    """A metric of some rows, as a metric of all of them."""
+    return lambda weights: metric(weights[:, rows])
