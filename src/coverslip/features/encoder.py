@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from coverslip.core.errors import CoverslipError
+from coverslip.core.errors import CoverslipError, suggest
 from coverslip.features import int8
-from coverslip.features.presets import Preset, find_preset
+from coverslip.features.presets import PRESETS, Preset, find_preset
 from coverslip.features.recipe import EncoderRecipe, EncoderSettings, TokenPooling
 from coverslip.nets.pixels import Normalise
 from coverslip.nets.pretrained import fetching, is_timm, timm_network, weights_digest
@@ -91,6 +92,8 @@ class Encoder:
         self.folder = Path(source) if Path(source).is_dir() else None
         if settings.weights and self.folder is None:
             raise CoverslipError(f"The weights folder {settings.weights} does not exist.")
+        if not known and not self.folder and (near := get_close_matches(source, PRESETS, 1, 0.9)):
+            raise CoverslipError(f"There is no encoder '{source}'. {suggest(source, near)}")
         with fetching(source):
             from_timm = is_timm(source)
             backbone, preset = (_from_timm if from_timm else _from_transformers)(source, known)

@@ -74,8 +74,8 @@ class SlideStore:
         return job
 
     def embed(self, job: SlideJob, encoder: "Encoder", path: Path | None = None) -> SlideJob:
-        """Encode a tiled slide into the store, or into `path`."""
-        if job.status != "ok" or job.plan is None:
+        """Encode a tiled slide into the store, or into `path`, where no tissue is an empty bag."""
+        if job.plan is None or (job.status != "ok" and path is None):
             return job
         recipe = Recipe(tiling=self.tiling, encoder=encoder.recipe)
         key = job.key(recipe)

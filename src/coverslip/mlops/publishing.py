@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.cohort.splits import TEST
+from coverslip.core.environment import environment
 from coverslip.core.files import read_json
 from coverslip.mlops.location import HASH_TAG
 from coverslip.mlops.registry import Registry, Version
@@ -168,14 +169,16 @@ def publish(registry: Registry, package: Path) -> Version:
     if not client.search_registered_models(f"name = '{registry.study}'"):
         client.create_registered_model(registry.study, description=lineage["summary"])
     result = f"{name} {interval(summary['primary'], 'undefined')}"
-    created = client.create_model_version(
-        registry.study,
-        f"models:/{logged.model_id}",
-        run_id,
-        tags | {"result": result},
-        description=f"{result} on {summary['patients']} held-out patients. The card is in the run.",
-        model_id=logged.model_id,
-    )
+    # A database registry looks the logged model up in the default store, not in the client's.
+    with environment({"MLFLOW_TRACKING_URI": registry.location.uri}):
+        created = client.create_model_version(
+            registry.study,
+            f"models:/{logged.model_id}",
+            run_id,
+            tags | {"result": result},
+            description=f"{result} on {summary['patients']} held-out patients.",
+            model_id=logged.model_id,
+        )
     client.update_run(run_id, name=f"{registry.study} version {created.version}")
     client.set_terminated(run_id)
     return registry.resolve(created.version)

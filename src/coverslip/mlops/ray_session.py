@@ -5,11 +5,12 @@ import os
 import secrets
 import site
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from coverslip.core.environment import environment
 from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
 
@@ -19,20 +20,6 @@ _QUIET = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
-
-
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {key: os.environ.get(key) for key in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for key, value in before.items():
-            if value is None:
-                del os.environ[key]
-            else:
-                os.environ[key] = value
 
 
 def _start_local(home: Path) -> Any:
@@ -51,7 +38,7 @@ def _start_local(home: Path) -> Any:
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
         "PYTHONUSERBASE": site.getuserbase(),
     }
-    with _environment({"HOME": str(home), **kept}):
+    with environment({"HOME": str(home), **kept}):
         ray.init(
             "local",
             num_cpus=usable_cores(),
@@ -69,7 +56,7 @@ def ray_session() -> Iterator[Any]:
     # Without the first of these, Ray listens on every interface and connects towards 8.8.8.8 to
     # learn its address. The switch works on Linux too, and is read on import.
     local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with _environment(_QUIET | ({} if address else local)), tempfile.TemporaryDirectory() as home:
+    with environment(_QUIET | ({} if address else local)), tempfile.TemporaryDirectory() as home:
         if address:
             import ray
 

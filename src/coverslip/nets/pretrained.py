@@ -1,6 +1,7 @@
 """Fetching pretrained vision networks from timm, Hugging Face or a folder. No pickle is run."""
 
 import logging
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any
 import timm
 import torch
 import xxhash
-from huggingface_hub import errors, hf_hub_download
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
 
 from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.files import read_json
@@ -29,7 +31,7 @@ def fetching(name: str) -> Iterator[None]:
     """Turn a failure to fetch or load weights into advice."""
     try:
         yield
-    except (OSError, RuntimeError, ValueError, errors.HfHubHTTPError) as error:
+    except (OSError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
         statuses = {getattr(getattr(e, "response", None), "status_code", 0) for e in _causes(error)}
         if statuses & {401, 403}:
             raise CoverslipError(

@@ -81,7 +81,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
         "tile": None if cohort.features else cutting,
         "embed": encoding if cohort.slides else None,
         "tune": [fitting, resolved["tune"]] if study.file.tune.trials else None,
-        "train": [fitting, cohort.simulated, cohort.patient_from_slide],
+        "train": [fitting, cohort.simulated, cohort.patient_from_slide, encoding[-1]],
         "evaluate": [],
         "explain": [],
         "report": [study.file.intended_use],

@@ -61,6 +61,8 @@ class Project:
         """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
         encoder = study.file.encoder
         named = encoder.name if self.path(encoder.name).is_dir() else None
+        if study.cohort.features:  # bags from `coverslip embed`, whose encoder the model can carry
+            return encoder.weights
         return (encoder.weights or named) if study.cohort.slides else None
 
     @property

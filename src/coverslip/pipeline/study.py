@@ -79,12 +79,15 @@ class Study:
         searched = searched - self.model.model_fields_set if self.file.tune.trials else set()
         model = {key: value for key, value in self.model.plain().items() if key not in searched}
         values = self.file.plain() | {"outcome": self.outcome.plain(), "model": model}
+        if self.cohort.features:
+            values["encoder"] = {"weights": self.file.encoder.weights}
         order = ["method", "intended_use", "cohort", "outcome", "model", *Shared.model_fields]
         return {key: values[key] for key in order if key not in _unused_sections(self.cohort)}
 
 
 def _unused_sections(cohort: CohortSettings) -> dict[str, str]:
-    unused = {} if cohort.slides else dict.fromkeys(("tiling", "encoder"), "no slides are cut")
+    unused = {} if cohort.slides else {"tiling": "no slides are cut"}
+    unused |= {"encoder": "model.backbone is the network"} if cohort.tiles else {}
     return unused | ({"split": "cohort.folds gives the split"} if cohort.folds else {})
 
 
@@ -103,6 +106,8 @@ def _misfits(given: Mapping[str, Any], study: Study) -> list[str]:
     problems = [
         f"{key}: has no effect, as {why}. Remove it." for key, why in unused.items() if key in given
     ]
+    if cohort.features and set(given.get("encoder") or ()) - {"weights"}:
+        problems.append("encoder: the bags are already made, so only `weights` has an effect.")
     if ("patches" in study.method.inputs) != (cohort.tiles is not None):
         wanted = "cohort.tiles" if cohort.tiles is None else "cohort.slides or cohort.features"
         problems.append(f"{study.method.name} needs {wanted}.")

@@ -21,7 +21,7 @@ def check(project: Project, study: Study, page: Path) -> Intake:
     )
     cohort = intake.require()
     assert flow is not None
-    classes = ", ".join(f"{count} {name}" for name, count in flow["outcomes"].items())
+    classes = ", ".join(f"{name}: {count}" for name, count in flow["outcomes"].items())
     log.info(
         "%s: %d of %d patients can run (%s).", study.name, flow["patients"], flow["listed"], classes
     )

@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coverslip.cohort.folds import import_split
+from coverslip.cohort.settings import SplitSettings
+from coverslip.cohort.splits import draw_split
+from coverslip.core.errors import CoverslipError
+
+
+def cohort(patients, seed=0, rows_each=1):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"patient": [f"p{i}" for i in range(patients)]})
+    table = table.assign(
+        label=rng.choice(["a", "b"], patients, p=[0.7, 0.3]),
+        site=rng.choice(list("UVWXYZ"), patients),
+    )
+    return table.loc[table.index.repeat(rows_each)].reset_index(drop=True)
+
+
+@given(st.integers(40, 150), st.integers(2, 5), st.integers(1, 3), st.integers(0, 99))
+def test_each_patient_is_held_out_once_and_never_trained_on_there(patients, folds, rows_each, seed):
+    units = cohort(patients, seed, rows_each)
+    split = draw_split(units, SplitSettings(folds=folds, test_fraction=0.2, seed=seed))
+    assert sorted(p for fold in split.folds.values() for p in fold.held_out) == sorted(
+        set(units["patient"])
+    )
+    for fold in split.folds.values():
+        assert not set(fold.train) & {*fold.held_out, *split.sealed}
+
+
+def test_folds_are_stratified_and_do_not_depend_on_row_order():
+    units = cohort(200)
+    split = draw_split(units, SplitSettings())
+    rare = [
+        (units.set_index("patient")["label"][f.held_out] == "b").sum()
+        for f in list(split.folds.values())[:5]
+    ]
+    assert max(rare) - min(rare) <= 1
+    assert draw_split(units.sample(frac=1, random_state=1), SplitSettings()) == split
+
+
+def test_the_test_set_stays_sealed_as_the_cohort_grows_and_its_labels_change():
+    before = draw_split(cohort(400), SplitSettings()).sealed
+    after = draw_split(cohort(900, seed=5), SplitSettings(seed=3, folds=3)).sealed
+    assert 60 < len(before) < 100
+    assert set(before) == {p for p in after if int(p[1:]) < 400}
+    assert not draw_split(cohort(150), SplitSettings()).sealed
+
+
+def test_hospitals_stay_whole():
+    units = cohort(200)
+    split = draw_split(units, SplitSettings(by="site", folds=3, test_sites=["z"]))
+    site = units.set_index("patient")["site"]
+    assert set(site[split.sealed]) == {"Z"}
+    assert all(not set(site[f.train]) & set(site[f.held_out]) for f in split.folds.values())
+
+
+def test_imported_folds_are_used_as_they_are_unless_a_patient_crosses(tmp_path):
+    patient_of = {"007": "007", "7": "7", "na": "NA", "s1": "1e5", "s2": "1e5"}
+    (tmp_path / "splits_0.csv").write_text(",train,val\n0,007,7\n1,s1,NA\n2,s2,\n")
+    (tmp_path / "splits_1.csv").write_text(",train,val\n0,7,007\n")
+    folds = import_split(tmp_path, patient_of).folds
+    assert (folds["0"].train, folds["0"].held_out, folds["1"].train) == (
+        ["007", "1e5"],
+        ["7", "NA"],
+        ["7"],
+    )
+    (tmp_path / "splits_1.csv").write_text(",train,val\n0,s1,s2\n")
+    with pytest.raises(CoverslipError, match=r"splits_1\.csv.*both trained on and held out: 1e5"):
+        import_split(tmp_path, patient_of)

@@ -1,0 +1,159 @@
+import gc
+
+import h5py
+import numpy as np
+import psutil
+import pytest
+
+import coverslip
+from coverslip.demo.pyramid import write_pyramid
+from coverslip.features import store
+from coverslip.features.bags import bag_info, read_grid
+from coverslip.features.encoder import Encoder
+from coverslip.slides.settings import Tiling
+from support.networks import save_tiny
+from support.projects import cli, write_bag
+from support.slides import PINK, glass, write_scene
+
+TILING = Tiling(mpp=2, tile_px=64)
+
+
+@pytest.fixture
+def slides(tmp_path):
+    for number in range(3):
+        write_scene(tmp_path / "slides" / f"a.{number}.tiff", number)
+    return tmp_path / "slides"
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Grows by one for each slide that is encoded."""
+    calls, encode = [], Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda *given: calls.append(1) or encode(*given))
+    return calls
+
+
+def arrays(folder):
+    found = {}
+    for path in sorted(folder.glob("*.h5")):
+        with h5py.File(path) as file:
+            found[path.name] = file["coords"][:].tolist(), file["features"][:].tolist()
+    return found
+
+
+def test_bags_have_tridents_layout(slides, tmp_path, tiny):
+    table = coverslip.embed(slides, tmp_path / "out", tiny, TILING)
+    with h5py.File(tmp_path / "out" / "a.0.h5") as file:
+        assert file["features"].shape == (table["tiles"][0], Encoder(tiny).width)
+        assert (file["coords"].dtype, file["coords"].attrs["patch_size_level0"]) == (np.int64, 128)
+    assert read_grid(tmp_path / "out" / "a.0.h5").size0 == 128
+
+
+def test_any_number_of_readers_gives_the_same_bytes(slides, tmp_path, tiny):
+    for readers in (1, 4):
+        coverslip.embed(slides, tmp_path / str(readers), tiny, TILING, readers=readers)
+    assert len(arrays(tmp_path / "1")) == 3
+    assert arrays(tmp_path / "1") == arrays(tmp_path / "4")
+
+
+def test_work_is_redone_only_when_bytes_recipe_or_weights_change(slides, tmp_path, tiny, encoded):
+    def redone(encoder=tiny, tiling=TILING, **options):
+        encoded.clear()
+        coverslip.embed(slides, tmp_path / "out", encoder, tiling, **options)
+        return len(encoded)
+
+    assert redone() == 3
+    assert redone(readers=3) == 0
+    write_scene(slides / "a.1.tiff", seed=9)
+    assert redone() == 1
+    assert redone(slide_mpp={"a.2": 0.9}) == 1
+    assert redone(tiling=TILING.model_copy(update={"icc": True})) == 3
+    assert redone() == 3
+    assert redone(tiny.model_copy(update={"name": str(save_tiny(tmp_path / "other", 5))})) == 3
+
+
+def test_an_interrupted_run_resumes_to_the_same_result(
+    slides, tmp_path, tiny, encoded, monkeypatch
+):
+    from coverslip.features.bags import BagWriter
+
+    write = BagWriter.write_coords
+
+    def dying(*given):
+        if len(encoded) == 2:
+            raise KeyboardInterrupt
+        write(*given)
+
+    monkeypatch.setattr(BagWriter, "write_coords", dying)
+    with pytest.raises(KeyboardInterrupt):
+        coverslip.embed(slides, tmp_path / "out", tiny, TILING)
+    assert list(arrays(tmp_path / "out")) == ["a.0.h5"]
+    coverslip.embed(slides, tmp_path / "out", tiny, TILING)
+    assert len(encoded) == 4
+    coverslip.embed(slides, tmp_path / "clean", tiny, TILING)
+    assert arrays(tmp_path / "out") == arrays(tmp_path / "clean")
+
+
+def test_a_blank_slide_has_no_tissue_and_is_not_tried_again(tmp_path, tiny, monkeypatch):
+    write_pyramid(tmp_path / "blank.tiff", glass(900, 900), 1.0)
+    for _ in range(2):
+        table = coverslip.embed(tmp_path / "blank.tiff", tmp_path / "out", tiny, TILING)
+        assert table["status"].tolist() == ["no_tissue"]
+        assert bag_info(tmp_path / "out" / "blank.h5").tiles == 0
+        monkeypatch.setattr(store, "open_slide", None)
+
+
+def test_one_bad_slide_fails_the_command_but_not_the_others(slides, tmp_path, tiny_weights):
+    (slides / "torn.svs").write_bytes(b"II*\0")
+    command = [
+        "embed",
+        slides,
+        "--out",
+        "out",
+        "--encoder",
+        tiny_weights,
+        "--mpp",
+        2,
+        "--tile-px",
+        64,
+    ]
+    assert "torn.svs: cannot be read" in cli(tmp_path, *command, status=1)
+    assert len(arrays(tmp_path / "out")) == 3
+    sheet = (tmp_path / "out" / "masks.html").read_text()
+    assert sheet.index("torn") < sheet.index("a.0")
+    assert "torn.svs" in cli(tmp_path, *command, "--allow-failures", 1)
+
+
+def test_another_tools_file_is_not_overwritten(slides, tmp_path, tiny):
+    theirs = write_bag(tmp_path / "out" / "a.0.h5", np.ones((2, 3))).read_bytes()
+    assert coverslip.embed(slides, tmp_path / "out", tiny, TILING)["status"].tolist() == [
+        "failed",
+        "ok",
+        "ok",
+    ]
+    assert (tmp_path / "out" / "a.0.h5").read_bytes() == theirs
+
+
+def test_memory_and_open_files_do_not_grow_with_the_cohort(tmp_path, tiny):
+    from coverslip.slides.discovery import SlideFile
+
+    write_pyramid(tmp_path / "s.tiff", np.full((512, 512, 3), PINK, "u1"), 1.0)
+    slides, encoder, process = store.SlideStore(tmp_path, TILING), Encoder(tiny), psutil.Process()
+
+    def after(numbers):
+        for number in numbers:
+            job = store.SlideJob(SlideFile("s", tmp_path / "s.tiff"), str(number))
+            assert slides.embed(slides.tile(job), encoder).tiles == 16
+        gc.collect()
+        return process.memory_info().rss, process.num_fds()
+
+    (memory, files), (later_memory, later_files) = after(range(20)), after(range(20, 200))
+    assert later_files <= files
+    assert later_memory - memory < 50e6
+
+
+def test_every_real_slide_gives_features_or_a_reason(real_data, tmp_path, tiny):
+    table = coverslip.embed(real_data / "slides", tmp_path / "out", tiny).set_index("slide")
+    assert table["status"].value_counts().to_dict() == {"ok": 3, "failed": 2, "no_tissue": 1}
+    assert "no pixel size" in table["message"]["tcga-cr-7395-01a-01-ts1"]
+    assert "28.969" in table["message"]["multi_frame_jpeg_camelyon_challenge_image"]

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.settings import ClassOutcome
+from coverslip.core.settings import Settings
+from coverslip.methods.classifier import Classifier
+from coverslip.methods.contract import Part, PartSpec
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.parts import Fitter
+
+
+class Knobs(Settings):
+    coarse: int = 1
+    fine: int = 1
+    other: int = 1
+    rule: int = 1
+
+
+class ThreeParts(Classifier):
+    name = "three-parts"
+    parts = {  # noqa: RUF012
+        "coarse": PartSpec(("coarse",)),
+        "fine": PartSpec(("fine",), after=("coarse",)),
+        "other": PartSpec(("other",)),
+    }
+    load = None
+
+    def __init__(self):
+        self.fitted = []
+
+    def fit(self, part, data, settings, context):
+        self.fitted.append(part)
+        earlier = sum(p.arrays["value"] for p in context.earlier.values())
+        return Part({"value": np.array([getattr(settings, part)]) + 10 * earlier})
+
+
+def test_a_change_refits_only_the_parts_that_depend_on_it(tmp_path):
+    method = ThreeParts()
+    units = pd.DataFrame({"patient": ["a", "b"], "label": ["x", "y"]})
+    data = Dataset(units, pd.DataFrame(columns=["patient"]), ClassOutcome(classes=("x", "y")))
+
+    def refitted(data=data, code="", **knobs):
+        method.fitted.clear()
+        fitted = Fitter(method, 0, tmp_path, code).fit(data, Knobs(**knobs))
+        assert fitted.parts["fine"].arrays["value"] == knobs.get("fine", 1) + 10 * knobs.get(
+            "coarse", 1
+        )
+        return method.fitted
+
+    assert refitted() == ["coarse", "fine", "other"]
+    assert refitted(rule=2) == []
+    assert refitted(fine=2) == ["fine"]
+    assert refitted(coarse=2) == ["coarse", "fine"]
+    assert len(refitted(data.of(["a"]))) == len(refitted(code="new")) == 3

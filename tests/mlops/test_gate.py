@@ -1,0 +1,131 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from coverslip.mlops.statistical_checks import compare
+from coverslip.pipeline.models import open_models
+from coverslip.stats.intervals import Estimate, difference, estimate
+from coverslip.stats.metrics import binary_auc
+from support.projects import cli, run_stages, shell, write_bags, write_study
+
+
+def statuses(project, policy=None, status=1):
+    if policy:
+        (project.registry("s") / "policy.yaml").write_text(policy)
+    verdict = json.loads(cli(project.root, "gate", "s", "--format", "json", status=status))
+    return {check["name"]: check["status"] for check in verdict["checks"]}
+
+
+def stored(project, name):
+    """A file of version 3 in the registry's own storage."""
+    with open_models(project, "s") as models:
+        version = models.candidate(3)
+    keys = (version.run_id, version.source.removeprefix("models:/"))
+    return next(p for p in (project.root / "mlartifacts").rglob(name) if set(keys) & set(p.parts))
+
+
+@pytest.mark.parametrize(
+    ("policy", "check", "status"),
+    [
+        ("min_patients: 500", "sample size", "fail"),
+        ("min_events: 90", "sample size", "fail"),
+        ("floors: {sensitivity: 0.999}", "Sensitivity for pos floor", "fail"),
+        ("floors: {kappa: 0.5}", "kappa floor", "not computable"),
+        ("beat_baselines: [clinical]", "clinical baseline", "not computable"),
+        ("subgroups: [sex]", "by sex", "not computable"),
+        ("min_patients: 100", "not inferior", "not computable"),
+        ("reviewers: [someone else]", "review", "fail"),
+    ],
+)
+def test_each_demand_of_a_policy_can_refuse(project, policy, check, status):
+    assert statuses(project, policy)[check] == status
+
+
+def test_small_groups_and_shown_baselines_refuse_nothing(project):
+    found = statuses(project, "{margin: 0.2, subgroup_min_events: 99}", status=0)
+    assert (found["by hospital"], found["hospital baseline"]) == ("too few", "shown")
+
+
+def test_logged_figures_are_not_trusted(project):
+    path = stored(project, "held_out.parquet")
+    logged = pd.read_parquet(path)
+    logged.assign(score=(logged["label"] == "pos").astype(float)).to_parquet(path)
+    assert statuses(project)["reproduces"] == "fail"
+
+
+def test_changed_weights_are_noticed_despite_a_local_copy(project):
+    statuses(project, status=0)
+    path = stored(project, "test.network.safetensors")
+    path.write_bytes(path.read_bytes()[:-4] + b"\1\1\1\1")
+    assert statuses(project)["loads"] == "fail"
+
+
+def test_missing_lineage_refuses(project):
+    stored(project, "lineage.json").unlink()
+    found = statuses(project)
+    assert (found["lineage"], found["cohort validated"]) == ("fail", "not computable")
+
+
+def test_a_model_is_judged_on_todays_outcomes(project):
+    table = pd.read_csv(project.root / "data/table.csv")
+    table.assign(status=np.random.default_rng(0).permutation(table["status"])).to_csv(
+        project.root / "data/table.csv", index=False
+    )
+    run_stages(project, "embed")
+    found = statuses(project)
+    assert (found["AUC floor"], found["calibration"], found["reproduces"]) == (
+        "fail",
+        "fail",
+        "pass",
+    )
+
+
+def test_inconclusive_needs_a_sign_off_which_lapses_with_its_champion(project):
+    strict = "{margin: 0.00001, reviewers: [Tester]}"
+    assert statuses(project, strict)["not inferior"] == "inconclusive"
+    shell(project.root, "git", "config", "user.name", "not a reviewer")
+    cli(project.root, "sign", "s", "--reason", "looks fine")
+    assert statuses(project)["not inferior"] == "inconclusive"
+    shell(project.root, "git", "config", "user.name", "tester")
+    cli(project.root, "sign", "s", "--reason", "it is simpler")
+    assert statuses(project, status=0)["not inferior"] == "signed off"
+    assert "it is simpler" in cli(project.root, "card", "s")
+    statuses(project, "margin: 0.2", status=0)
+    cli(project.root, "promote", "s", "--version", 2)
+    assert statuses(project, strict)["review"] == "fail"
+
+
+def test_a_growing_cohort_without_a_test_set_is_compared_out_of_fold(tmp_path):
+    from support.projects import commit
+
+    write_bags(tmp_path / "data", 100)
+    project = write_study(tmp_path, split={"test_fraction": None})
+    commit(tmp_path)
+    run_stages(project, "register")
+    cli(tmp_path, "promote", "s")
+    write_bags(tmp_path / "data", 130)
+    run_stages(project)
+    assert "on 130 patients" in (tmp_path / "results/s/gate.md").read_text()
+
+
+def test_the_three_outcomes_of_a_comparison():
+    outcomes = [
+        compare(Estimate(0, low, high), 0.05)
+        for low, high in [(-0.04, -0.01), (-0.09, 0.01), (-0.09, -0.01), (None, None)]
+    ]
+    assert outcomes == ["pass", "inconclusive", "fail", "not computable"]
+
+
+def test_a_model_that_is_worse_by_the_margin_is_seldom_admitted():
+    rng, truth, admitted = np.random.default_rng(0), np.arange(100) < 30, 0
+    for _ in range(300):
+        noise = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 100)
+        candidate, champion = (
+            binary_auc(truth, truth * d + z) for d, z in zip((1.190, 1.466), noise.T, strict=True)
+        )  # AUC 0.80, 0.85
+        admitted += (
+            compare(estimate(difference(candidate, champion), np.arange(100), 500), 0.05) == "pass"
+        )
+    assert 0 < admitted <= 15

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import torch
+
+from coverslip.core.errors import CoverslipError
+from coverslip.nets.pooling import BagEnsemble, OneBag
+from coverslip.nets.runtime import Runtime
+from coverslip.nets.schedule import Schedule
+from coverslip.nets.training import Objective, train
+
+
+def ensemble(pooling):
+    torch.manual_seed(0)
+    network = BagEnsemble(6, 3, 2, 8, 0.2, pooling).eval()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    return network
+
+
+@pytest.mark.parametrize("pooling", ["attention", "mean", "max"])
+@pytest.mark.parametrize("device", [None, torch.device("cpu")], ids=["compiled", "torch"])
+def test_a_bag_scores_the_same_alone_in_a_batch_and_permuted(pooling, device):
+    network, sizes = ensemble(pooling), [1, 40, 7, 2, 9, 30, 3, 5]
+    bags = [torch.randn(size, 6) for size in sizes]
+    with torch.no_grad():
+        packed = network(torch.cat(bags), torch.arange(8).repeat_interleave(torch.tensor(sizes)), 8)
+    runtime = Runtime(OneBag(network), np.zeros((3, 6), "f4"), ragged=True, device=device)
+    outputs = list(runtime.stream(bag[torch.randperm(len(bag))].numpy() for bag in bags))
+    assert np.array([logits for logits, *_ in outputs]) == pytest.approx(
+        packed.mean(1).numpy(), abs=1e-5
+    )
+    assert [attention.sum() for _, attention, _ in outputs] == pytest.approx([1] * 8, abs=1e-5)
+
+
+def test_batches_on_a_device_keep_their_order():
+    runtime = Runtime(torch.nn.Identity(), np.zeros(1, "f4"), device=torch.device("cpu"))
+    assert [x.item() for (x,) in runtime.stream(np.arange(300, dtype="f4")[:, None])] == list(
+        range(300)
+    )
+
+
+def fit(validation_losses):
+    network, losses, weights = torch.nn.Linear(1, 1), iter(validation_losses), []
+    objective = Objective(
+        4,
+        lambda rows, _: (torch.ones(len(rows), 1),),
+        lambda x: network(x).mean(),
+        lambda: next(losses),
+    )
+    train(
+        network,
+        objective,
+        Schedule(patience=2),
+        0,
+        lambda *_: weights.append(network.weight.item()),
+    )
+    return network.weight.item(), weights
+
+
+def test_training_stops_early_and_returns_to_its_best_epoch():
+    final, weights = fit([3, 1, 2, 2, 0, 0])
+    assert len(set(weights)) == 4
+    assert final == weights[1]
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(CoverslipError, match="diverged in epoch 2"):
+        fit([1, float("nan")])
