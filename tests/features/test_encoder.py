@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import requests
@@ -41,10 +39,7 @@ def stand_in(name, folder):
         transformers.ViTModel(config, add_pooling_layer=False).save_pretrained(folder)
         return folder
     shape = SMALL_VIT | ({"reg_tokens": 4, "global_pool": ""} if name == "virchow2" else {})
-    save_tiny(folder, architecture="vit_tiny_patch16_224", **shape, **PRESETS[name].options)
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"model_args": shape}))
-    return folder
+    return save_tiny(folder, 0, "vit_tiny_patch16_224", shape, **shape, **PRESETS[name].options)
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if name != "resnet50-trunc"])

@@ -9,7 +9,7 @@ from support.projects import cli, commit, run_stages, write_bags, write_study
 @pytest.fixture(scope="session")
 def _registered(tmp_path_factory):
     root = tmp_path_factory.mktemp("registered")
-    write_bags(root / "data", 180, signal=2.5)
+    write_bags(root / "data", 180, signal=1.3)
     write_study(root)
     commit(root)
     for seed in range(3):

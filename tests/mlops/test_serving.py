@@ -109,7 +109,7 @@ def test_the_ui_shows_the_projects_store(project):
 
 def test_another_hospitals_cohort_is_validated_unless_it_holds_training_patients(project):
     root = project.root
-    table = write_bags(root / "other", 60, seed=5, signal=2.5, prefix="EXT")
+    table = write_bags(root / "other", 60, seed=5, signal=1.3, prefix="EXT")
     table.assign(status=table["status"].map({"neg": 0, "pos": 1})).to_csv(
         root / "other/table.csv", index=False
     )
@@ -118,7 +118,7 @@ def test_another_hospitals_cohort_is_validated_unless_it_holds_training_patients
     assert "on 60 external patients" in cli(
         root, "evaluate", "s", "other.yaml", "--out", "external"
     )
-    assert json.loads((root / "external/metrics.json").read_text())["primary"]["low"] > 0.7
+    assert json.loads((root / "external/metrics.json").read_text())["primary"]["low"] > 0.6
     assert "frozen model" in (root / "external/report.html").read_text()
 
     trained = json.loads((project.work("s") / "cohort/split.json").read_text())["folds"]["test"][

@@ -11,13 +11,13 @@ from coverslip.pipeline.models import open_models
 from support.projects import cli, commit, run_stages, write_bags, write_study
 from support.servers import free_port, mlflow_server
 
-WEAK = {"pooling": "mean"}
+WEAK = {"pooling": "mean", "learning_rate": 1e-6}
 
 
 @pytest.fixture(params=["sqlite", "server"])
 def root(request, tmp_path, monkeypatch):
     root = tmp_path / "project"
-    write_bags(root / "data", 420, signal=2.2)
+    write_bags(root / "data", 420, signal=2.0)
     write_study(root)
     commit(root)
     if request.param == "sqlite":

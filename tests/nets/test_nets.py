@@ -58,11 +58,11 @@ def fit(validation_losses):
 
 
 def test_training_stops_early_and_returns_to_its_best_epoch():
-    final, weights = fit([3, 1, 2, 2, 0, 0])
-    assert len(set(weights)) == 4
-    assert final == weights[1]
+    final, weights = fit([4, 3, 1, 2, 2, 0, 0])
+    assert len(set(weights)) == 5
+    assert final == weights[2]
 
 
 def test_divergence_is_an_error():
     with pytest.raises(CoverslipError, match="diverged in epoch 2"):
-        fit([1, float("nan")])
+        fit([2, 1, float("nan")])

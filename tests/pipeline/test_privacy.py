@@ -100,7 +100,7 @@ def test_each_fit_takes_the_best_of_its_own_trials(traced):
         assert best["settings"].items() <= used[fold].items()
         assert "hidden" not in best["settings"]  # the study fixed it
         # Only the fold's own training patients give the same losses as the fit itself.
-        assert best["curve"][0] == pytest.approx(curves[fold]["network"][0], rel=1e-3)
+        assert best["curve"][1] == pytest.approx(curves[fold]["network"][1], rel=1e-3)
 
 
 def test_each_trial_is_a_nested_run(traced):

@@ -23,7 +23,7 @@ BAG_STUDY = {
     },
     "outcome": {"column": "status", "classes": ["neg", "pos"]},
     "split": {"folds": 2, "test_fraction": 0.3},
-    "model": {"epochs": 12, "members": 2, "hidden": 8, "learning_rate": 0.02, "penalty": 1},
+    "model": {"epochs": 12, "members": 2, "hidden": 8, "learning_rate": 0.02},
 }
 
 

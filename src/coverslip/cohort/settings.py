@@ -107,7 +107,7 @@ Outcome = ClassOutcome | SurvivalOutcome
 class SplitSettings(Settings):
     """How patients are divided."""
 
-    folds: int = Field(5, ge=0, le=20, description="0: a test set alone")
+    folds: int = Field(5, ge=0, le=20, description="default: the method's; 0: a test set alone")
     by: Literal["patient", "site"] = "patient"
     test_fraction: float | None = Field(None, ge=0, le=0.5, description="default: by cohort size")
     test_sites: tuple[str, ...] = ()

@@ -81,11 +81,11 @@ class Classification(Task):
             shares = np.bincount(labels, minlength=len(self.classes)) / len(labels)
             return class_table(np.tile(shares, (len(new), 1)), self.classes)
         seen, unseen = design_matrices(inputs, new)
-        fold = deal(train["patient"], train["label"], 3, seed=0)
+        fold = deal(train["patient"], train["label"], 5, seed=0)
         model = LogisticRegressionCV(
-            Cs=np.logspace(-3, 1, 9),
+            Cs=np.logspace(-3.5, 0.5, 9),
             l1_ratios=(0,),
-            cv=[(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(3)],
+            cv=[(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(5)],
             scoring="neg_log_loss",
             max_iter=300,
             use_legacy_attributes=False,

@@ -131,6 +131,7 @@ class Method(ABC, Generic[S]):
     settings_type: type[S]
     parts: ClassVar[Mapping[str, PartSpec]]
     primary_metric: ClassVar[str]
+    folds: ClassVar[int] = 5  # by patient, unless the study says
     gate_checks: ClassVar[frozenset[str]] = STATISTICAL_CHECKS
     explanation: ClassVar[str]  # how to read the exhibits
 

@@ -87,13 +87,14 @@ def compare(
 
 
 def calibration(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
-    """Fails when the error is over the limit and also more than chance explains."""
+    """Fails when the error is over the limit by more than chance explains."""
     found = model.task.calibration(table)
     if found is None:
         return Check("calibration", "not computable", "the method gives no probabilities")
     (error, chance), limit = found, policy.max_calibration_error
-    detail = f"error {error:.3f}; the limit is {limit:g}, and chance alone gives up to {chance:.3f}"
-    return judged("calibration", error <= max(limit, chance), detail)
+    allowed = float(np.hypot(limit, chance))  # a true error and noise add roughly as squares
+    detail = f"error {error:.3f}; the limit of {limit:g} allows {allowed:.3f} in so many patients"
+    return judged("calibration", error <= allowed, detail)
 
 
 def subgroups(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from coverslip.core.settings import Settings
 
-# Called after each epoch with its number, from 1, and its `train_loss` and `val_loss`.
+# Called after each epoch with its number, `train_loss` and `val_loss`. Epoch 0 is the start.
 OnEpoch = Callable[[int, Mapping[str, float]], None]
 
 

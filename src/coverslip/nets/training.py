@@ -51,7 +51,7 @@ def train(
     network: torch.nn.Module, objective: Objective, schedule: Schedule, seed: int, on_epoch: OnEpoch
 ) -> None:
     """Fit `network` in place. It ends in evaluation mode, at its best validated epoch."""
-    network.to(best_device())
+    network.to(best_device()).eval()
     mixed = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
     trained = [p for p in network.parameters() if p.requires_grad]
     optimiser = torch.optim.AdamW(
@@ -63,6 +63,10 @@ def train(
     )
     rng = np.random.default_rng(seed)
     best_loss, best_epoch, best_state = math.inf, 0, None
+    if objective.validate is not None:  # the starting point may be the best there is
+        with torch.no_grad():
+            best_loss, best_state = objective.validate(), copy.deepcopy(network.state_dict())
+        on_epoch(0, {"val_loss": best_loss})
     for epoch in range(1, schedule.epochs + 1):
         network.train()
         total = torch.zeros((), device=best_device())

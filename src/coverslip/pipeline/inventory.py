@@ -68,20 +68,17 @@ def list_folder(project: Project, kind: str, given: str, pulled: Path | None = N
                 stat.st_mtime_ns,
                 stat.st_ino,
             ]
-        known = read_json(memo) if memo.exists() else {}
+        known = remembered = read_json(memo) if memo.exists() else {}
         if pulled and pulled.exists() and not (known and stats):
             theirs = read_json(pulled).get(kind, {})
-            known = theirs if theirs.get("folder") == given else known
-        if not stats:
-            return known or {"folder": given, "entries": []}
-        if known.get("stats") != stats:
+            known = theirs if theirs.get("folder") == given and theirs["entries"] else known
+        if stats and known.get("stats") != stats:
             known = _rescan(kind, folder, stats, known) | {"folder": given}
-            write_json(memo, known)
-        elif not memo.exists():
+        if known != remembered:
             write_json(memo, known)
     except OSError as error:
         raise CoverslipError(f"{error.filename}: {error.strerror}. Mend or remove it.") from None
-    return known
+    return known or {"folder": given, "entries": []}
 
 
 def take_inventory(project: Project, study: str, cohort: CohortSettings) -> dict[str, Listing]:

@@ -122,6 +122,9 @@ def parse_study(
     """Resolve a study's settings, or say what is wrong with them."""
     file = StudyFile.parse(_merged(shared, given), source)
     method = find_method(file.method)
+    if "folds" not in file.split.model_fields_set and file.split.by == "patient":
+        split = file.split.model_copy(update={"folds": method.folds})
+        file = file.model_copy(update={"split": split})
     outcome = method.outcome_type.parse(file.outcome, f"{source}, under outcome,")
     model = method.settings_type.parse(file.model, f"{source}, under model,")
     study = Study(name, file, method, outcome, model)

@@ -68,8 +68,8 @@ def learning(title: str, curve: Sequence[Mapping[str, float]]) -> bytes:
     """Losses by epoch."""
     axes = _axes(4, 3)
     for key, label in (("train_loss", "training"), ("val_loss", "validation")):
-        if key in curve[0]:
-            axes.plot([row["epoch"] for row in curve], [row[key] for row in curve], label=label)
+        if rows := [row for row in curve if key in row]:
+            axes.plot([row["epoch"] for row in rows], [row[key] for row in rows], label=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(title=title, xlabel="Epoch", ylabel="Loss")
     axes.legend()

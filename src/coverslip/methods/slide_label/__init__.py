@@ -24,7 +24,7 @@ class SlideLabelSettings(Schedule):
     members: int = Field(5, ge=2, le=10, description="networks, each validated on its own share")
     hidden: int = Field(32, ge=2, le=1024)
     dropout: float = Field(0.25, ge=0, lt=1)
-    penalty: float = Field(10, ge=0, description="ridge penalty, against the summed loss")
+    penalty: float | None = Field(None, gt=0, description="ridge; default: chosen on inner folds")
     max_tiles: int = Field(512, ge=1, description="tiles drawn from a bag for each training step")
 
 
@@ -35,6 +35,7 @@ class SlideLabel(Classifier[SlideLabelSettings]):
     summary = "Predicts a patient's class from the tile features of all of their slides."
     inputs = frozenset({"bags"})
     unit = "patient"
+    folds = 10  # fits are cheap, and a fold's model should see nearly all that the final one does
     settings_type = SlideLabelSettings
     explanation = (
         "Attention shows which tiles the model weighed, not which way they pointed; the tile score"
@@ -45,7 +46,6 @@ class SlideLabel(Classifier[SlideLabelSettings]):
             tuple(SlideLabelSettings.model_fields),
             space={
                 "learning_rate": Range(3e-4, 5e-3, log=True),
-                "penalty": Range(1, 300, log=True),
                 "dropout": Range(0, 0.5),
                 "hidden": Choice((16, 32, 64)),
             },

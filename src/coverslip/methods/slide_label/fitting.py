@@ -17,6 +17,7 @@ from coverslip.methods.classification import class_indices
 from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.slide_label import SlideLabelSettings
+from coverslip.methods.slide_label.linear import linear_start
 from coverslip.nets.pooling import BagEnsemble
 from coverslip.nets.training import Batch, Objective, on_device, seeded, to_arrays, train
 from coverslip.stats.calibration import fit_scaling
@@ -48,14 +49,14 @@ def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
 
 
 def _moments(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and spread of each feature over tiles, each patient counting the same."""
+    """Each bag's mean, and each feature's spread over tiles with every patient counting alike."""
     means, variances = [], []
     for patient in data.units["patient"]:
         bag = data.bag(patient).astype(np.float32, copy=False)
         means.append(bag.mean(axis=0, dtype=float))
         variances.append(bag.var(axis=0, dtype=float))
     spread = np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
-    return np.mean(means, axis=0), spread + 0.01 * spread.mean() + 1e-8
+    return np.array(means), spread + 0.01 * spread.mean() + 1e-8
 
 
 def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContext) -> Part:
@@ -65,7 +66,11 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
     labels = torch.from_numpy(class_indices(data.units["label"], classes))
     share = deal(data.units["patient"], data.units["label"], settings.members, context.seed)
     learns = torch.from_numpy(share[:, None] != np.arange(settings.members)).float()
-    mean, scale = _moments(data)
+    means, scale = _moments(data)
+    mean = means.mean(axis=0)
+    start = linear_start((means - mean) / scale, labels.numpy(), share, settings.penalty)
+    (penalties,) = on_device([torch.tensor(start.penalties).float()])
+    penalties /= len(patients) * settings.members
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
         bags = [data.bag(patients[index]) for index in indices]
@@ -76,8 +81,8 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
     def loss(features: Tensor, bag: Tensor, truth: Tensor, learning: Tensor) -> Tensor:
         logits = network(features, bag, len(truth)).transpose(1, 2)
         each = cross_entropy(logits, truth[:, None].expand_as(learning), reduction="none")
-        ridge = network.linear.weight.square().sum() + network.head.square().sum()
-        ridge = ridge * settings.penalty / (len(patients) * settings.members)
+        ridge = (network.linear.weight.square() * penalties).sum()
+        ridge = ridge + network.head.square().sum() * penalties.mean()
         return (each * learning).sum() / learning.sum() + ridge
 
     def held_out_logits() -> Tensor:
@@ -88,8 +93,8 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
         network = build(len(mean), len(classes), settings)
         network.mean.copy_(torch.from_numpy(mean))
         network.scale.copy_(torch.from_numpy(scale))
-        prior = (labels.bincount(minlength=len(classes)) / len(labels)).log()
-        network.linear.bias.data.copy_(prior.repeat(settings.members))
+        network.linear.weight.data.copy_(torch.from_numpy(start.weights).flatten(0, 1))
+        network.linear.bias.data.copy_(torch.from_numpy(start.biases).flatten())
         objective = Objective(
             len(patients), batch, loss, lambda: cross_entropy(held_out_logits(), labels).item()
         )

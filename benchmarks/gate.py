@@ -1,0 +1,96 @@
+"""How often the gate's statistical checks err, on simulated scores of known quality."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from common import verdict
+from scipy.special import expit, logit
+from scipy.stats import norm
+
+from coverslip.methods import evaluation
+from coverslip.methods.classification import Classification, class_table
+from coverslip.methods.slide_label import SlideLabel
+from coverslip.mlops import statistical_checks as checks
+from coverslip.mlops.policy import Policy
+
+CLASSES, PREVALENCE, CHAMPION, TRIALS = ("no", "yes"), 0.3, 0.85, 1000
+MODEL = SimpleNamespace(method=SlideLabel(), task=Classification(CLASSES))
+POLICY, RNG = Policy(), np.random.default_rng(0)
+
+
+def predictions(
+    truth: np.ndarray, auc: float | np.ndarray, noise: np.ndarray, boldness: float = 1
+) -> pd.DataFrame:
+    """Binormal scores of a given true AUC, calibrated unless made bold."""
+    shift = np.sqrt(2) * norm.ppf(auc)
+    p = expit(boldness * (logit(PREVALENCE) + shift * (truth * shift + noise) - shift**2 / 2))
+    table = class_table(np.column_stack([1 - p, p]), CLASSES)
+    return table.assign(patient=range(len(p)), label=np.array(CLASSES)[truth.astype(int)])
+
+
+def draw(patients: int) -> np.ndarray:
+    """Outcomes of a cohort that passes the sample-size check."""
+    while (truth := RNG.random(patients) < PREVALENCE).sum() < POLICY.min_events:
+        pass
+    return truth
+
+
+def comparisons(patients: int, change: float, correlation: float) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for _ in range(TRIALS):
+        truth = draw(patients)
+        noise = RNG.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], patients)
+        pair = (
+            predictions(truth, CHAMPION + change, noise[:, 0]),
+            predictions(truth, CHAMPION, noise[:, 1]),
+        )
+        found[checks.compare(evaluation.gain(MODEL, *pair), POLICY.margin)] += 1
+    return found
+
+
+def refusals(patients: int, faulty: bool, trials: int = 300) -> tuple[float, float]:
+    """How often the hospital check and the calibration check refuse."""
+    found = []
+    for _ in range(trials):
+        truth, site, noise = draw(patients), np.arange(patients) % 4, RNG.normal(size=patients)
+        table = predictions(truth, CHAMPION, noise)
+        blind = predictions(np.where(site == 0, RNG.permutation(truth), truth), CHAMPION, noise)
+        by_site = (blind.assign(label=table["label"]) if faulty else table).assign(
+            site=site.astype(str)
+        )
+        bold = predictions(truth, CHAMPION, noise, 5 if faulty else 1)
+        found.append(
+            (
+                checks.subgroups(MODEL, by_site, POLICY)[0].refuses,
+                checks.calibration(MODEL, bold, POLICY).refuses,
+            )
+        )
+    return tuple(np.mean(found, axis=0))
+
+
+def main() -> None:
+    admitted = []
+    print("patients, correlation, true change: pass / inconclusive / fail")
+    for patients in (60, 100, 200, 300):
+        for correlation in (0.7, 0.95):
+            for change in (-POLICY.margin, 0, 0.03):
+                found = comparisons(patients, change, correlation)
+                shares = " / ".join(
+                    f"{found[s] / TRIALS:.1%}" for s in ("pass", "inconclusive", "fail")
+                )
+                print(f"{patients}, {correlation}, {change:+.2f}: {shares}", flush=True)
+                admitted += [found["pass"] / TRIALS] * (change < 0)
+    verdict("Highest share admitted when worse by the margin", max(admitted), 0.05, at_most=True)
+    for patients in (100, 300, 1000):
+        for faulty in (False, True):
+            print(
+                "{}, {}: by hospital {:.1%}, calibration {:.1%} refused".format(
+                    patients, "faulty" if faulty else "sound", *refusals(patients, faulty)
+                )
+            )
+
+
+if __name__ == "__main__":
+    main()

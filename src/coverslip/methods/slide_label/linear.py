@@ -1,0 +1,52 @@
+"""The ensemble's starting point: ridge logistic regression on each bag's mean."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.linear_model import LogisticRegression
+
+_PENALTIES = np.logspace(3.5, -0.5, 9)
+
+
+@dataclass(frozen=True)
+class LinearStart:
+    """Weights (members, classes, width) and biases (members, classes), and the ridge penalty on
+    each feature's weight."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+    penalties: np.ndarray
+
+
+def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.ndarray:
+    """Each class's weights, then its bias."""
+    binary = len(np.unique(labels)) == 2
+    with warnings.catch_warnings(action="ignore"):  # a start need not have converged
+        model = LogisticRegression(C=(1 if binary else 0.5) / penalty).fit(x, labels)
+    found = np.column_stack([model.coef_, model.intercept_])
+    fitted = np.zeros((classes, x.shape[1] + 1))
+    fitted[model.classes_] = np.vstack([-found, found]) / 2 if binary else found
+    return fitted
+
+
+def linear_start(
+    means: np.ndarray, labels: np.ndarray, share: np.ndarray, penalty: float | None
+) -> LinearStart:
+    """Fit each member without its own share. With no `penalty`, those shares choose one."""
+    classes, members = labels.max() + 1, range(share.max() + 1)
+    spread = means.std(axis=0) + 0.01  # each feature is penalised on the scale of its means
+    x = means / spread
+    best: tuple[float, LinearStart] | None = None
+    for value in [penalty] if penalty else _PENALTIES:
+        fits = np.array([_fit(x[share != k], labels[share != k], classes, value) for k in members])
+        start = LinearStart(fits[..., :-1] / spread, fits[..., -1], value * spread**2)
+        logits = np.einsum("nw,ncw->nc", means, start.weights[share]) + start.biases[share]
+        loss = -log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean()
+        if best is None or loss < best[0]:
+            best = loss, start
+        elif loss > 1.1 * best[0]:
+            break
+    assert best is not None
+    return best[1]
