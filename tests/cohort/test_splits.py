@@ -48,6 +48,8 @@ def test_the_test_set_stays_sealed_as_the_cohort_grows_and_its_labels_change():
     assert 60 < len(before) < 100
     assert set(before) == {p for p in after if int(p[1:]) < 400}
     assert not draw_split(cohort(150), SplitSettings()).sealed
+    shrunk = draw_split(cohort(150), SplitSettings(), sealed_before=True).sealed
+    assert set(shrunk) == {p for p in before if int(p[1:]) < 150}
 
 
 def test_hospitals_stay_whole():

@@ -2,9 +2,10 @@ import pandas as pd
 import pytest
 
 from coverslip.core.errors import CoverslipError
-from coverslip.core.files import atomic, require_format
+from coverslip.core.files import atomic, private_folder, require_format
 from coverslip.core.hashing import files_below
 from coverslip.core.spreadsheet import write_csv
+from support.projects import shell
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -32,3 +33,14 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):
     write_csv(tmp_path / "t.csv", pd.DataFrame({"id": ["=1+1", "007"], "x": [-1.5, 2]}))
     assert (tmp_path / "t.csv").read_text() == "id,x\n'=1+1,-1.5\n007,2\n"
+
+
+def test_results_never_land_where_git_would_take_them(tmp_path):
+    shell(tmp_path, "git", "init")
+    (tmp_path / "empty").mkdir()
+    for name in ("empty", "new", "new"):
+        private_folder(tmp_path / name)
+        (tmp_path / name / "predictions.csv").touch()
+    assert not shell(tmp_path, "git", "status", "--porcelain")
+    with pytest.raises(CoverslipError, match="name patients"):
+        private_folder(tmp_path)

@@ -1,14 +1,16 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from coverslip.mlops import statistical_checks
 from coverslip.mlops.statistical_checks import compare
 from coverslip.pipeline.models import open_models
 from coverslip.stats.intervals import Estimate, difference, estimate
 from coverslip.stats.metrics import binary_auc
-from support.projects import cli, run_stages, shell, write_bags, write_study
+from support.projects import cli, commit, run_stages, shell, write_bags, write_study
 
 
 def statuses(project, policy=None, status=1):
@@ -22,7 +24,7 @@ def stored(project, name):
     """A file of version 3 in the registry's own storage."""
     with open_models(project, "s") as models:
         version = models.candidate(3)
-    keys = (version.run_id, version.source.removeprefix("models:/"))
+    keys = (version.run_id, version.model_id)
     return next(p for p in (project.root / "mlartifacts").rglob(name) if set(keys) & set(p.parts))
 
 
@@ -70,7 +72,7 @@ def test_missing_lineage_refuses(project):
 
 def test_a_model_is_judged_on_todays_outcomes(project):
     table = pd.read_csv(project.root / "data/table.csv")
-    table.assign(status=np.random.default_rng(0).permutation(table["status"])).to_csv(
+    table.assign(status=table["status"].map({"neg": "pos", "pos": "neg"})).to_csv(
         project.root / "data/table.csv", index=False
     )
     run_stages(project, "embed")
@@ -82,8 +84,9 @@ def test_a_model_is_judged_on_todays_outcomes(project):
     )
 
 
-def test_inconclusive_needs_a_sign_off_which_lapses_with_its_champion(project):
-    strict = "{margin: 0.00001, reviewers: [Tester]}"
+def test_inconclusive_needs_a_sign_off_which_lapses_with_its_champion(project, monkeypatch):
+    monkeypatch.setattr(statistical_checks, "compare", lambda *_: "inconclusive")
+    strict = "reviewers: [Tester]"
     assert statuses(project, strict)["not inferior"] == "inconclusive"
     shell(project.root, "git", "config", "user.name", "not a reviewer")
     cli(project.root, "sign", "s", "--reason", "looks fine")
@@ -92,14 +95,12 @@ def test_inconclusive_needs_a_sign_off_which_lapses_with_its_champion(project):
     cli(project.root, "sign", "s", "--reason", "it is simpler")
     assert statuses(project, status=0)["not inferior"] == "signed off"
     assert "it is simpler" in cli(project.root, "card", "s")
-    statuses(project, "margin: 0.2", status=0)
+    cli(project.root, "sign", "s", "--version", 2, "--reason", "this one instead")
     cli(project.root, "promote", "s", "--version", 2)
     assert statuses(project, strict)["review"] == "fail"
 
 
 def test_a_growing_cohort_without_a_test_set_is_compared_out_of_fold(tmp_path):
-    from support.projects import commit
-
     write_bags(tmp_path / "data", 100)
     project = write_study(tmp_path, split={"test_fraction": None})
     commit(tmp_path)
@@ -129,3 +130,29 @@ def test_a_model_that_is_worse_by_the_margin_is_seldom_admitted():
             compare(estimate(difference(candidate, champion), np.arange(100), 500), 0.05) == "pass"
         )
     assert 0 < admitted <= 15
+
+
+def test_a_check_cannot_be_dodged_by_dropping_its_column(project):
+    run_stages(write_study(project.root, cohort={"site": None}), "register")
+    assert statuses(project)["by site"] == "not computable"
+    statuses(project, "{margin: 0.2, subgroups: []}", status=0)
+
+
+def test_a_model_of_another_outcome_is_not_compared_but_a_renamed_column_is(project):
+    table = pd.read_csv(project.root / "data/table.csv")
+    table = table.assign(
+        same=table["status"], other=table["status"].map({"neg": "pos", "pos": "neg"})
+    )
+    table.to_csv(project.root / "data/table.csv", index=False)
+    run_stages(write_study(project.root, outcome={"column": "same"}), "register")
+    statuses(project, status=0)
+    run_stages(write_study(project.root, outcome={"column": "other"}), "register")
+    assert statuses(project)["not inferior"] == "not computable"
+
+
+def test_lost_artifacts_are_put_back_and_a_new_intended_use_reaches_the_card(project):
+    shutil.rmtree(project.root / "mlartifacts")
+    run_stages(project)
+    statuses(project, status=0)
+    run_stages(write_study(project.root, seed=2, intended_use="Triage <only>."))
+    assert r"Triage \<only\>." in cli(project.root, "card", "s", "--version", 3)

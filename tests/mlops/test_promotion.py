@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,17 @@ from coverslip.mlops.audit import Audit
 from coverslip.mlops.champion import ChampionFile
 from coverslip.mlops.registry import Registry
 from coverslip.pipeline.models import open_models
-from support.projects import cli, commit, environment, shell
-
-WORKFLOW = Path(__file__).parents[2] / ".github/workflows/promote.yml"
+from coverslip.pipeline.project import Project
+from support.projects import (
+    cli,
+    commit,
+    environment,
+    run_stages,
+    shell,
+    workflow_commands,
+    write_bags,
+    write_study,
+)
 
 
 def state(project):
@@ -53,7 +62,7 @@ def test_of_two_clones_promoting_at_once_one_wins_and_a_stale_one_undoes_nothing
     project, tmp_path, monkeypatch
 ):
     state(project)  # the store is the project's own before the clone shares it
-    other = type(project)(shutil.copytree(project.root, tmp_path / "other"))
+    other = Project(shutil.copytree(project.root, tmp_path / "other"))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", project.location.uri)
     with open_models(other, "s") as models:
 
@@ -72,7 +81,7 @@ def test_of_two_clones_promoting_at_once_one_wins_and_a_stale_one_undoes_nothing
 def test_sync_is_no_way_round_the_gate(project):
     cli(project.root, "promote", "s", "--propose")
     (project.registry("s") / "policy.yaml").write_text("min_patients: 999")
-    assert "refused" in cli(project.root, "promote", "s", "--sync", status=1)
+    assert "refused" in cli(project.root, "promote", "s", "--sync", "--force", status=1)
     assert state(project) == ([1, 3], 1)
 
 
@@ -90,12 +99,7 @@ def workflow(project, tmp_path, base, merged=False, status=0):
         '#!/bin/sh\n[ "$1 $2 $3 $4" = "pr comment 7 --body-file" ] && cat "$5"\n'
     )
     (tools / "gh").chmod(0o755)
-    pull, gate, post = [
-        s["run"]
-        for s in yaml.safe_load(WORKFLOW.read_text())["jobs"]["gate"]["steps"]
-        if "run" in s
-    ]
-    assert pull == "dvc pull --quiet"  # tests/pipeline/test_dvc.py runs this one
+    _, gate, post = workflow_commands()  # tests/pipeline/test_dvc.py runs the first
     shell(
         project.root,
         "sh",
@@ -138,3 +142,30 @@ def test_a_pull_request_cannot_loosen_its_own_policy_or_rewrite_history(project,
     assert state(project) == ([1, 3], 1)
     champion.write_text(champion.read_text().replace("by: tester", "by: nobody"))
     assert "rewrites its history" in cli(project.root, "review", "--base", base, status=1)
+
+
+def test_a_proposal_that_its_merge_refused_is_withdrawn_by_a_revert(project, monkeypatch):
+    state(project)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", project.location.uri + "?timeout=20")  # as a team's
+    cli(project.root, "promote", "s", "--propose")
+    assert "only proposed" in predict(project, status=1)
+    assert "only proposed" in cli(project.root, "promote", "s", "--sync", status=1)
+    merged = commit(project.root)
+    shell(project.root, "git", "checkout", "HEAD~", "--", "registry/s/champion.yaml")
+    assert "withdrawn" in cli(project.root, "review", "--base", merged, "--apply")
+    assert "s/1" in predict(project)
+
+
+def test_a_lost_store_gets_back_a_champion_of_other_features(project):
+    write_bags(project.root / "data", 180, bags="new")
+    (project.root / "mlflow.db").rename(project.root / "lost.db")
+    with tempfile.TemporaryDirectory() as elsewhere:
+        moved = shutil.move(project.store("versions"), elsewhere)
+        absent = Project(shutil.copytree(project.root, Path(elsewhere, "clone")))
+        shutil.move(moved, project.store("versions"))
+        run_stages(absent)
+        assert "champion is not in this store" in (absent.results("s") / "gate.md").read_text()
+    run_stages(write_study(project.root, cohort={"features": "data/new"}))
+    assert "--force restores" in cli(project.root, "promote", "s", "--sync", status=1)
+    cli(project.root, "promote", "s", "--sync", "--force")
+    assert "s/1" in predict(project)

@@ -10,7 +10,7 @@ import pytest
 
 import coverslip
 from coverslip.pipeline.stages import STAGES
-from support.projects import commit, shell, write_bags, write_study
+from support.projects import commit, shell, workflow_commands, write_bags, write_study
 from support.slides import write_scene
 
 
@@ -92,7 +92,9 @@ def test_a_clone_trains_the_same_model_from_lineage_and_pulled_patch_sets(root):
     shell(root, "coverslip", "lineage", "s/1", "--study-file", clone / "pipelines/s.yaml")
     nas.rename(nas.with_name("unmounted"))
     try:
-        shell(clone, "dvc", "pull", "--quiet")
+        shell(
+            clone, "sh", "-c", workflow_commands()[0], RUNNER_TOOL_CACHE=str(root.parent / "runner")
+        )
         assert "train" in ran(clone, "repro", "--force", "evaluate@s", PYTHONHASHSEED="2")
     finally:
         nas.with_name("unmounted").rename(nas)

@@ -84,6 +84,14 @@ def shell(root, *command, status=0, **env):
     return output
 
 
+def workflow_commands():
+    """What the promotion workflow runs: the pull, the gate and the comment."""
+    path = Path(__file__).parents[2] / ".github/workflows/promote.yml"
+    return [
+        s["run"] for s in yaml.safe_load(path.read_text())["jobs"]["gate"]["steps"] if "run" in s
+    ]
+
+
 def commit(root, message="work"):
     if not (root / ".git").exists():
         shell(root, "git", "init", "--initial-branch=main")

@@ -1,5 +1,6 @@
 """The entry point. Commands import what they need when they run, so that help is instant."""
 
+import io
 import logging
 import sys
 
@@ -36,6 +37,8 @@ def _options(
 
 def main() -> None:
     """Run a command. A mistake that the user can mend gets a message and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("coverslip")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.INFO)

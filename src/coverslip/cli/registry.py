@@ -1,6 +1,7 @@
 """Commands over the registry."""
 
 import json
+import uuid
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ import typer
 
 from coverslip.cli import options
 from coverslip.core.errors import CoverslipError
+from coverslip.core.files import write_text
 
 app = typer.Typer()
 
@@ -39,8 +41,7 @@ def gate(
 ) -> None:
     """Score a version afresh and judge it. Exits 1 if it is refused."""
     with _models(study) as models:
-        candidate = models.candidate(version)
-        verdict = models.judge(candidate, models.incumbent(candidate))
+        verdict = models.gate(models.candidate(version))
     typer.echo(
         json.dumps(verdict.plain(), indent=1) if form == "json" else getattr(verdict, form)()
     )
@@ -54,9 +55,7 @@ def promote(
     reason: Reason = "passed the gate",
     propose: Propose = False,
     sync: Annotated[bool, typer.Option("--sync", help="Make MLflow's alias follow git.")] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="With --sync: undo a newer promotion.")
-    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="With --sync: take git's word.")] = False,
 ) -> None:
     """Gate a version, and make it the champion if it passes."""
     if (sync and (version or propose)) or (force and not sync):
@@ -96,6 +95,7 @@ def sign(
     with _models(study) as models:
         candidate = models.candidate(version)
         sign(models.registry, candidate, models.incumbent(candidate), models.throne.user, reason)
+        write_text(models.project.signed(study), uuid.uuid4().hex)
         typer.echo(f"{models.throne.user} signed {candidate}.")
 
 
@@ -108,7 +108,6 @@ def review(
     out: Annotated[Path | None, typer.Option(help="Also write the Markdown here.")] = None,
 ) -> None:
     """For CI: gate every champion that has changed since BASE. Exits 1 if one is refused."""
-    from coverslip.core.files import write_text
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.review import review
 
@@ -158,7 +157,6 @@ def lineage(
     """Print a model's commit, data hashes, split and settings."""
     import yaml
 
-    from coverslip.core.files import write_text
     from coverslip.pipeline.models import find_lineage
     from coverslip.pipeline.project import Project
 

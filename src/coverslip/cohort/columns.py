@@ -41,7 +41,7 @@ def _present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
 
 def _numbers(text: pd.Series) -> pd.Series:
     """A decimal comma is read, unless it could be a thousands mark: then the value is no number."""
-    text = _present(text).fillna("")
+    text = _present(text).fillna("").str.normalize("NFKC")
     commas = text[text.str.contains(",")]
     if not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
         text = text.str.replace(",", ".")

@@ -1,5 +1,6 @@
 """The `cohort`, `outcome` and `split` sections of a study file."""
 
+import unicodedata
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -53,7 +54,8 @@ class CohortSettings(Settings):
 
 
 def canonical(value: str) -> str:
-    """The form in which labels are compared: no case, and 1.0 the same as 1."""
+    """The form in which labels are compared: no case or full-width forms, and 1.0 the same as 1."""
+    value = unicodedata.normalize("NFKC", value)
     whole, point, fraction = value.replace(",", ".").partition(".")
     if point and whole.lstrip("-").isdigit() and not fraction.strip("0"):
         return whole

@@ -12,7 +12,8 @@ from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.hashing import digest
 
 TEST = "test"
-_ENOUGH_FOR_A_TEST_SET = 300
+# A fifth of these is enough to pass the gate's default sample size.
+_ENOUGH_PATIENTS, _ENOUGH_OF_EACH = 300, 80
 _TEST_FRACTION = 0.2
 
 
@@ -75,7 +76,9 @@ def is_sealed(patient: str, salt: str, fraction: float) -> bool:
     return int(digest([salt, patient.casefold()]), 16) / 16**32 < fraction
 
 
-def _test_patients(units: pd.DataFrame, settings: SplitSettings) -> tuple[set[str], str]:
+def _test_patients(
+    units: pd.DataFrame, settings: SplitSettings, sealed_before: bool
+) -> tuple[set[str], str]:
     if settings.test_sites:
         sites = units["site"].map(canonical)
         for site in settings.test_sites:
@@ -87,8 +90,9 @@ def _test_patients(units: pd.DataFrame, settings: SplitSettings) -> tuple[set[st
         return set(units["patient"][chosen]), f"everyone from {', '.join(settings.test_sites)}"
     fraction = settings.test_fraction
     if fraction is None:
-        large = units["patient"].nunique() >= _ENOUGH_FOR_A_TEST_SET
-        fraction = _TEST_FRACTION if large and settings.by == "patient" else 0
+        rarest = units["patient"].groupby(strata(units)).nunique().min()
+        large = units["patient"].nunique() >= _ENOUGH_PATIENTS and rarest >= _ENOUGH_OF_EACH
+        fraction = _TEST_FRACTION if (large or sealed_before) and settings.by == "patient" else 0
     sealed = {
         patient for patient in units["patient"] if is_sealed(patient, settings.salt, fraction)
     }
@@ -96,9 +100,15 @@ def _test_patients(units: pd.DataFrame, settings: SplitSettings) -> tuple[set[st
 
 
 def draw_split(
-    units: pd.DataFrame, settings: SplitSettings, given_test: set[str] | None = None
+    units: pd.DataFrame,
+    settings: SplitSettings,
+    given_test: set[str] | None = None,
+    sealed_before: bool = False,
 ) -> Split:
-    """Seal a test set, then deal the other patients into folds."""
+    """Seal a test set, then deal the other patients into folds.
+
+    With `sealed_before`, a cohort that has shrunk below the size for a test set keeps its own.
+    """
     if settings.by == "site" or settings.test_sites:
         if "site" not in units:
             raise CoverslipError("A split by hospital needs cohort.site, the hospital's column.")
@@ -107,7 +117,11 @@ def draw_split(
                 f"A split by hospital needs everyone's hospital; {len(unknown)} patients have none,"
                 f" such as '{unknown.iloc[0]}'."
             )
-    test, how = (given_test, "the study's own") if given_test else _test_patients(units, settings)
+    test, how = (
+        (given_test, "the study's own")
+        if given_test
+        else _test_patients(units, settings, sealed_before)
+    )
     rest = units[~units["patient"].isin(test)].sort_values("patient", kind="stable")
     if not settings.folds and not test:
         raise CoverslipError("With split.folds 0 and no test set, nothing is held out. Set either.")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.core.errors import CoverslipError
+from coverslip.core.git import git
 
 
 @contextmanager
@@ -61,6 +62,11 @@ def link(source: Path | str, target: Path | str) -> None:
 
 
 def private_folder(path: Path) -> None:
-    """Create a folder for files that name patients. Git ignores a folder made here."""
-    if not path.exists():
+    """Make ready a folder for files that name patients, which git must not pick up."""
+    if not path.exists() or not any(path.iterdir()):
         write_text(path / ".gitignore", "*\n")
+    elif git(path, "rev-parse", "--show-toplevel") and not git(path, "check-ignore", "any.csv"):
+        raise CoverslipError(
+            f"{path} is in a git repository, and the results name patients. Choose a new folder,"
+            " or add this one to .gitignore."
+        )

@@ -1,6 +1,7 @@
 """The little that Coverslip asks of git."""
 
 import getpass
+import shutil
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 
 def git(root: Path, *arguments: str) -> str | None:
     """A git command's output, or None if it fails."""
+    if shutil.which("git") is None:
+        return None
     done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, encoding="utf-8")
     return done.stdout.strip() if done.returncode == 0 else None
 

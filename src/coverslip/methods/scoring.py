@@ -13,6 +13,7 @@ import pandas as pd
 from coverslip.cohort.assembly import patient_in
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import private_folder
+from coverslip.core.settings import capturing
 from coverslip.core.spreadsheet import write_csv
 from coverslip.features.bags import BAG_SUFFIXES, bag_info, read_grid
 from coverslip.features.recipe import EncoderSettings, Recipe
@@ -153,6 +154,10 @@ def predict(
     files, out = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES), Path(out)
     if any(file.path.parent == out.absolute() for file in files):
         raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
+    try:
+        patient_from_slide = patient_from_slide and capturing(patient_from_slide)
+    except ValueError as error:
+        raise CoverslipError(f"The pattern '{patient_from_slide}': {error}.") from None
     pattern = patient_from_slide or model.manifest.get("patient_from_slide")
     scorer, patients = Scorer(model, allow_unfamiliar), dict[str, list[SlideJob]]()
     private_folder(out)

@@ -1,7 +1,6 @@
 """Model cards, and keeping each version's verdict and card in the registry."""
 
 import json
-import tempfile
 from pathlib import Path
 
 from coverslip.core.files import write_json, write_text
@@ -34,25 +33,20 @@ def card(registry: Registry, audit: Audit, version: Version) -> str:
     )
 
 
-def _log_text(registry: Registry, version: Version, name: str, text: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        write_text(Path(folder, name), text)
-        registry.client.log_artifact(version.run_id, str(Path(folder, name)))
-
-
 def keep_card(registry: Registry, audit: Audit, version: Version) -> None:
     """Store a version's card with its run."""
-    _log_text(registry, version, "card.md", card(registry, audit, version))
+    registry.keep(version, "card.md", card(registry, audit, version))
 
 
 def keep_verdict(registry: Registry, audit: Audit, version: Version, verdict: Verdict) -> None:
     """Store a verdict with its version, and renew the card.
 
-    A champion keeps the verdict that compared it with its predecessor, unless it now fails.
+    A version that has been live keeps the verdict that put it there, unless it fails while live.
     """
-    routine = verdict.champion_hash == version.hash and verdict.passed
-    if not (routine and version.tags.get("gate") == "passed"):
-        _log_text(registry, version, "verdict.json", json.dumps(verdict.plain(), indent=1))
+    was_live = any(move["model"] == version.hash for move in audit.moves())
+    fails_live = verdict.champion_hash == version.hash and not verdict.passed
+    if fails_live or not (was_live and version.tags.get("gate") == "passed"):
+        registry.keep(version, "verdict.json", json.dumps(verdict.plain(), indent=1))
         refusals = ", ".join(check.name for check in verdict.checks if check.refuses)
         registry.tag(version, "gate", "passed" if verdict.passed else f"refused: {refusals}")
     keep_card(registry, audit, version)

@@ -1,7 +1,7 @@
 """Git's word on which model is live: `registry/<study>/champion.yaml`."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import yaml
 from pydantic import Field, model_validator
@@ -21,6 +21,7 @@ class Event(Settings):
     by: str = Field(max_length=200)
     at: str
     reason: str = Field(max_length=800)
+    proposed: bool = Field(False, description="made for a pull request, whose merge applies it")
 
 
 class ChampionFile(Settings):
@@ -39,6 +40,13 @@ class ChampionFile(Settings):
                 " git, and use `coverslip promote --propose`."
             )
         return self
+
+    def pending(self, moves: list[dict[str, Any]]) -> tuple[Event, ...]:
+        """The last events, which no move of the alias has carried out."""
+        done, count = {(move["model"], move["at"]) for move in moves}, len(self.history)
+        while count and (self.history[count - 1].model, self.history[count - 1].at) not in done:
+            count -= 1
+        return self.history[count:]
 
     def succession(self) -> list[str]:
         """The champions that have not been rolled back, the present one last."""

@@ -106,7 +106,7 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
     comparable = champion.model.method.unit == model.method.unit and _classes(
         champion.model
     ) == _classes(model)
-    if rival is None or not comparable:
+    if rival is None or not comparable or not _same_outcome(model, table, champion, keys):
         detail = f"{champion.model.name} predicts something else; give this study a new name"
         return Check(_COMPARISON, "not computable", detail)
     predictions = rival.drop(columns=list(model.task.truth))
@@ -125,6 +125,17 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
     if model.sealed and (folded := paired["patient"][paired["fold"] != TEST].nunique()):
         detail += f"; the champion's fold models scored the {folded} that it trained on"
     return Check(_COMPARISON, status, detail)
+
+
+def _same_outcome(model: Model, table: pd.DataFrame, champion: _Scored, keys: list[str]) -> bool:
+    """A column of another name is the same outcome only if it says the same of each patient."""
+    names = [
+        each.outcome.model_dump(include={"column", "time"}) for each in (model, champion.model)
+    ]
+    if names[0] == names[1] or champion.logged is None:
+        return names[0] == names[1]
+    same = table.merge(champion.logged, on=[*keys, *model.task.truth])
+    return len(same) == len(table.merge(champion.logged, on=keys))
 
 
 def _classes(subject: Model | Dataset) -> Any:
@@ -165,12 +176,15 @@ class Gate:
     sealed: list[str]
     policy: Policy
 
-    def judge(self, version: Version, champion: Version | None) -> Verdict:
+    def judge(self, version: Version, champion: Version | None, champion_absent: bool) -> Verdict:
         """The verdict on `version` as a successor to `champion`. No logged metric is read."""
         checks = list(_provenance(self.registry.record(version, "lineage.json"), version))
         checks += self._of_model(
             version, champion if champion and champion.hash != version.hash else None
         )
+        if champion_absent:
+            absent = Check(_COMPARISON, "not computable", "git's champion is not in this store")
+            checks = [absent if check.name == _COMPARISON else check for check in checks]
         return Verdict(
             str(version),
             version.hash,
@@ -213,6 +227,9 @@ class Gate:
         else:
             yield Check(_COMPARISON, "n/a", "there is no other champion to compare with")
         if "subgroups" in applies:
-            yield from statistics.subgroups(model, everyone, policy)
+            inherited = rival.logged if rival and rival.logged is not None else pd.DataFrame()
+            yield from statistics.subgroups(
+                model, everyone, policy, evaluation.group_columns(inherited)
+            )
         if "calibration" in applies:
             yield statistics.calibration(model, table, policy)

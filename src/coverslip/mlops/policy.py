@@ -17,7 +17,7 @@ class Policy(Settings):
     beat_baselines: tuple[str, ...] = Field((), description="hospital, clinical, linear")
     margin: float = Field(0.05, gt=0, description="how much worse than the champion is tolerable")
     allow_new_test_set: bool = False
-    subgroups: tuple[str, ...] = Field((), description="that must be judged; `site` is hospital")
+    subgroups: tuple[str, ...] | None = Field(None, description="needed; default: the champion's")
     subgroup_margin: float = Field(0.05, ge=0)
     subgroup_min_events: int = Field(8, ge=2)
     max_calibration_error: float = Field(0.1, gt=0)

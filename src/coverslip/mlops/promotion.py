@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock
 
@@ -23,12 +23,18 @@ from coverslip.mlops.verdict import Verdict
 
 Judge = Callable[[Version, Version | None], Verdict]
 
+_PROPOSED = "is only proposed: it goes live when CI passes its merge, and a revert withdraws it."
+
+
+class AbsentChampionError(CoverslipError):
+    """Git names a model that the store does not hold."""
+
 
 class RefusedError(CoverslipError):
     """The gate refused a promotion."""
 
-    def __init__(self, verdict: Verdict) -> None:
-        super().__init__(f"The champion is unchanged.\n\n{verdict.table()}")
+    def __init__(self, verdict: Verdict, advice: str = "") -> None:
+        super().__init__(f"The champion is unchanged.\n\n{verdict.table()} {advice}".strip())
         self.verdict = verdict
 
 
@@ -49,10 +55,11 @@ class Throne:
         """The registered version of a model that git names."""
         version = self.registry.find(model_hash) if model_hash else None
         if model_hash and version is None:
-            raise CoverslipError(
+            raise AbsentChampionError(
                 f"Git names the {self.registry.study} model {model_hash[:12]}, which is not in"
                 f" {self.registry.location}. Set MLFLOW_TRACKING_URI to the store that has it, or"
-                " run `dvc repro` to refill this one."
+                " refill this one: `dvc repro`, if need be after `git checkout` and `dvc pull` of"
+                " the commit that promoted it."
             )
         return version
 
@@ -64,6 +71,9 @@ class Throne:
         """The champion, if git and the registry agree on it."""
         named, live = self.named(), self.registry.live()
         if (named and named.hash) != (live and live.hash):
+            moves = self.audit.moves()
+            if moves and any(e.proposed for e in ChampionFile.read(self.path).pending(moves)[-1:]):
+                raise CoverslipError(f"{live} is live. {named} {_PROPOSED}")
             raise CoverslipError(
                 f"Git names {named or 'no model'} as champion, and MLflow's alias names"
                 f" {live or 'none'}. If this clone is behind, `git pull`. Otherwise"
@@ -109,7 +119,12 @@ class Throne:
         move: int | None,
     ) -> None:
         before = ChampionFile.read(self.path)
-        values = {"action": action, "model": version.hash, "version": version.number}
+        values: dict[str, Any] = {
+            "action": action,
+            "model": version.hash,
+            "version": version.number,
+        }
+        values["proposed"] = move is None
         event = Event.parse(values | {"by": self.user, "at": now(), "reason": reason}, "--reason")
         before.after(event).write(self.path)
         if move is not None:
@@ -129,33 +144,40 @@ class Throne:
         self.registry.set_live(version)
         return True
 
+    def _require_current(self, file: ChampionFile, moves: list[dict[str, Any]]) -> None:
+        """On a team's store, refuse to follow a file that is behind, or ahead of its review."""
+        known = {(event.model, event.at) for event in file.history}
+        for last in [move for move in moves if move["action"] != "sync"][-1:]:
+            if last["model"] == moves[-1]["model"] and (last["model"], last["at"]) not in known:
+                raise CoverslipError(
+                    f"{last['by']} changed the champion at {last['at']}, and this clone does"
+                    " not have that commit. Pull it, or add --force to undo their change."
+                )
+        if moves and any(event.proposed for event in file.pending(moves)[-1:]):
+            raise CoverslipError(f"This change {_PROPOSED} Add --force to go round that.")
+
     def sync(self, judge: Judge, force: bool = False, gated: bool = False) -> Version | None:
-        """Make the alias follow git. A model that was never live is gated, unless `gated`."""
+        """Make the alias follow git. A model that was never live is gated, unless `gated`.
+
+        With `force`, a store that has no history takes git's word for its champion.
+        """
         with self._lock():
             file, moves = ChampionFile.read(self.path), self.audit.moves()
             named, live = self.version_of(file.champion), self.registry.live()
-            recorded = moves[-1]["model"] if moves else None
-            if (live and live.hash) == file.champion == recorded:
+            if (live and live.hash) == file.champion == (moves[-1]["model"] if moves else None):
                 return named
-            known = {(event.model, event.at) for event in file.history}
-            latest = moves[-1] if moves else {}
-            ahead = (
-                latest.get("action") in ("promote", "rollback")
-                and (recorded, latest["at"]) not in known
-            )
-            if ahead and self.registry.location.configured and not force:
-                raise CoverslipError(
-                    f"{latest['by']} changed the champion at {latest['at']}, and this clone does"
-                    " not have that commit. Pull it, or add --force to undo their change."
-                )
-            if named and not gated and all(move["model"] != named.hash for move in moves):
+            if self.registry.location.configured and not (force or gated):
+                self._require_current(file, moves)
+            trusted = gated or (force and not moves)
+            if named and not trusted and all(move["model"] != named.hash for move in moves):
                 verdict = judge(named, live)
                 if not verdict.passed:
-                    raise RefusedError(verdict)
-            done = {(move["model"], move["at"]) for move in moves}
-            last = file.history[-1] if file.history else None
+                    lost = "This store has no history; --force restores git's champion as it is."
+                    raise RefusedError(verdict, "Revert its commit." if moves else lost)
+            if named:
+                self.registry.load(named, afresh=True)
             mend = {"action": "sync", "model": file.champion, "by": self.user, "at": now()}
-            record = last.plain() if last and (last.model, last.at) not in done else mend
+            record = [mend, *(event.plain() for event in file.pending(moves))][-1]
             if not self._move(len(moves), dict(record), named):
                 raise CoverslipError("Another promotion is under way. Try again.")
             return named

@@ -4,6 +4,7 @@ Stages write plain files, and this replays them. So a store that is down or dele
 training, and every study is logged under the same names.
 """
 
+import json
 import shutil
 import tempfile
 import time
@@ -12,6 +13,8 @@ from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+from mlflow.entities import Dataset, DatasetInput, LoggedModelOutput, Metric, Param
 
 from coverslip.cohort.splits import TEST
 from coverslip.core.environment import environment
@@ -81,8 +84,6 @@ def _log(
     curves: Mapping[str, list[dict[str, float]]],
     model_id: str | None = None,
 ) -> None:
-    from mlflow.entities import Metric, Param
-
     stamp = int(1000 * time.time())
     metrics = [Metric(name, value, stamp, 0, model_id=model_id) for name, value in figures.items()]
     for part, curve in curves.items():
@@ -107,9 +108,16 @@ def _log_trials(client: Any, experiment: str, parent: str, tuning: Mapping[str, 
             client.set_terminated(run_id, "FINISHED" if best else "FAILED", trial["end_ms"])
 
 
-def _log_model(client: Any, logged: Any, run_id: str, model: Path) -> None:
+def _log_dataset(client: Any, run_id: str, lineage: Mapping[str, Any]) -> None:
+    cohort = lineage["study"]["cohort"]
+    source = json.dumps({"uri": cohort["table"] or cohort["tiles"]})
+    name = f"{lineage['flow']['patients']} patients"
+    dataset = Dataset(name, lineage["data"]["dataset"][:12], "local", source)
+    client.log_inputs(run_id, [DatasetInput(dataset)])
+
+
+def _upload_model(registry: Registry, model_id: str, run_id: str, model: Path) -> None:
     import mlflow.pyfunc
-    from mlflow.entities import LoggedModelOutput
     from mlflow.models import Model
 
     from coverslip.mlops.pyfunc import signature
@@ -126,13 +134,27 @@ def _log_model(client: Any, logged: Any, run_id: str, model: Path) -> None:
             loader_module="coverslip.mlops.pyfunc",
             data_path=str(model),
             code_paths=[str(code)],
-            mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
+            mlflow_model=Model(run_id=run_id, model_id=model_id),
             signature=signature(),
             pip_requirements=[f"{name}=={version}" for name, version in versions.items()],
         )
-        client.log_model_artifacts(logged.model_id, str(saved))
-    client.finalize_logged_model(logged.model_id, "READY")
-    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
+        registry.model_files(model_id).log_artifacts(str(saved))
+
+
+def _mend(registry: Registry, version: Version, package: Path) -> None:
+    """Put back files that the store has lost, and take a lineage that has since become better."""
+    evidence = package / "evidence"
+    stored, current = registry.record(version, "lineage.json"), read_json(evidence / "lineage.json")
+    if not stored:
+        registry.run_files(version.run_id).log_artifacts(str(evidence))
+        _upload_model(registry, version.model_id, version.run_id, package / "model")
+        return
+    if not stored["git"]["commit"] or (stored["git"]["dirty"] and not current["git"]["dirty"]):
+        stored["git"] = current["git"]
+        if commit := stored["git"]["commit"]:
+            registry.client.set_tag(version.run_id, "mlflow.source.git.commit", commit)
+    stored["study"]["intended_use"] = current["study"]["intended_use"]
+    registry.keep(version, "lineage.json", json.dumps(stored, indent=1))
 
 
 def publish(registry: Registry, package: Path) -> Version:
@@ -140,6 +162,7 @@ def publish(registry: Registry, package: Path) -> Version:
     client, evidence = registry.client, package / "evidence"
     summary, lineage = read_json(evidence / "evaluation.json"), read_json(evidence / "lineage.json")
     if known := registry.find(summary["model_hash"]):
+        _mend(registry, known, package)
         return known
     experiment = registry.experiment(registry.study)
     for unfinished in client.search_runs(
@@ -154,6 +177,7 @@ def publish(registry: Registry, package: Path) -> Version:
     run_tags |= flattened({"mlflow.source.git.commit": lineage["git"]["commit"]})
     run_tags |= {"mlflow.user": lineage["by"], "mlflow.source.name": "dvc repro"}
     run_id = client.create_run(experiment, tags=run_tags).info.run_id
+    _log_dataset(client, run_id, lineage)
     params = flattened(study | {"model": lineage["settings"]})
     params |= {
         "primary_metric": summary["primary"]["name"],
@@ -164,8 +188,10 @@ def publish(registry: Registry, package: Path) -> Version:
     curves = read_json(evidence / "curves.json")[TEST]
     _log(client, run_id, params, dict(_figures(summary)), curves, logged.model_id)
     _log_trials(client, experiment, run_id, read_json(evidence / "tuning.json"))
-    client.log_artifacts(run_id, str(evidence))
-    _log_model(client, logged, run_id, package / "model")
+    registry.run_files(run_id).log_artifacts(str(evidence))
+    _upload_model(registry, logged.model_id, run_id, package / "model")
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     if not client.search_registered_models(f"name = '{registry.study}'"):
         client.create_registered_model(registry.study, description=lineage["summary"])
     result = f"{name} {interval(summary['primary'], 'undefined')}"

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -11,18 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import mlflow
 import requests
 from filelock import FileLock
-
-# MLflow's defaults retry an unreachable server for four minutes, and talk a great deal.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
-os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-
-import mlflow
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import atomic
@@ -46,7 +38,7 @@ class Version:
     study: str
     number: int
     run_id: str
-    source: str
+    model_id: str
     tags: Mapping[str, str]
 
     @property
@@ -64,7 +56,8 @@ class Registry:
         self.client, self.location, self.study = client, location, study
 
     def _version(self, found: Any) -> Version:
-        return Version(self.study, int(found.version), found.run_id, found.source, found.tags)
+        model_id = found.source.removeprefix("models:/")
+        return Version(self.study, int(found.version), found.run_id, model_id, found.tags)
 
     def experiment(self, name: str) -> str:
         """The id of an experiment, which is created or restored if need be."""
@@ -74,7 +67,8 @@ class Registry:
             return str(found.experiment_id)
         served = self.location.uri.startswith(("http", "databricks"))
         folder = None if served else (self.location.artifacts / name).as_uri()
-        return str(self.client.create_experiment(name, folder))
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens for agents
+        return str(self.client.create_experiment(name, folder, kind))
 
     def versions(self) -> list[Version]:
         """Every version, oldest first."""
@@ -118,20 +112,31 @@ class Registry:
     def tag(self, version: Version, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.study, str(version.number), key, value)
 
-    def _download(self, uri: str, folder: str) -> Path:
-        store = self.location.uri
-        return Path(
-            mlflow.artifacts.download_artifacts(
-                uri, dst_path=folder, tracking_uri=store, registry_uri=store
-            )
-        )
+    # The client's own artifact methods remember a location by its id, for the whole process. After
+    # a project is moved or copied they would read and write the old one.
+    def run_files(self, run_id: str) -> Any:
+        """The artifact repository of a run."""
+        uri = self.client.get_run(run_id).info.artifact_uri
+        return get_artifact_repository(uri, self.location.uri)
+
+    def model_files(self, model_id: str) -> Any:
+        """The artifact repository of a logged model."""
+        uri = self.client.get_logged_model(model_id).artifact_location
+        return get_artifact_repository(uri, self.location.uri)
 
     def artifact(self, version: Version, name: str) -> bytes | None:
         """A file that was logged with a version's run, if there is one."""
-        if name not in [file.path for file in self.client.list_artifacts(version.run_id)]:
+        files = self.run_files(version.run_id)
+        if name not in [file.path for file in files.list_artifacts()]:
             return None
         with tempfile.TemporaryDirectory() as folder:
-            return Path(self.client.download_artifacts(version.run_id, name, folder)).read_bytes()
+            return Path(files.download_artifacts(name, folder)).read_bytes()
+
+    def keep(self, version: Version, name: str, text: str) -> None:
+        """Store a text file with a version's run."""
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, name).write_text(text, encoding="utf-8")
+            self.run_files(version.run_id).log_artifacts(folder)
 
     def record(self, version: Version, name: str) -> dict[str, Any]:
         """A JSON artifact; empty if there is none."""
@@ -145,9 +150,11 @@ class Registry:
         whole = copy.exists() and folder_digest(copy) == version.hash
         if afresh or not whole:
             copy.parent.mkdir(parents=True, exist_ok=True)
-            stored = self.client.get_logged_model(version.source.removeprefix("models:/"))
+            files = self.model_files(version.model_id)
             with tempfile.TemporaryDirectory(dir=copy.parent, prefix=".") as folder:
-                fetched = self._download(f"{stored.artifact_location}/{MODEL_PATH}", folder)
+                fetched = Path(folder, MODEL_PATH)
+                if files.list_artifacts(MODEL_PATH):
+                    files.download_artifacts(MODEL_PATH, folder)
                 if folder_digest(fetched) != version.hash:
                     raise CoverslipError(
                         f"The files of {version} in {self.location} do not match its hash: they"

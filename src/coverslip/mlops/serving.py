@@ -89,4 +89,8 @@ def run_ui(location: Location, port: int) -> NoReturn:
     command += ["--host", LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     command += ["--default-artifact-root", (location.artifacts / "default").as_uri()]
     command += ["--uvicorn-opts", "--log-level warning"]
-    os.execve(command[0], command, os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
+    lean = dict.fromkeys(
+        ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"), "false"
+    )
+    lean["PYTHONWARNINGS"] = "ignore"
+    os.execve(command[0], command, os.environ | lean)

@@ -1,6 +1,6 @@
 """The gate's judgements of held-out predictions. Tables are those of `Model.held_out`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import numpy as np
@@ -97,13 +97,21 @@ def calibration(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
     return judged("calibration", error <= allowed, detail)
 
 
-def subgroups(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
-    """A group fails when it is demonstrably worse than everyone else by more than the margin."""
+def subgroups(
+    model: Model, table: pd.DataFrame, policy: Policy, inherited: Iterable[str] = ()
+) -> list[Check]:
+    """A group fails when it is demonstrably worse than everyone else by more than the margin.
+
+    The columns that the policy names, or else those `inherited` from the champion, must be there.
+    """
     columns = evaluation.group_columns(table)
+    if policy.subgroups is not None:
+        inherited = [name if name == "site" else SUBGROUP + name for name in policy.subgroups]
+    detail = "the policy or the champion has it, but cohort.site and cohort.subgroups do not"
     checks = [
-        Check(f"by {name}", "not computable", "required, but not in cohort.site or .subgroups")
-        for name in policy.subgroups
-        if (name if name == "site" else SUBGROUP + name) not in columns
+        Check(f"by {name.removeprefix(SUBGROUP)}", "not computable", detail)
+        for name in inherited
+        if name not in columns
     ]
     gaps, sizes = {}, {}
     for column in columns:

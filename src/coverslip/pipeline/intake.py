@@ -161,7 +161,8 @@ class Intake:
                 reasons = dict.fromkeys(sorted(others), "not in the imported folds")
             else:
                 given = set(units["patient"][units["test"]]) if "test" in units else None
-                split, reasons = draw_split(units, self.study.file.split, given), {}
+                before = self.project.scorings(self.study.name).exists()
+                split, reasons = draw_split(units, self.study.file.split, given, before), {}
         except CoverslipError as error:
             self._note("The patients can be split", [str(error)])
             return

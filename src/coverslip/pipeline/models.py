@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json
 from coverslip.core.git import user_name
+from coverslip.core.progress import log
 from coverslip.core.settings import read_yaml
 from coverslip.mlops.audit import Audit
 from coverslip.mlops.cards import keep_verdict
 from coverslip.mlops.champion import ChampionFile
 from coverslip.mlops.policy import Policy
-from coverslip.mlops.promotion import Throne
+from coverslip.mlops.promotion import AbsentChampionError, Throne
 from coverslip.mlops.registry import Registry, Version, open_registry
 from coverslip.mlops.verdict import Verdict
 from coverslip.pipeline.project import Project
@@ -58,7 +59,17 @@ class Models:
         live = self.registry.live() if named == version.hash else None
         return live or self.throne.named()
 
-    def judge(self, version: Version, champion: Version | None) -> Verdict:
+    def gate(self, version: Version) -> Verdict:
+        """Judge a version against its incumbent. A champion that the store lacks is a refusal."""
+        try:
+            return self.judge(version, self.incumbent(version))
+        except AbsentChampionError as error:
+            log.info("%s", error)
+            return self.judge(version, None, champion_absent=True)
+
+    def judge(
+        self, version: Version, champion: Version | None, champion_absent: bool = False
+    ) -> Verdict:
         """Run the gate on the study's present data, and store the verdict with the version."""
         from coverslip.mlops.gate import Gate
         from coverslip.pipeline.outputs import load_data
@@ -66,7 +77,7 @@ class Models:
         policy = self.policy
         cohort, data = load_data(self.project, self.project.study(self.study))
         gate = Gate(self.registry, self.audit, data, cohort.split.sealed, policy)
-        verdict = gate.judge(version, champion)
+        verdict = gate.judge(version, champion, champion_absent)
         keep_verdict(self.registry, self.audit, version, verdict)
         return verdict
 

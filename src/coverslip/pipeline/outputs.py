@@ -23,6 +23,8 @@ def existing(path: Path) -> Path:
 
 def _index(folder: Path) -> dict[str, Any]:
     index = read_json(existing(folder / "index.json"))
+    if not index:
+        raise CoverslipError(f"{folder} is from before the study changed. Run `dvc repro`.")
     require_format(index["format"], slide_sets.FORMAT, folder)
     return index
 

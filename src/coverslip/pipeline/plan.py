@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.core.files import atomic, link, read_json, write_json
+from coverslip.core.git import git
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.core.settings import read_yaml
 from coverslip.pipeline.code import code_digest
@@ -71,6 +72,8 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
         named_weights(project, [project.local_weights(study)]),
     ]
     policy = [project.registry(study.name) / name for name in ("policy.yaml", "champion.yaml")]
+    policy.append(project.signed(study.name))
+    checking.append(cohort.slides and study.file.tiling.mpp)
     return {
         "check": [
             checking,
@@ -85,7 +88,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
         "evaluate": [],
         "explain": [],
         "report": [study.file.intended_use],
-        "register": [],
+        "register": [bool(git(project.root, "rev-parse", "--verify", "HEAD"))],
         "gate": [file_digest(path) if path.exists() else None for path in policy],
     }
 

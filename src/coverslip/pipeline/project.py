@@ -88,5 +88,9 @@ class Project:
     def registry(self, study: str) -> Path:
         return self.root / "registry" / study
 
+    def signed(self, study: str) -> Path:
+        """A file that each sign-off changes, so that `dvc repro` gates again."""
+        return self.home / ".coverslip" / "signed" / study
+
     def scorings(self, study: str) -> Path:
         return self.home / "registry" / study / "scorings.jsonl"

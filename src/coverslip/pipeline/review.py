@@ -29,23 +29,28 @@ def _review(models: Models, before: ChampionFile, apply: bool) -> Review | None:
     live = models.registry.live()
     if after == before and (not apply or (live and live.hash) == after.champion):
         return None
-    if after.history[: len(before.history)] != before.history:
-        return Review(
-            False,
-            f"### {study} is refused\n\nThis change rewrites its history."
-            " Merge the base branch, and propose again.\n",
-        )
+    # Proposals that never went live may be withdrawn; all else in the history must stand.
+    moves, kept = models.audit.moves(), list(before.history)
+    for event in reversed(before.pending(moves)):
+        if not event.proposed or event in after.history or (live and live.hash) == event.model:
+            break
+        kept.pop()
+    if list(after.history[: len(kept)]) != kept:
+        advice = "This change rewrites its history. Merge the base branch, and propose again."
+        return Review(False, f"### {study} is refused\n\n{advice}\n")
     version = models.throne.named()
+    if len(after.history) == len(kept) and (live and live.hash) == after.champion:
+        return Review(True, f"### The proposal for {study} is withdrawn\n")
     if version is None:
         return Review(False, f"### {study} is refused\n\nMLflow has a champion that git lacks.\n")
-    was_live = any(move["model"] == version.hash for move in models.audit.moves())
+    was_live = any(move["model"] == version.hash for move in moves)
     if after.history[-1].action == "rollback" and was_live:
         review = Review(
             True, f"### {version} is restored\n\nA rollback to an earlier champion is not gated.\n"
         )
     else:
-        # At the merge, what counts is what is live, in case an earlier merge never got there.
-        champion = live if apply else models.throne.version_of(before.champion)
+        # What counts is what is live, in case an earlier merge never got there.
+        champion = live or models.throne.version_of(kept[-1].model if kept else None)
         verdict = models.judge(version, champion)
         review = Review(verdict.passed, verdict.markdown())
     if apply and review.passed:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 _FOLDS = 5
-_MARGIN = 1.25
 _MOST_SAMPLES = 4000
 
 
@@ -39,7 +38,8 @@ def fit_novelty(samples: np.ndarray, groups: np.ndarray) -> dict[str, np.ndarray
     samples = samples[rows].astype(float)
     fold = np.unique(groups[rows], return_inverse=True)[1] % _FOLDS
     unseen = [_distance(_fit_gaussian(samples[fold != k]), samples[fold == k]) for k in set(fold)]
-    limit = _MARGIN * np.quantile(np.concatenate(unseen), 0.99) + 1e-9
+    margin = 1 + 15 / len(samples)  # few samples seldom show their own tail
+    limit = margin * np.quantile(np.concatenate(unseen), 0.99) + 1e-9
     fit = _fit_gaussian(samples) | {"limit": np.array([limit])}
     return {name: value.astype(np.float32) for name, value in fit.items()}
 

@@ -11,7 +11,7 @@ def run(project: Project, study: Study) -> None:
     """Write the verdict."""
     with open_models(project, study.name) as models:
         version = models.candidate()
-        verdict = models.judge(version, models.incumbent(version))
+        verdict = models.gate(version)
     write_verdict(project.results(study.name), verdict)
     log.info("%s", verdict.table())
     if verdict.passed and verdict.champion_hash != version.hash:

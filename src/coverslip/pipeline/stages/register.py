@@ -41,9 +41,10 @@ def run(project: Project, study: Study) -> None:
     champions = ChampionFile.read(project.registry(study.name) / "champion.yaml").succession()
     with open_registry(project.location, study.name) as registry:
         audit = Audit(registry, project.scorings(study.name))
-        for lost in (package.with_name(other) for other in champions if not registry.find(other)):
-            if lost.exists():
-                keep_card(registry, audit, publish(registry, lost))
+        for other in champions:
+            known, kept = registry.find(other), package.with_name(other)
+            if kept.exists() and not (known and registry.record(known, "lineage.json")):
+                keep_card(registry, audit, publish(registry, kept))
         version = publish(registry, package)
         keep_card(registry, audit, version)
     plan = fingerprint_path(project, study.name, "register")

@@ -31,8 +31,8 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - name: Fetch the patch sets
-        run: dvc pull --quiet
+      - name: Fetch the data, into a cache that outlives the checkout
+        run: dvc cache dir --local "$RUNNER_TOOL_CACHE/dvc" && dvc pull --quiet
       - name: Gate, under the base's policy
         env:
           BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
