@@ -1,5 +1,7 @@
 """The entry point. Commands import what they need when they run, so that help is instant."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -42,6 +44,10 @@ def main() -> None:
     log = logging.getLogger("coverslip")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.INFO)
+    # Loading the libraries makes millions of objects that never die. At its usual pace, the
+    # collector walks them all many times over, and again on exit.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     try:
         app()
     except CoverslipError as error:

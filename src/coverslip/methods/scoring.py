@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,30 +33,25 @@ if TYPE_CHECKING:
 SCORED, NOT_EVALUABLE, FAILED = "scored", "not evaluable", "failed"
 
 
+@lru_cache(maxsize=1)  # so that a notebook's next call does not compile it again
+def _encoder(model: Model) -> "Encoder":
+    from coverslip.features.encoder import Encoder
+
+    recipe, folder = model.require_pixels(), model.folder / ENCODER
+    assert recipe.encoder is not None
+    settings = recipe.encoder.model_dump(include={"name", "precision", "input_px"})
+    encoder = Encoder(EncoderSettings(**settings, weights=str(folder) if folder.is_dir() else None))
+    loaded = Recipe(tiling=recipe.tiling, encoder=encoder.recipe)
+    model.require_recipe(loaded, f"The encoder {recipe.encoder.name} found here")
+    return encoder
+
+
 class Scorer:
     """Takes slides to scores. With `allow_unfamiliar`, slides unlike its cohort get one."""
 
     def __init__(self, model: Model, allow_unfamiliar: bool = False) -> None:
         self.model, self._allow_unfamiliar = model, allow_unfamiliar
         self._takes_bags = "bags" in model.method.inputs
-
-    @cached_property
-    def _encoder(self) -> "Encoder":
-        from coverslip.features.encoder import Encoder
-
-        recipe, folder = self.model.require_pixels(), self.model.folder / ENCODER
-        assert recipe.encoder is not None
-        encoder = Encoder(
-            EncoderSettings(
-                name=recipe.encoder.name,
-                weights=str(folder) if folder.is_dir() else None,
-                precision=recipe.encoder.precision,
-                input_px=recipe.encoder.input_px,
-            )
-        )
-        loaded = Recipe(tiling=recipe.tiling, encoder=encoder.recipe)
-        self.model.require_recipe(loaded, f"The encoder {recipe.encoder.name} found here")
-        return encoder
 
     def prepare(self, job: SlideJob, store_folder: Path) -> SlideJob:
         """Tile and encode a slide as the model's recipe says, or check that a bag follows it."""
@@ -67,7 +62,7 @@ class Scorer:
             if path.suffix.lower() not in BAG_SUFFIXES:
                 store = SlideStore(store_folder, self.model.require_pixels().tiling)
                 job = store.tile(job)
-                return store.embed(job, self._encoder) if self._takes_bags else job
+                return store.embed(job, _encoder(self.model)) if self._takes_bags else job
             if not self._takes_bags:
                 raise SlideError(f"{path.name}: this model reads pixels. Give it the slide.")
             info = bag_info(path)

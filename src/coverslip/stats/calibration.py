@@ -1,7 +1,6 @@
 """Making probabilities mean what they say, and measuring whether they do."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from coverslip.stats.metrics import Metric
@@ -15,6 +14,8 @@ def fit_scaling(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     The slope stays positive, so that ranking is kept. Targets are softened as in Platt (1999),
     so that a small separable sample does not lead to certainty.
     """
+    from scipy.optimize import minimize
+
     classes = logits.shape[1]
     counts = np.bincount(labels, minlength=classes)[labels, None]
     targets = (np.eye(classes)[labels] * counts + 1) / (counts + classes)

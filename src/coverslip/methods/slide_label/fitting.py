@@ -18,18 +18,11 @@ from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.slide_label import SlideLabelSettings
 from coverslip.methods.slide_label.linear import linear_start
-from coverslip.nets.pooling import BagEnsemble
+from coverslip.methods.slide_label.predictor import build
 from coverslip.nets.training import Batch, Objective, on_device, seeded, to_arrays, train
 from coverslip.stats.calibration import fit_scaling
 
 _PACK_TILES = 8192
-
-
-def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
-    """An untrained ensemble."""
-    return BagEnsemble(
-        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
-    )
 
 
 def _pack(bags: Sequence[np.ndarray]) -> Batch:

@@ -10,12 +10,18 @@ from coverslip.methods.classification import class_table
 from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
 from coverslip.methods.dataset import Dataset, SlideInput
 from coverslip.methods.slide_label import SlideLabelSettings
-from coverslip.methods.slide_label.fitting import build
-from coverslip.nets.pooling import OneBag
+from coverslip.nets.pooling import BagEnsemble, OneBag
 from coverslip.nets.runtime import Outputs, Runtime
 from coverslip.nets.training import from_arrays
 from coverslip.slides.source import SlideError
 from coverslip.stats.calibration import calibrated
+
+
+def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
+    """An untrained ensemble."""
+    return BagEnsemble(
+        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
+    )
 
 
 class BagPredictor(Predictor):
