@@ -75,6 +75,10 @@ def main() -> None:
                 f"{name}: {len(table)} patients, {took:.0f} s, AUC {metrics['all_held_out']},"
                 f" logistic {found[-1][1]:.4f}, test set {metrics['primary']}"
             )
+        for organ in ("brca", "kirc", "luad", "prad"):
+            run("coverslip", "predict", "er", tcga / "features" / organ, "--out", organ, cwd=root)
+            declined = pd.read_csv(root / organ / "predictions.csv")["status"] != "scored"
+            print(f"{organ}: {declined.mean():.0%} of {len(declined)} slides are not evaluable")
     verdict("AUC on the default split", found[0][0], 0.84)
     verdict("Gain over logistic regression there", found[0][0] - found[0][1], -0.01)
     print("Mean of the splits: {:.4f}, logistic {:.4f}".format(*np.mean(found, axis=0)))

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from coverslip.methods import evaluation
+from coverslip.methods.model import Model
 from coverslip.mlops import statistical_checks
 from coverslip.mlops.statistical_checks import compare
 from coverslip.pipeline.models import open_models
@@ -37,7 +39,7 @@ def stored(project, name):
         ("floors: {kappa: 0.5}", "kappa floor", "not computable"),
         ("beat_baselines: [clinical]", "clinical baseline", "not computable"),
         ("subgroups: [sex]", "by sex", "not computable"),
-        ("min_patients: 100", "not inferior", "not computable"),
+        ("min_patients: 100", "non-inferiority", "not computable"),
         ("reviewers: [someone else]", "review", "fail"),
     ],
 )
@@ -54,20 +56,20 @@ def test_logged_figures_are_not_trusted(project):
     path = stored(project, "held_out.parquet")
     logged = pd.read_parquet(path)
     logged.assign(score=(logged["label"] == "pos").astype(float)).to_parquet(path)
-    assert statuses(project)["reproduces"] == "fail"
+    assert statuses(project)["reproducibility"] == "fail"
 
 
 def test_changed_weights_are_noticed_despite_a_local_copy(project):
     statuses(project, status=0)
     path = stored(project, "test.network.safetensors")
     path.write_bytes(path.read_bytes()[:-4] + b"\1\1\1\1")
-    assert statuses(project)["loads"] == "fail"
+    assert statuses(project)["integrity"] == "fail"
 
 
 def test_missing_lineage_refuses(project):
     stored(project, "lineage.json").unlink()
     found = statuses(project)
-    assert (found["lineage"], found["cohort validated"]) == ("fail", "not computable")
+    assert (found["lineage"], found["cohort validation"]) == ("fail", "not computable")
 
 
 def test_a_model_is_judged_on_todays_outcomes(project):
@@ -75,9 +77,10 @@ def test_a_model_is_judged_on_todays_outcomes(project):
     table.assign(status=table["status"].map({"neg": "pos", "pos": "neg"})).to_csv(
         project.root / "data/table.csv", index=False
     )
+    assert "have changed since" in cli(project.root, "promote", "s", status=1)
     run_stages(project, "embed")
     found = statuses(project)
-    assert (found["AUC floor"], found["calibration"], found["reproduces"]) == (
+    assert (found["AUC floor"], found["calibration"], found["reproducibility"]) == (
         "fail",
         "fail",
         "pass",
@@ -87,13 +90,13 @@ def test_a_model_is_judged_on_todays_outcomes(project):
 def test_inconclusive_needs_a_sign_off_which_lapses_with_its_champion(project, monkeypatch):
     monkeypatch.setattr(statistical_checks, "compare", lambda *_: "inconclusive")
     strict = "reviewers: [Tester]"
-    assert statuses(project, strict)["not inferior"] == "inconclusive"
+    assert statuses(project, strict)["non-inferiority"] == "inconclusive"
     shell(project.root, "git", "config", "user.name", "not a reviewer")
-    cli(project.root, "sign", "s", "--reason", "looks fine")
-    assert statuses(project)["not inferior"] == "inconclusive"
+    cli(project.root, "sign", "s", "--reason", "looks fine", status=1)
+    assert statuses(project)["non-inferiority"] == "inconclusive"
     shell(project.root, "git", "config", "user.name", "tester")
     cli(project.root, "sign", "s", "--reason", "it is simpler")
-    assert statuses(project, status=0)["not inferior"] == "signed off"
+    assert statuses(project, status=0)["non-inferiority"] == "signed off"
     assert "it is simpler" in cli(project.root, "card", "s")
     cli(project.root, "sign", "s", "--version", 2, "--reason", "this one instead")
     cli(project.root, "promote", "s", "--version", 2)
@@ -147,7 +150,7 @@ def test_a_model_of_another_outcome_is_not_compared_but_a_renamed_column_is(proj
     run_stages(write_study(project.root, outcome={"column": "same"}), "register")
     statuses(project, status=0)
     run_stages(write_study(project.root, outcome={"column": "other"}), "register")
-    assert statuses(project)["not inferior"] == "not computable"
+    assert statuses(project)["non-inferiority"] == "not computable"
 
 
 def test_lost_artifacts_are_put_back_and_a_new_intended_use_reaches_the_card(project):
@@ -156,3 +159,16 @@ def test_lost_artifacts_are_put_back_and_a_new_intended_use_reaches_the_card(pro
     statuses(project, status=0)
     run_stages(write_study(project.root, seed=2, intended_use="Triage <only>."))
     assert r"Triage \<only\>." in cli(project.root, "card", "s", "--version", 3)
+
+
+def test_a_baseline_below_chance_gives_no_extra_gain(project):
+    model = Model(project.work("s") / "model")
+    table = pd.read_parquet(project.work("s") / "held_out.parquet")
+    backwards = pd.DataFrame({"p_pos": table["p_neg"], "p_neg": table["p_pos"]})
+    own = evaluation.primary_estimate(model, table).value
+    assert evaluation.gain_over_baseline(model, table, backwards).value == pytest.approx(own - 0.5)
+
+
+def test_scoring_does_not_overwrite_held_out_predictions(project):
+    command = ["predict", "s", "data/bags/PAT00001.h5", "--out", "results/s"]
+    assert "holds an evaluation's predictions" in cli(project.root, *command, status=1)

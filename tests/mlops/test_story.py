@@ -60,13 +60,13 @@ def test_the_whole_story(root):
     assert live(root) == 2
 
     worse = train(root, model=WEAK, seed=1)
-    assert list(worse) == ["not inferior"]
-    assert worse["not inferior"].startswith("fail: differs from s/2 by -")
+    assert list(worse) == ["non-inferiority"]
+    assert worse["non-inferiority"].startswith("fail: differs from s/2 by -")
     cli(root, "sign", "s", "--reason", "no signature rescues a failure")
-    assert "s/3 is refused: not inferior" in cli(root, "promote", "s", status=1)
+    assert "s/3 is refused: non-inferiority" in cli(root, "promote", "s", status=1)
 
     leaky = train(root, split={"salt": "until it looks good"})
-    assert re.match(r"fail: trained on \d+ of", leaky["test set sealed"])
+    assert re.match(r"fail: trained on \d+ of", leaky["test-set seal"])
     cli(root, "gate", "s", status=1)
 
     write_bags(root / "data", 420, signal=6, blind_site="C", bags="new scanner")
@@ -87,7 +87,7 @@ def test_the_whole_story(root):
     cli(root, "predict", "s", "data/bags/PAT00001.h5", "--out", "out")
     assert ",s/1," in (root / "out/predictions.csv").read_text()
     assert "pooling: mean" in cli(root, "lineage", history[0]["model"])
-    assert re.search(r"s/4 .* refused: test set sealed", cli(root, "models"))
+    assert re.search(r"s/4 .* refused: test-set seal", cli(root, "models"))
 
     scorings = len((root / "registry/s/scorings.jsonl").read_text().splitlines())
     (root / "registry/s/scorings.jsonl").unlink()

@@ -54,6 +54,7 @@ def simulate(
     from coverslip.demo.cohort import write_demo_cohort
 
     write_demo_cohort(folder, patients, seed)
+    typer.echo(f"Simulated data: {folder / 'clinical.csv'} and {folder / 'slides'}")
 
 
 @app.command(hidden=True)

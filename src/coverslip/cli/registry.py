@@ -94,6 +94,11 @@ def sign(
 
     with _models(study) as models:
         candidate = models.candidate(version)
+        if not models.policy.accepts(models.throne.user):
+            raise CoverslipError(
+                f"Git's user.name is {models.throne.user}, and the policy's reviewers are"
+                f" {', '.join(models.policy.reviewers)}. Ask one of them to sign."
+            )
         sign(models.registry, candidate, models.incumbent(candidate), models.throne.user, reason)
         write_text(models.project.signed(study), uuid.uuid4().hex)
         typer.echo(f"{models.throne.user} signed {candidate}.")

@@ -93,6 +93,7 @@ def predict(
     typer.echo(f"{model.name}{simulated} wrote {out / 'predictions.csv'}")
     for row in table[table["status"] != "failed"].head(_ROWS_SHOWN).itertuples():
         result = f"{row.score:.3f}" if row.status == "scored" else row.status
+        result += f" ({row.predicted})" if row.status == "scored" and "predicted" in table else ""
         typer.echo(f"  {row.slide}: {'; '.join(filter(None, [result, row.reason]))}")
     _report(table, "reason", allow_failures)
 

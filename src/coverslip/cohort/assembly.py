@@ -81,7 +81,7 @@ def join(
     if "event" in cohort.units:
         cohort.units["event"] = cohort.units["event"].astype(bool)
     if "slide" in rows and (absent := rows["slide"].nunique() - matched.sum()) > 0:
-        cohort.notes.append(f"{absent} slides in the table have no file.")
+        cohort.notes.append(f"Slides in the table that have no file: {absent}.")
     return cohort, [
         Finding("Files match the table", unmatched),
         Finding("No slide is under two patients", copies),

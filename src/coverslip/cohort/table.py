@@ -67,6 +67,8 @@ def _text_rows(path: Path, encoding: str, key: str) -> Rows:
 
 
 def _rows(path: Path, key: str, sheet: str | None, encoding: str) -> Rows:
+    if not path.is_file():
+        raise CoverslipError(f"{path} cannot be read: there is no such file. Check cohort.table.")
     try:
         if path.suffix.lower() not in (".xlsx", ".xlsm"):
             return _text_rows(path, encoding, key)

@@ -22,6 +22,8 @@ def atomic(path: Path) -> Iterator[Path]:
         yield scratch
         if scratch.is_dir():
             shutil.rmtree(path, ignore_errors=True)
+        elif path.is_dir():
+            raise CoverslipError(f"{path} is a folder. Name a file.")
         scratch.replace(path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -63,6 +65,8 @@ def link(source: Path | str, target: Path | str) -> None:
 
 def private_folder(path: Path) -> None:
     """Make ready a folder for files that name patients, which git must not pick up."""
+    if path.is_file():
+        raise CoverslipError(f"{path} is a file. Name a folder for the results.")
     if not path.exists() or not any(path.iterdir()):
         write_text(path / ".gitignore", "*\n")
     elif git(path, "rev-parse", "--show-toplevel") and not git(path, "check-ignore", "any.csv"):

@@ -25,7 +25,7 @@ class Settings(BaseModel):
             return given
         if unknown := [str(key) for key in given if key not in cls.model_fields]:
             raise ValueError(
-                " ".join(f"unknown key '{k}'. {suggest(k, cls.model_fields)}" for k in unknown)
+                "\n    ".join(f"unknown key '{k}'. {suggest(k, cls.model_fields)}" for k in unknown)
             )
         return given
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from coverslip.cohort.columns import CLINICAL, SUBGROUP
@@ -35,6 +36,16 @@ def primary_estimate(model: Model, table: pd.DataFrame) -> Estimate:
 def gain(model: Model, table: pd.DataFrame, rival: pd.DataFrame) -> Estimate:
     """The primary metric less a rival's, paired on the same rows."""
     metric = difference(primary(model, table), primary(model, with_predictions(table, rival)))
+    return estimate(metric, table["patient"].to_numpy())
+
+
+def gain_over_baseline(model: Model, table: pd.DataFrame, baseline: pd.DataFrame) -> Estimate:
+    """As `gain`, but a baseline below chance counts as chance.
+
+    Pooling folds of unlike prevalence, as hospitals are, drives a weak baseline below chance.
+    """
+    theirs = primary(model, with_predictions(table, baseline))
+    metric = difference(primary(model, table), lambda w: np.maximum(theirs(w), model.task.chance))
     return estimate(metric, table["patient"].to_numpy())
 
 
@@ -84,7 +95,7 @@ def summarise(
         "baselines": {
             key: primary_estimate(model, with_predictions(headline, rival)).plain()
             | {
-                "gain": gain(model, headline, rival).plain(),
+                "gain": gain_over_baseline(model, headline, rival).plain(),
                 "all_held_out": primary_estimate(model, with_predictions(table, rival)).plain(),
             }
             for key, rival in baselines.items()

@@ -112,7 +112,7 @@ class Scorer:
 
     def table(self, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
         """Rows as a table in which each names its model."""
-        table = pd.DataFrame(rows)
+        table = pd.DataFrame([{**row, "tiles": row.get("tiles", 0)} for row in rows])
         last = [name for name in ("tiles", "novelty", "reason") if name in table]
         table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
         simulated = self.model.manifest.get("simulated", False)
@@ -149,6 +149,8 @@ def predict(
     files, out = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES), Path(out)
     if any(file.path.parent == out.absolute() for file in files):
         raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
+    if (out / "metrics.json").exists():
+        raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
     try:
         patient_from_slide = patient_from_slide and capturing(patient_from_slide)
     except ValueError as error:

@@ -23,7 +23,7 @@ from coverslip.mlops.signoffs import signoffs_of
 from coverslip.mlops.verdict import Check, Verdict, judged
 
 _LINEAGE = ("git.commit", "code.hash", "data.dataset", "data.files", "split.hash", "study.method")
-_COMPARISON = "not inferior"
+_COMPARISON = "non-inferiority"
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,12 @@ def _provenance(lineage: dict[str, Any], version: Version) -> Iterator[Check]:
     if checks:
         failed = sum(not passed for passed in checks.values())
         yield judged(
-            "cohort validated", not failed, f"{len(checks) - failed} of {len(checks)} checks passed"
+            "cohort validation",
+            not failed,
+            f"{len(checks) - failed} of {len(checks)} checks passed",
         )
     else:
-        yield Check("cohort validated", "not computable", "no record of the cohort's checks")
+        yield Check("cohort validation", "not computable", "no record of the cohort's checks")
     absent = [key for key in _LINEAGE if not flattened(lineage).get(key)]
     if lineage.get("model_hash") != version.hash:
         absent.append("this model's hash")
@@ -82,20 +84,22 @@ def _provenance(lineage: dict[str, Any], version: Version) -> Iterator[Check]:
 def _reproduction(candidate: _Scored, policy: Policy) -> Check:
     rows, gap = candidate.drift()
     if not rows:
-        return Check("reproduces", "not computable", "no logged prediction is of today's files")
+        return Check(
+            "reproducibility", "not computable", "no logged prediction is of today's files"
+        )
     detail = f"{rows} predictions differ from the logged ones by at most {gap:.1g}"
-    return judged("reproduces", gap <= policy.tolerance, detail)
+    return judged("reproducibility", gap <= policy.tolerance, detail)
 
 
 def _seal(model: Model, data: Dataset, others: set[str]) -> Check:
     trained = model.members(TEST, "train") | set(pseudonyms(model.trained_on(data)))
     sealed = model.sealed | others
     if not sealed:
-        return Check("test set sealed", "n/a", "no test set; predictions are out of fold")
+        return Check("test-set seal", "n/a", "no test set; predictions are out of fold")
     if leaked := len(trained & sealed):
         detail = f"trained on {leaked} of the {len(sealed)} patients sealed for it or the champion"
-        return Check("test set sealed", "fail", f"{detail}; restore the study's split settings")
-    return Check("test set sealed", "pass", f"trained on none of {len(sealed)} sealed patients")
+        return Check("test-set seal", "fail", f"{detail}; restore the study's split settings")
+    return Check("test-set seal", "pass", f"trained on none of {len(sealed)} sealed patients")
 
 
 def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Policy) -> Check:
@@ -107,7 +111,7 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
         champion.model
     ) == _classes(model)
     if rival is None or not comparable or not _same_outcome(model, table, champion, keys):
-        detail = f"{champion.model.name} predicts something else; give this study a new name"
+        detail = f"{champion.model.name} has other classes or another outcome; use a new study name"
         return Check(_COMPARISON, "not computable", detail)
     predictions = rival.drop(columns=list(model.task.truth))
     paired = table[keys].reset_index().merge(predictions, on=keys).set_index("index")
@@ -146,12 +150,11 @@ def _signed(
     checks: list[Check], version: Version, champion: Version | None, policy: Policy
 ) -> list[Check]:
     """Apply sign-offs. One counts only against the champion that it was given against."""
-    allowed = {name.casefold() for name in policy.reviewers}
     signers = [
         signoff["reviewer"]
         for signoff in signoffs_of(version)
         if champion is None or champion.hash in (version.hash, signoff["against"])
-        if not allowed or signoff["reviewer"].casefold() in allowed
+        if policy.accepts(signoff["reviewer"])
     ]
     accepted = f"; accepted by {', '.join(signers)}" if signers else "; needs `coverslip sign`"
     checks = [
@@ -160,7 +163,7 @@ def _signed(
         else check
         for check in checks
     ]
-    if allowed:
+    if policy.reviewers:
         detail = f"one of {', '.join(policy.reviewers)} must sign{accepted}"
         checks.append(judged("review", bool(signers), detail))
     return checks
@@ -201,7 +204,7 @@ class Gate:
             candidate = _score(self.registry, version, self.data, self.audit)
             rival = _score(self.registry, champion, self.data, self.audit) if champion else None
         except CoverslipError as error:
-            yield Check("loads", "fail", str(error))
+            yield Check("integrity", "fail", str(error))
             return
         model, everyone, policy = candidate.model, candidate.fresh, self.policy
         others = set(pseudonyms(self.sealed))
@@ -211,7 +214,7 @@ class Gate:
         if everyone is None or evaluation.reported(model, everyone).empty:
             why = mismatch(model.recipe, self.data.recipe) or "other classes, features or patients"
             detail = f"the study's present data does not suit it ({why}); check out its commit"
-            yield Check("scored afresh", "not computable", detail)
+            yield Check("fresh scoring", "not computable", detail)
             return
         table, applies = evaluation.reported(model, everyone), model.method.gate_checks
         yield _reproduction(candidate, policy)

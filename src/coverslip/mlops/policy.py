@@ -24,6 +24,10 @@ class Policy(Settings):
     tolerance: float = Field(0.005, gt=0, description="between logged and fresh scores")
     reviewers: tuple[str, ...] = Field((), description="one of whom must sign")
 
+    def accepts(self, reviewer: str) -> bool:
+        """Whether this person's sign-off counts."""
+        return not self.reviewers or reviewer.casefold() in map(str.casefold, self.reviewers)
+
     @property
     def hash(self) -> str:
         return digest(self.plain())[:12]

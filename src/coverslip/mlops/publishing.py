@@ -76,6 +76,11 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     yield "patients", summary["patients"]
 
 
+def _readable(params: Mapping[str, Any]) -> dict[str, str]:
+    """Parameters for the UI. The lineage keeps every digit."""
+    return {k: f"{v:.4g}" if isinstance(v, float) else str(v)[:6000] for k, v in params.items()}
+
+
 def _log(
     client: Any,
     run_id: str,
@@ -94,7 +99,7 @@ def _log(
             for name, value in row.items()
             if name != "epoch"
         ]
-    client.log_batch(run_id, metrics, [Param(k, str(v)[:6000]) for k, v in params.items()])
+    client.log_batch(run_id, metrics, [Param(*pair) for pair in _readable(params).items()])
 
 
 def _log_trials(client: Any, experiment: str, parent: str, tuning: Mapping[str, Any]) -> None:
@@ -184,7 +189,7 @@ def publish(registry: Registry, package: Path) -> Version:
         "evaluated_on": summary["evaluated_on"],
     }
     logged = client.create_logged_model(experiment, registry.study, run_id, tags)
-    client.log_model_params(logged.model_id, {k: str(v)[:6000] for k, v in params.items()})
+    client.log_model_params(logged.model_id, _readable(params))
     curves = read_json(evidence / "curves.json")[TEST]
     _log(client, run_id, params, dict(_figures(summary)), curves, logged.model_id)
     _log_trials(client, experiment, run_id, read_json(evidence / "tuning.json"))

@@ -64,7 +64,7 @@ def baselines(
         theirs = evaluation.primary_estimate(
             model, evaluation.with_predictions(table, rivals[name])
         )
-        gain = evaluation.gain(model, table, rivals[name])
+        gain = evaluation.gain_over_baseline(model, table, rivals[name])
         detail = f"{theirs}; the model gains {gain}"
         if name not in policy.beat_baselines:
             checks.append(Check(title, "shown", detail))
@@ -93,7 +93,7 @@ def calibration(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
         return Check("calibration", "not computable", "the method gives no probabilities")
     (error, chance), limit = found, policy.max_calibration_error
     allowed = float(np.hypot(limit, chance))  # a true error and noise add roughly as squares
-    detail = f"error {error:.3f}; the limit of {limit:g} allows {allowed:.3f} in so many patients"
+    detail = f"error {error:.3f}; at most {allowed:.3f} passes ({limit:g}, plus sampling noise)"
     return judged("calibration", error <= allowed, detail)
 
 

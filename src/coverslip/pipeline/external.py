@@ -77,6 +77,8 @@ def evaluate(
     project: Project, name: str, model: Model, cohort_file: Path, out: Path
 ) -> dict[str, Any]:
     """Score another cohort, and write a report, metrics and predictions into `out`."""
+    if any(out.resolve() == project.results(other) for other in project.studies):
+        raise CoverslipError(f"{out} holds a study's own results. Choose another folder.")
     study = _study(model, cohort_file)
     cohort = _in_model_terms(model, study, take_in(project, study, split=False).require())
     if seen := model.trained_on(Dataset(cohort.units, cohort.slides, model.outcome)):

@@ -66,7 +66,8 @@ class Intake:
 
     def _files(self) -> pd.DataFrame | None:
         absent = [
-            f"cohort.{kind}: {self.project.path(listing['folder'])} holds no usable files."
+            f"cohort.{kind}: {self.project.path(listing['folder'])} is absent, or holds no"
+            " usable files."
             " Check the path, or `dvc pull`."
             for kind, listing in self.inventory.items()
             if not listing["entries"]

@@ -11,6 +11,7 @@ from coverslip.core.files import read_json, write_json
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.core.progress import progress
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
 
 FORMAT = 1
 _KINDS = ("slides", "features", "tiles", "test_tiles")
@@ -94,3 +95,24 @@ def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
         v for v in values if isinstance(v, str) and (project.path(v) / "config.json").is_file()
     ]
     return [list_folder(project, "weights", folder)["entries"] for folder in folders]
+
+
+def _content(project: Project, given: str | None) -> Any:
+    path = project.path(given) if given else None
+    if path is None or not path.exists():
+        return None
+    return {p.name: file_digest(p) for p in (files_below(path) if path.is_dir() else [path])}
+
+
+def cohort_digest(project: Project, study: Study) -> str:
+    """A hash of all that decides who is in the cohort: settings, table, folds and files."""
+    cohort, resolved = study.cohort, study.resolved()
+    inventory = take_inventory(project, study.name, cohort)
+    return digest(
+        [
+            [resolved.get(key) for key in ("method", "cohort", "outcome", "split")],
+            cohort.slides and study.file.tiling.mpp,
+            {kind: listing["entries"] for kind, listing in inventory.items()},
+            [_content(project, path) for path in (cohort.table, cohort.folds)],
+        ]
+    )

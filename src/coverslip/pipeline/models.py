@@ -18,6 +18,7 @@ from coverslip.mlops.policy import Policy
 from coverslip.mlops.promotion import AbsentChampionError, Throne
 from coverslip.mlops.registry import Registry, Version, open_registry
 from coverslip.mlops.verdict import Verdict
+from coverslip.pipeline.inventory import cohort_digest
 from coverslip.pipeline.project import Project
 
 if TYPE_CHECKING:
@@ -72,10 +73,16 @@ class Models:
     ) -> Verdict:
         """Run the gate on the study's present data, and store the verdict with the version."""
         from coverslip.mlops.gate import Gate
-        from coverslip.pipeline.outputs import load_data
+        from coverslip.pipeline.outputs import existing, load_data
 
-        policy = self.policy
-        cohort, data = load_data(self.project, self.project.study(self.study))
+        policy, study = self.policy, self.project.study(self.study)
+        checked = read_json(existing(self.project.work(self.study) / "inventory.json"))["cohort"]
+        if checked != cohort_digest(self.project, study):
+            raise CoverslipError(
+                f"The table, files or cohort settings of {self.study} have changed since they were"
+                " checked. Run `dvc repro` first."
+            )
+        cohort, data = load_data(self.project, study)
         gate = Gate(self.registry, self.audit, data, cohort.split.sealed, policy)
         verdict = gate.judge(version, champion, champion_absent)
         keep_verdict(self.registry, self.audit, version, verdict)
@@ -96,14 +103,16 @@ def load_model(study: str, version: str | int = "champion", project: Path | str 
 
 
 def find_lineage(project: Project, reference: str) -> dict[str, Any]:
-    """The lineage of `<study>/<version>`, or of a model hash in any study."""
+    """The lineage of `<study>`, of `<study>/<version>`, or of a model hash in any study."""
     study, _, version = reference.rpartition("/")
+    if reference in project.studies:
+        study, version = reference, ""
     for name in [study] if study else project.studies:
         with open_models(project, name) as models:
             if study or any(
                 len(version) >= 8 and v.hash.startswith(version) for v in models.registry.versions()
             ):
-                found = models.candidate(version)
+                found = models.candidate(version or None)
                 if lineage := models.registry.record(found, "lineage.json"):
                     return {"version": str(found), **lineage}
                 raise CoverslipError(f"The registry has lost the lineage of {found}.")

@@ -11,10 +11,11 @@ from typing import Any
 
 from coverslip.core.files import atomic, link, read_json, write_json
 from coverslip.core.git import git
-from coverslip.core.hashing import digest, file_digest, files_below
+from coverslip.core.hashing import digest, file_digest
+from coverslip.core.progress import log
 from coverslip.core.settings import read_yaml
 from coverslip.pipeline.code import code_digest
-from coverslip.pipeline.inventory import named_weights, take_inventory
+from coverslip.pipeline.inventory import cohort_digest, named_weights
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 
@@ -31,13 +32,6 @@ def stage_code(study: Study, stage: str) -> str:
 def fingerprint_path(project: Project, study: str, stage: str) -> Path:
     """Where a stage's fingerprint is."""
     return project.root / ".coverslip" / "plan" / study / f"{stage}.json"
-
-
-def _content(project: Project, given: str | None) -> Any:
-    path = project.path(given) if given else None
-    if path is None or not path.exists():
-        return None
-    return {p.name: file_digest(p) for p in (files_below(path) if path.is_dir() else [path])}
 
 
 def _registration(project: Project, study: str) -> str:
@@ -60,11 +54,8 @@ def _registration(project: Project, study: str) -> str:
 def _inputs(project: Project, study: Study) -> dict[str, Any]:
     """What each stage reads, beside its code and earlier stages' outputs. None: it does nothing."""
     cohort, resolved = study.cohort, study.resolved()
-    inventory = take_inventory(project, study.name, cohort)
-    files = {kind: listing["entries"] for kind, listing in inventory.items()}
     models = named_weights(project, resolved["model"].values())
     fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
-    checking = [resolved.get(key) for key in ("method", "cohort", "outcome", "split")]
     cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
     encoding = [
         *cutting,
@@ -73,14 +64,8 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
     ]
     policy = [project.registry(study.name) / name for name in ("policy.yaml", "champion.yaml")]
     policy.append(project.signed(study.name))
-    checking.append(cohort.slides and study.file.tiling.mpp)
     return {
-        "check": [
-            checking,
-            files,
-            _content(project, cohort.table),
-            _content(project, cohort.folds),
-        ],
+        "check": cohort_digest(project, study),
         "tile": None if cohort.features else cutting,
         "embed": encoding if cohort.slides else None,
         "tune": [fitting, resolved["tune"]] if study.file.tune.trials else None,
@@ -115,6 +100,8 @@ def _free_table(project: Project, study: Study) -> None:
 def plan(project: Project) -> None:
     """Write every study's fingerprints."""
     (project.root / ".coverslip" / "plan").mkdir(parents=True, exist_ok=True)
+    if not project.studies:
+        log.info("No study is listed. Write pipelines/<name>.yaml, and add it to params.yaml.")
     for study in map(project.study, project.studies):
         _free_table(project, study)
         _refill_store(project, study.name)

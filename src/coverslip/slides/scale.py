@@ -60,6 +60,8 @@ def resolve_scale(
         if fallback is None:
             raise SlideError(f"{name}: {fault}. {_HOW_TO_STATE}")
         return Scale(fallback, f"pixel size stated as {fallback:g} µm, as {fault}")
+    if fallback is not None and abs(fallback / x - 1) > 0.1:
+        return Scale(x, f"its header's {x:.4g} µm per pixel is used, not the general {fallback:g}")
     power = _number(properties, "openslide.objective-power")
     # Scanners give about 10 µm per pixel divided by the objective's power.
     if power and not 0.65 <= x * power / 10 <= 1.5:

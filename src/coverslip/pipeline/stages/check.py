@@ -5,6 +5,7 @@ from pathlib import Path
 from coverslip.core.files import write_json
 from coverslip.core.progress import log
 from coverslip.pipeline.intake import Intake, take_in
+from coverslip.pipeline.inventory import cohort_digest
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.reports.pages import write_page
@@ -48,5 +49,7 @@ def run(project: Project, study: Study) -> None:
     files = files.filter(["slide", "test", "path", "digest", "mpp"]).astype(object)
     listed = files.where(files.notna(), None).to_dict("list")
     write_json(work / "files.json", {"files": listed, "failed": intake.failed})
-    write_json(work / "inventory.json", intake.inventory)
+    write_json(
+        work / "inventory.json", intake.inventory | {"cohort": cohort_digest(project, study)}
+    )
     write_json(work / "checks.json", {f.title: not f.problems for f in intake.findings})
