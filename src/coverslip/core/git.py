@@ -15,6 +15,11 @@ def git(root: Path, *arguments: str) -> str | None:
     return done.stdout.strip() if done.returncode == 0 else None
 
 
+def head(root: Path) -> str | None:
+    """The commit that is checked out, if there is one."""
+    return git(root, "rev-parse", "--verify", "HEAD")
+
+
 def user_name(root: Path) -> str:
     """Who is acting: git's user, or else the login name."""
     return git(root, "config", "user.name") or getpass.getuser()

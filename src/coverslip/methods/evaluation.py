@@ -33,9 +33,12 @@ def primary_estimate(model: Model, table: pd.DataFrame) -> Estimate:
     return estimate(primary(model, table), table["patient"].to_numpy())
 
 
-def gain(model: Model, table: pd.DataFrame, rival: pd.DataFrame) -> Estimate:
-    """The primary metric less a rival's, paired on the same rows."""
-    metric = difference(primary(model, table), primary(model, with_predictions(table, rival)))
+def gain(
+    model: Model, table: pd.DataFrame, rival: pd.DataFrame, floor: float = -np.inf
+) -> Estimate:
+    """The primary metric less a rival's, which counts as at least `floor`, on the same rows."""
+    theirs = primary(model, with_predictions(table, rival))
+    metric = difference(primary(model, table), lambda weights: np.maximum(theirs(weights), floor))
     return estimate(metric, table["patient"].to_numpy())
 
 
@@ -44,9 +47,7 @@ def gain_over_baseline(model: Model, table: pd.DataFrame, baseline: pd.DataFrame
 
     Pooling folds of unlike prevalence, as hospitals are, drives a weak baseline below chance.
     """
-    theirs = primary(model, with_predictions(table, baseline))
-    metric = difference(primary(model, table), lambda w: np.maximum(theirs(w), model.task.chance))
-    return estimate(metric, table["patient"].to_numpy())
+    return gain(model, table, baseline, model.task.chance)
 
 
 def with_predictions(table: pd.DataFrame, rival: pd.DataFrame) -> pd.DataFrame:

@@ -112,7 +112,7 @@ class Scorer:
 
     def table(self, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
         """Rows as a table in which each names its model."""
-        table = pd.DataFrame([{**row, "tiles": row.get("tiles", 0)} for row in rows])
+        table = pd.DataFrame(rows)
         last = [name for name in ("tiles", "novelty", "reason") if name in table]
         table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
         simulated = self.model.manifest.get("simulated", False)

@@ -57,6 +57,10 @@ class Audit:
         """Each move of the alias, oldest first."""
         return self._entries("params", _MOVE)
 
+    def was_live(self, model_hash: str) -> bool:
+        """Whether the alias has ever named this model."""
+        return any(move["model"] == model_hash for move in self.moves())
+
     def claim(self, number: int, move: dict[str, Any]) -> bool:
         """Record a move as the `number`th, from 0. False if another has taken that place."""
         try:

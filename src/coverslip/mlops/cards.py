@@ -43,7 +43,7 @@ def keep_verdict(registry: Registry, audit: Audit, version: Version, verdict: Ve
 
     A version that has been live keeps the verdict that put it there, unless it fails while live.
     """
-    was_live = any(move["model"] == version.hash for move in audit.moves())
+    was_live = audit.was_live(version.hash)
     fails_live = verdict.champion_hash == version.hash and not verdict.passed
     if fails_live or not (was_live and version.tags.get("gate") == "passed"):
         registry.keep(version, "verdict.json", json.dumps(verdict.plain(), indent=1))

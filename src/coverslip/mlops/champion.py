@@ -48,6 +48,11 @@ class ChampionFile(Settings):
             count -= 1
         return self.history[count:]
 
+    def awaits_merge(self, moves: list[dict[str, Any]]) -> bool:
+        """Whether the last event is a proposal that a store with a history has yet to apply."""
+        pending = self.pending(moves)
+        return bool(moves and pending and pending[-1].proposed)
+
     def succession(self) -> list[str]:
         """The champions that have not been rolled back, the present one last."""
         line: list[str] = []

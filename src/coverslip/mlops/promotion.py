@@ -35,7 +35,6 @@ class RefusedError(CoverslipError):
 
     def __init__(self, verdict: Verdict, advice: str = "") -> None:
         super().__init__(f"The champion is unchanged.\n\n{verdict.table()} {advice}".strip())
-        self.verdict = verdict
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,7 @@ class Throne:
         """The champion, if git and the registry agree on it."""
         named, live = self.named(), self.registry.live()
         if (named and named.hash) != (live and live.hash):
-            moves = self.audit.moves()
-            if moves and any(e.proposed for e in ChampionFile.read(self.path).pending(moves)[-1:]):
+            if ChampionFile.read(self.path).awaits_merge(self.audit.moves()):
                 raise CoverslipError(f"{live} is live. {named} {_PROPOSED}")
             raise CoverslipError(
                 f"Git names {named or 'no model'} as champion, and MLflow's alias names"
@@ -119,13 +117,16 @@ class Throne:
         move: int | None,
     ) -> None:
         before = ChampionFile.read(self.path)
-        values: dict[str, Any] = {
+        values = {
             "action": action,
             "model": version.hash,
             "version": version.number,
+            "by": self.user,
+            "at": now(),
+            "reason": reason,
+            "proposed": move is None,
         }
-        values["proposed"] = move is None
-        event = Event.parse(values | {"by": self.user, "at": now(), "reason": reason}, "--reason")
+        event = Event.parse(values, "--reason")
         before.after(event).write(self.path)
         if move is not None:
             last = self.audit.moves()[:move][-1:]
@@ -147,13 +148,17 @@ class Throne:
     def _require_current(self, file: ChampionFile, moves: list[dict[str, Any]]) -> None:
         """On a team's store, refuse to follow a file that is behind, or ahead of its review."""
         known = {(event.model, event.at) for event in file.history}
-        for last in [move for move in moves if move["action"] != "sync"][-1:]:
-            if last["model"] == moves[-1]["model"] and (last["model"], last["at"]) not in known:
-                raise CoverslipError(
-                    f"{last['by']} changed the champion at {last['at']}, and this clone does"
-                    " not have that commit. Pull it, or add --force to undo their change."
-                )
-        if moves and any(event.proposed for event in file.pending(moves)[-1:]):
+        last = next((move for move in reversed(moves) if move["action"] != "sync"), None)
+        if (
+            last
+            and last["model"] == moves[-1]["model"]
+            and (last["model"], last["at"]) not in known
+        ):
+            raise CoverslipError(
+                f"{last['by']} changed the champion at {last['at']}, and this clone does"
+                " not have that commit. Pull it, or add --force to undo their change."
+            )
+        if file.awaits_merge(moves):
             raise CoverslipError(f"This change {_PROPOSED} Add --force to go round that.")
 
     def sync(self, judge: Judge, force: bool = False, gated: bool = False) -> Version | None:
@@ -169,7 +174,7 @@ class Throne:
             if self.registry.location.configured and not (force or gated):
                 self._require_current(file, moves)
             trusted = gated or (force and not moves)
-            if named and not trusted and all(move["model"] != named.hash for move in moves):
+            if named and not trusted and not self.audit.was_live(named.hash):
                 verdict = judge(named, live)
                 if not verdict.passed:
                     lost = "This store has no history; --force restores git's champion as it is."
@@ -177,7 +182,7 @@ class Throne:
             if named:
                 self.registry.load(named, afresh=True)
             mend = {"action": "sync", "model": file.champion, "by": self.user, "at": now()}
-            record = [mend, *(event.plain() for event in file.pending(moves))][-1]
+            record = file.history[-1].plain() if file.pending(moves) else mend
             if not self._move(len(moves), dict(record), named):
                 raise CoverslipError("Another promotion is under way. Try again.")
             return named

@@ -54,7 +54,7 @@ class SlideModel:
             with self._lock, tempfile.TemporaryDirectory() as store:
                 return self._scorer.score([self._scorer.prepare(start_job(file), Path(store))])
         except CoverslipError as error:
-            return {"status": FAILED, "score": float("nan"), "reason": str(error)}
+            return {"status": FAILED, "score": float("nan"), "tiles": 0, "reason": str(error)}
 
     def predict(self, slides: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row for each slide. A slide that fails does not stop the others."""

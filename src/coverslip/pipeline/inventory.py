@@ -104,10 +104,12 @@ def _content(project: Project, given: str | None) -> Any:
     return {p.name: file_digest(p) for p in (files_below(path) if path.is_dir() else [path])}
 
 
-def cohort_digest(project: Project, study: Study) -> str:
+def cohort_digest(
+    project: Project, study: Study, inventory: dict[str, Listing] | None = None
+) -> str:
     """A hash of all that decides who is in the cohort: settings, table, folds and files."""
     cohort, resolved = study.cohort, study.resolved()
-    inventory = take_inventory(project, study.name, cohort)
+    inventory = inventory or take_inventory(project, study.name, cohort)
     return digest(
         [
             [resolved.get(key) for key in ("method", "cohort", "outcome", "split")],

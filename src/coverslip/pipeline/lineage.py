@@ -8,7 +8,7 @@ from typing import Any
 from coverslip import __version__
 from coverslip.cohort.splits import TEST
 from coverslip.core.files import read_json
-from coverslip.core.git import git, now, user_name
+from coverslip.core.git import git, head, now, user_name
 from coverslip.core.hashing import digest, file_digest
 from coverslip.core.settings import read_yaml
 from coverslip.pipeline.outputs import load_data
@@ -34,7 +34,7 @@ def lineage_of(project: Project, study: Study) -> dict[str, Any]:
         "at": now(),
         "summary": study.summary,
         "git": {
-            "commit": git(project.root, "rev-parse", "--verify", "HEAD"),
+            "commit": head(project.root),
             "dirty": bool(git(project.root, "status", "--porcelain", "--", *inputs)),
         },
         "code": {

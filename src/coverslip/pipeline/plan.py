@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.core.files import atomic, link, read_json, write_json
-from coverslip.core.git import git
+from coverslip.core.git import head
 from coverslip.core.hashing import digest, file_digest
 from coverslip.core.progress import log
 from coverslip.core.settings import read_yaml
@@ -57,11 +57,8 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
     models = named_weights(project, resolved["model"].values())
     fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
     cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
-    encoding = [
-        *cutting,
-        resolved.get("encoder"),
-        named_weights(project, [project.local_weights(study)]),
-    ]
+    weights = named_weights(project, [project.local_weights(study)])
+    encoding = [*cutting, resolved.get("encoder"), weights]
     policy = [project.registry(study.name) / name for name in ("policy.yaml", "champion.yaml")]
     policy.append(project.signed(study.name))
     return {
@@ -69,11 +66,11 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
         "tile": None if cohort.features else cutting,
         "embed": encoding if cohort.slides else None,
         "tune": [fitting, resolved["tune"]] if study.file.tune.trials else None,
-        "train": [fitting, cohort.simulated, cohort.patient_from_slide, encoding[-1]],
+        "train": [fitting, cohort.simulated, cohort.patient_from_slide, weights],
         "evaluate": [],
         "explain": [],
         "report": [study.file.intended_use],
-        "register": [bool(git(project.root, "rev-parse", "--verify", "HEAD"))],
+        "register": [bool(head(project.root))],
         "gate": [file_digest(path) if path.exists() else None for path in policy],
     }
 

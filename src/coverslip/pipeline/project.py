@@ -60,10 +60,9 @@ class Project:
     def local_weights(self, study: Study) -> str | None:
         """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
         encoder = study.file.encoder
-        named = encoder.name if self.path(encoder.name).is_dir() else None
-        if study.cohort.features:  # bags from `coverslip embed`, whose encoder the model can carry
-            return encoder.weights
-        return (encoder.weights or named) if study.cohort.slides else None
+        if not study.cohort.slides:  # a model can carry the encoder of bags from `coverslip embed`
+            return encoder.weights if study.cohort.features else None
+        return encoder.weights or (encoder.name if self.path(encoder.name).is_dir() else None)
 
     @property
     def home(self) -> Path:

@@ -30,8 +30,8 @@ def _review(models: Models, before: ChampionFile, apply: bool) -> Review | None:
     if after == before and (not apply or (live and live.hash) == after.champion):
         return None
     # Proposals that never went live may be withdrawn; all else in the history must stand.
-    moves, kept = models.audit.moves(), list(before.history)
-    for event in reversed(before.pending(moves)):
+    kept = list(before.history)
+    for event in reversed(before.pending(models.audit.moves())):
         if not event.proposed or event in after.history or (live and live.hash) == event.model:
             break
         kept.pop()
@@ -43,8 +43,7 @@ def _review(models: Models, before: ChampionFile, apply: bool) -> Review | None:
         return Review(True, f"### The proposal for {study} is withdrawn\n")
     if version is None:
         return Review(False, f"### {study} is refused\n\nMLflow has a champion that git lacks.\n")
-    was_live = any(move["model"] == version.hash for move in moves)
-    if after.history[-1].action == "rollback" and was_live:
+    if after.history[-1].action == "rollback" and models.audit.was_live(version.hash):
         review = Review(
             True, f"### {version} is restored\n\nA rollback to an earlier champion is not gated.\n"
         )

@@ -50,6 +50,7 @@ def run(project: Project, study: Study) -> None:
     listed = files.where(files.notna(), None).to_dict("list")
     write_json(work / "files.json", {"files": listed, "failed": intake.failed})
     write_json(
-        work / "inventory.json", intake.inventory | {"cohort": cohort_digest(project, study)}
+        work / "inventory.json",
+        intake.inventory | {"cohort": cohort_digest(project, study, intake.inventory)},
     )
     write_json(work / "checks.json", {f.title: not f.problems for f in intake.findings})
