@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import tempfile
@@ -165,6 +166,7 @@ def test_a_lost_store_gets_back_a_champion_of_other_features(project):
         shutil.move(moved, project.store("versions"))
         run_stages(absent)
         assert "champion is not in this store" in (absent.results("s") / "gate.md").read_text()
+        assert not json.loads(cli(absent.root, "gate", "s", "--format", "json", status=1))["passed"]
     run_stages(write_study(project.root, cohort={"features": "data/new"}))
     assert "--force restores" in cli(project.root, "promote", "s", "--sync", status=1)
     cli(project.root, "promote", "s", "--sync", "--force")

@@ -43,6 +43,7 @@ def test_the_pixel_size_wins_over_the_objective_and_the_disagreement_is_reported
     slide = open_slide(write_svs(tmp_path / "s.svs", glass(300, 300), 0.207, power=20))
     assert plan_tiles(slide, Tiling()).size0 == round(128 / 0.207)
     assert "20x objective disagrees" in slide.note
+    assert "20x objective disagrees" in open_slide(tmp_path / "s.svs", fallback_mpp=0.5).note
     assert not open_slide(write_svs(tmp_path / "t.svs", glass(300, 300), 0.499)).note
 
 

@@ -186,7 +186,11 @@ class Gate:
             version, champion if champion and champion.hash != version.hash else None
         )
         if champion_absent:
-            absent = Check(_COMPARISON, "not computable", "git's champion is not in this store")
+            detail = (
+                "git's champion is not in this store; set MLFLOW_TRACKING_URI, or run `dvc repro`"
+                " at the commit that promoted it"
+            )
+            absent = Check(_COMPARISON, "not computable", detail)
             checks = [absent if check.name == _COMPARISON else check for check in checks]
         return Verdict(
             str(version),

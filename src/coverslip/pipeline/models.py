@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json
 from coverslip.core.git import user_name
-from coverslip.core.progress import log
 from coverslip.core.settings import read_yaml
 from coverslip.mlops.audit import Audit
 from coverslip.mlops.cards import keep_verdict
@@ -64,8 +63,7 @@ class Models:
         """Judge a version against its incumbent. A champion that the store lacks is a refusal."""
         try:
             return self.judge(version, self.incumbent(version))
-        except AbsentChampionError as error:
-            log.info("%s", error)
+        except AbsentChampionError:
             return self.judge(version, None, champion_absent=True)
 
     def judge(

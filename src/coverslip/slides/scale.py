@@ -60,10 +60,11 @@ def resolve_scale(
         if fallback is None:
             raise SlideError(f"{name}: {fault}. {_HOW_TO_STATE}")
         return Scale(fallback, f"pixel size stated as {fallback:g} µm, as {fault}")
+    notes = []
     if fallback is not None and abs(fallback / x - 1) > 0.1:
-        return Scale(x, f"its header's {x:.4g} µm per pixel is used, not the general {fallback:g}")
+        notes.append(f"its header's {x:.4g} µm per pixel is used, not the general {fallback:g}")
     power = _number(properties, "openslide.objective-power")
     # Scanners give about 10 µm per pixel divided by the objective's power.
     if power and not 0.65 <= x * power / 10 <= 1.5:
-        return Scale(x, f"its {power:g}x objective disagrees with {x:.4g} µm per pixel, used here")
-    return Scale(x)
+        notes.append(f"its {power:g}x objective disagrees with {x:.4g} µm per pixel, used here")
+    return Scale(x, "; ".join(notes))
