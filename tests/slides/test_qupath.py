@@ -14,22 +14,25 @@ BOUNDS = Box(1000, 2000, 4000, 4000)
 
 def test_tiles_are_exported_from_the_scanned_corner_and_come_back_unchanged(tmp_path):
     grid, path = Grid(np.array([[1500, 2500]]), 256, BOUNDS), tmp_path / "t.geojson"
-    qupath.write_tiles(path, grid, {"score": np.array([0.25]), "undefined": np.array([np.nan])})
+    tiles = qupath.tile_shapes(grid, {"score": np.array([0.25]), "undefined": np.array([np.nan])})
+    qupath.write_objects(path, {"tile": tiles}, BOUNDS)
     (feature,) = json.loads(path.read_text())["features"]
     (ring,) = feature["geometry"]["coordinates"]
-    assert ring[0] == ring[-1] == [500, 500]
+    assert ring[0] == ring[-1]
+    assert min(ring) == [500, 500]
     assert uuid.UUID(feature["id"])
     assert feature["properties"] == {"objectType": "tile", "measurements": {"score": 0.25}}
-    (outline,) = qupath.read_outlines(path, BOUNDS)
-    assert outline.ring[[0, 2]].tolist() == [[1500, 2500], [1756, 2756]]
+    (outline,) = qupath.read_objects(feature, BOUNDS)["shape"]
+    assert outline.bounds == (1500, 2500, 1756, 2756)
 
 
-def test_the_old_form_is_read(tmp_path):
+def test_the_old_form_is_read():
     geometry = {"type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1], [0, 0]]]}
     properties = {"measurements": [{"name": "score", "value": 1.0}]}
     feature = {"id": "PathTileObject", "geometry": geometry, "properties": properties}
-    (tmp_path / "old.json").write_text(json.dumps([feature]))
-    assert qupath.read_outlines(tmp_path / "old.json", BOUNDS)[0].measurements == {"score": 1.0}
+    assert qupath.read_objects([feature], BOUNDS)[["score", "kind"]].to_numpy().tolist() == [
+        [1, "tile"]
+    ]
 
 
 def test_tiles_keep_level_0_coordinates_within_the_scanned_area():

@@ -1,7 +1,9 @@
 """Frozen, validated settings, and the YAML files that hold them."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -37,6 +39,16 @@ class Settings(BaseModel):
         except ValidationError as error:
             problems = [_describe(problem) for problem in error.errors()]
             raise CoverslipError(bulleted(f"{source} needs mending:", problems)) from None
+
+    def gives(self, key: str) -> bool:
+        """Whether the user set this key. `a.b` is `b` within `a`."""
+        outer, _, inner = key.partition(".")
+        return outer in self.model_fields_set and (not inner or getattr(self, outer).gives(inner))
+
+    def picked(self, keys: Iterable[str]) -> dict[str, Any]:
+        """Some settings as JSON values. `a.b` is `b` within `a`."""
+        values = self.plain()
+        return {key: reduce(getitem, key.split("."), values) for key in keys}
 
     def plain(self) -> dict[str, Any]:
         """The settings as JSON values."""
@@ -100,3 +112,28 @@ def parse_yaml(content: bytes, source: object) -> dict[str, Any]:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file."""
     return parse_yaml(path.read_bytes(), path)
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values under dotted names. Those that are unset or empty are left out."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list) else value
+    return flat
+
+
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested values laid over others. A key `a.b` is `b` within `a`, and None changes nothing."""
+    result = dict(under)
+    for dotted, given in over.items():
+        key, _, inner = str(dotted).partition(".") if dotted not in under else (dotted, "", "")
+        nested = isinstance(result.get(key), Mapping)
+        value = {inner: given} if inner and nested else given
+        if nested and isinstance(value, Mapping):
+            result[key] = merged(result[key], value)
+        elif value is not None:
+            result[dotted] = value
+    return result

@@ -1,8 +1,8 @@
 """A slide's tile features on disk: HDF5 with `features` and `coords`, as TRIDENT writes them."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from coverslip.slides.tiling import TilePlan
 
 FORMAT = 1
 BAG_SUFFIXES = (".h5", ".hdf5")
+_RUN = 16
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class BagInfo:
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
             if "features" not in file:
                 raise SlideError(
                     f"{path.name}: it has no dataset 'features', only {', '.join(file) or 'none'}."
@@ -71,6 +72,34 @@ def read_features(path: Path) -> np.ndarray:
     if not np.isfinite(features).all():
         raise SlideError(f"{path.name}: some features are not finite numbers. Make it again.")
     return features
+
+
+def read_bags(paths: Sequence[Path | None], width: int) -> list[np.ndarray]:
+    """The features of bags that a model of this width is to score."""
+    bags = [read_features(path) for path in paths if path]
+    for bag in bags:
+        require_width(bag, width)
+    return bags
+
+
+def require_width(bag: np.ndarray, width: int) -> None:
+    """Refuse features that a model cannot take."""
+    if bag.shape[1] != width:
+        raise SlideError(
+            f"its tiles have {bag.shape[1]} features, and the model takes {width}."
+            " Use the encoder that the model was trained with."
+        )
+
+
+def sample_features(paths: Sequence[Path], most: int, rng: np.random.Generator) -> np.ndarray:
+    """About `most` tiles of some bags, read in short runs from random places."""
+    with ExitStack() as stack:
+        bags = [stack.enter_context(_opened(path))["features"] for path in paths]
+        runs = [(bag, start) for bag in bags for start in range(0, len(bag), _RUN)]
+        chosen = np.sort(rng.permutation(len(runs))[: -(-most // _RUN)])
+        return np.concatenate(
+            [bag[start : start + _RUN] for bag, start in (runs[k] for k in chosen)]
+        )
 
 
 def read_grid(path: Path) -> Grid:

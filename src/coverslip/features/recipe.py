@@ -46,7 +46,7 @@ class Recipe(Settings):
         encoder = self.encoder.plain() if self.encoder else {}
         return {
             "tiling_version": self.tiling_version,
-            **self.tiling.plain(),
+            **self.tiling.model_dump(exclude_none=True),
             **{key: value for key, value in encoder.items() if key != "name"},
         }
 
@@ -64,7 +64,7 @@ def mismatch(wanted: Recipe | None, found: Recipe | None) -> str:
         return f"made by {makers[0]}, not by {makers[1]}"
     ours, theirs = wanted.identity(), found.identity()
     return "; ".join(
-        f"{key} is {theirs.get(key)}, not {value}"
-        for key, value in ours.items()
-        if theirs.get(key) != value and key != "max_damaged"
+        f"{key} is {theirs.get(key)}, not {ours.get(key)}"
+        for key in ours | theirs
+        if theirs.get(key) != ours.get(key) and key != "max_damaged"
     )

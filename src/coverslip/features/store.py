@@ -1,7 +1,7 @@
 """Per-slide work, kept under a name made from the slide's content and the recipe."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,7 @@ class SlideJob:
     tiles: int = 0
     plan: Path | None = None
     bag: Path | None = None
+    sets: Mapping[str, Path] = field(default_factory=dict)  # the patches that a method cut
 
     def key(self, recipe: Recipe) -> str:
         return recipe.key(self.digest, self.file.mpp, self.file.fallback_mpp)

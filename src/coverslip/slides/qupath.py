@@ -3,58 +3,112 @@
 import json
 import math
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import shapely
+import shapely.geometry
 
-from coverslip.core.files import read_json, write_text
+from coverslip.core.files import atomic
+from coverslip.slides.shapes import shape_table, squares
 from coverslip.slides.source import Box, Grid
 
+_CHUNK = 20_000
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+PALETTE = [
+    (0, 114, 178),
+    (213, 94, 0),
+    (0, 158, 115),
+    (240, 228, 66),
+    (204, 121, 167),
+    (86, 180, 233),
+    (230, 159, 0),
+]
 
-@dataclass(frozen=True)
-class Outline:
-    """A polygon's outer ring (n, 2) in level-0 pixels, with its measurements."""
 
-    ring: np.ndarray
-    measurements: dict[str, float]
+def colours(labels: pd.Series) -> dict[str, tuple[int, int, int]]:
+    """A colour for each label. Categorical labels have the same one on every slide."""
+    names = labels.astype("category").cat.categories
+    return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
 
 
-def write_tiles(path: Path, grid: Grid, measurements: Mapping[str, np.ndarray]) -> None:
-    """Write tiles with a value of each measurement. Values that are not finite are left out."""
-    columns = {name: np.round(v.astype(float), 6).tolist() for name, v in measurements.items()}
-    features = []
-    for index, (x, y) in enumerate((grid.coords - grid.bounds[:2]).tolist()):
-        right, bottom = x + grid.size0, y + grid.size0
-        values = {name: v[index] for name, v in columns.items() if math.isfinite(v[index])}
-        features.append(
-            {
-                "type": "Feature",
-                "id": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{path.stem}/{index}")),
-                "geometry": {
-                    "type": "Polygon",
-                    "coordinates": [[[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]],
-                },
-                "properties": {"objectType": "tile", "measurements": values},
-            }
+def tile_shapes(grid: Grid, measurements: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Tiles, with a value of each measurement."""
+    return shape_table(squares(grid.coords, grid.size0), "", **measurements)
+
+
+def _features(table: pd.DataFrame, kind: str, bounds: Box, seed: str) -> Iterator[str]:
+    classes = {n: {"name": n, "color": rgb} for n, rgb in colours(table["label"]).items() if n}
+    first = uuid.uuid5(uuid.NAMESPACE_OID, f"{seed}/{kind}").int >> 40 << 40
+    for start in range(0, len(table), _CHUNK):
+        rows = table.iloc[start : start + _CHUNK]
+        moved = shapely.transform(rows["shape"].to_numpy(), lambda xy: (xy - bounds[:2]).round(2))
+        numbers = rows.select_dtypes("number").astype(float).round(6)
+        each = zip(
+            shapely.to_geojson(moved),
+            rows["label"],
+            rows["name"],
+            numbers.to_numpy().tolist(),
+            strict=True,
         )
-    write_text(path, json.dumps({"type": "FeatureCollection", "features": features}))
+        keys = list(numbers)
+        for index, (geometry, label, name, values) in enumerate(each, start):
+            finite = {k: v for k, v in zip(keys, values, strict=True) if math.isfinite(v)}
+            given = {"objectType": kind, "measurements": finite}
+            given |= ({"classification": classes[label]} if label else {}) | (
+                {"name": name} if name else {}
+            )
+            yield (
+                f'{{"type":"Feature","id":"{uuid.UUID(int=first + index)}",'
+                f'"geometry":{geometry},"properties":{json.dumps(given)}}}'
+            )
 
 
-def read_outlines(path: Path, bounds: Box) -> list[Outline]:
-    """The polygons in a collection, an array of features or one feature, old or new in form."""
-    document = read_json(path)
-    features = document if isinstance(document, list) else document.get("features", [document])
-    outlines = []
+def write_objects(path: Path, objects: Mapping[str, pd.DataFrame], bounds: Box) -> None:
+    """Write shapes by object type (`annotation`, `detection`, `tile`), a few at a time.
+
+    Measurements that are not finite are left out.
+    """
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        separator = "\n"
+        for kind, table in objects.items():
+            for feature in _features(table, kind, bounds, path.stem):
+                file.write(separator + feature)
+                separator = ",\n"
+        file.write("]}\n")
+
+
+def _rows(features: list[Any]) -> Iterator[dict[str, Any]]:
     for feature in features:
-        values = (feature.get("properties") or {}).get("measurements", {})
+        given = feature.get("properties") or {}
+        values = given.get("measurements") or {}
         if isinstance(values, list):
             values = {entry["name"]: entry["value"] for entry in values}
-        geometry = feature["geometry"]
-        shapes = {"Polygon": [geometry["coordinates"]], "MultiPolygon": geometry["coordinates"]}
-        outlines += [
-            Outline(np.array(rings[0], float) + np.array([bounds.x, bounds.y]), values)
-            for rings in shapes.get(geometry["type"], [])
-        ]
-    return outlines
+        classes = given.get("classification") or {}
+        legacy = "tile" if feature.get("id") == "PathTileObject" else "annotation"
+        kind = given.get("objectType") or given.get("object_type") or legacy
+        if kind != "root":
+            yield values | {
+                "shape": shapely.geometry.shape(
+                    feature.get("nucleusGeometry") or feature.get("geometry") or feature
+                ),
+                "label": classes.get("name") or ": ".join(classes.get("names", ())),
+                "name": given.get("name") or "",
+                "kind": kind,
+            }
+        yield from _rows(given.get("childObjects", []))
+
+
+def read_objects(document: Any, bounds: Box) -> pd.DataFrame:
+    """The shapes in a collection, an array of features or one feature, old or new in form.
+
+    `kind` is each one's object type. A cell with a nucleus is its nucleus.
+    """
+    features = document if isinstance(document, list) else document.get("features", [document])
+    table = pd.DataFrame(_rows(features)) if features else shape_table([], "", kind="")
+    moved = shapely.transform(table["shape"].to_numpy(), lambda xy: xy + bounds[:2])
+    return table.assign(shape=moved)

@@ -6,9 +6,11 @@ import numpy as np
 
 from coverslip.core.progress import progress
 from coverslip.core.threads import read_ahead
+from coverslip.slides.cutting import Tiles
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide
 from coverslip.slides.source import Grid, SlideError
+from coverslip.slides.stains import normalise
 from coverslip.slides.tiling import TilePlan
 
 
@@ -30,13 +32,23 @@ class TileStream:
     def damaged(self) -> int:
         return int(self._lost.sum())
 
+    def _normalised(self, tiles: Tiles) -> Tiles:
+        if (matrix := self._plan.normaliser) is not None:
+            for tile in tiles.pixels:
+                tile[:] = normalise(tile, matrix)
+        return tiles
+
     def __iter__(self) -> Iterator[np.ndarray]:
+        return (tile for _, tile in self.numbered())
+
+    def numbered(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each readable tile, after its position in the plan."""
         plan, slide, done = self._plan, self._slide, 0
         batches = slide.read_tiles(
             plan.coords, plan.size0, self._out_px, self._tiling.icc, self._readers
         )
         with progress(None, slide.name[:30], len(plan.coords), "tiles") as bar:
-            for tiles in read_ahead(batches):
+            for tiles in read_ahead(map(self._normalised, batches)):
                 self._lost[done : done + len(tiles.damaged)] = tiles.damaged
                 done += len(tiles.damaged)
                 if tiles.damaged.any() and self._lost.mean() > self._tiling.max_damaged:
@@ -45,7 +57,8 @@ class TileStream:
                         f" be read, over the {self._tiling.max_damaged:.0%} allowed. Copy or scan"
                         " it again."
                     )
+                first = done - len(tiles.damaged)
                 yield from (
-                    t for t, lost in zip(tiles.pixels, tiles.damaged, strict=True) if not lost
+                    (first + i, tiles.pixels[i]) for i in np.flatnonzero(~tiles.damaged).tolist()
                 )
                 bar.update(len(tiles.damaged))

@@ -1,11 +1,16 @@
-"""How slides are cut into tiles."""
+"""How slides are cut into tiles, and how their annotations are read."""
 
-from pydantic import Field
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field, field_validator
 
 from coverslip.core.settings import Settings
 
 # Part of every store key and model recipe. Raise it when a change moves masks, grids or pixels.
 TILING_VERSION = 1
+
+StainMethod = Literal["vahadane", "macenko", "reinhard", "haematoxylin"]
 
 
 class Tiling(Settings):
@@ -17,7 +22,38 @@ class Tiling(Settings):
     min_tissue: float = Field(0.25, gt=0, le=1, description="share of a tile's area")
     icc: bool = Field(False, description="convert to sRGB through the slide's colour profile")
     max_damaged: float = Field(0.05, ge=0, le=1, description="share of tiles")
+    stain: StainMethod | None = Field(None, description="normalisation, fitted to each slide")
+
+    @field_validator("stain", mode="before")
+    @classmethod
+    def _none(cls, given: object) -> object:
+        """`none` overrides a method's default, which an empty value would leave in place."""
+        return None if given == "none" else given
 
     @property
     def tile_um(self) -> float:
         return self.mpp * self.tile_px
+
+
+class AnnotationSettings(Settings):
+    """The `annotations` section: where the files are, and what their class names mean."""
+
+    folder: str
+    suffix: str = Field("", description="what follows the slide's id in a file's name")
+    columns: tuple[str, ...] = Field((), description="of tables without a header")
+    names: dict[str, str] = Field({}, description="a class in the files: the study's class")
+    regions: tuple[str, ...] = Field(("region", "region*", "roi"), description="fully labelled")
+    exclusions: tuple[str, ...] = ("exclusion", "ignore*")
+    ignore: tuple[str, ...] = ()
+    whole_slides: bool = Field(False, description="a slide with no region is fully labelled")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The classes that a method reads from annotations: of `cells`, or else of outlines."""
+
+    classes: tuple[str, ...]
+    cells: bool = False
+    needs_regions: bool = False
+    may_be_empty: bool = False
+    optional: bool = False  # the method runs without annotations, and learns nothing from them

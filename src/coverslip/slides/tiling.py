@@ -11,12 +11,14 @@ from coverslip.core.files import atomic, require_format
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide
 from coverslip.slides.source import Box, Grid, SlideError
+from coverslip.slides.stains import fit_normaliser
 from coverslip.slides.tissue import MASK_MPP, find_tissue
 
 FORMAT = 1
 MAX_TILES = 5_000_000
 _MAX_MASK_PX = 16_000_000
 _THUMBNAIL_PX = 1024
+_STAIN_TILES = 64
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,16 @@ class TilePlan(Grid):
     tissue_mm2: float
     ink_mm2: float
     note: str
+    normaliser: np.ndarray | None = None
 
     def save(self, path: Path) -> None:
         pictures = {
             "thumbnail": cv2.imencode(".jpg", self.thumbnail[..., ::-1])[1],
             "mask": cv2.imencode(".png", self.mask)[1],
         }
+        values = {name: value for name, value in vars(self).items() if value is not None}
         with atomic(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **vars(self) | pictures | {"format": FORMAT})
+            np.savez(file, allow_pickle=False, **values | pictures | {"format": FORMAT})
 
     @classmethod
     def load(cls, path: Path) -> "TilePlan":
@@ -51,6 +55,7 @@ class TilePlan(Grid):
                 bounds=Box(*stored["bounds"].tolist()),
                 thumbnail=cv2.imdecode(stored["thumbnail"], cv2.IMREAD_COLOR_RGB),
                 mask=cv2.imdecode(stored["mask"], cv2.IMREAD_GRAYSCALE),
+                normaliser=stored.get("normaliser"),
                 **{name: stored[name].item() for name in scalars},
             )
 
@@ -87,6 +92,19 @@ def _fitted(image: np.ndarray, interpolation: int) -> np.ndarray:
     return cv2.resize(image, size, interpolation=interpolation)
 
 
+def _normaliser(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) -> np.ndarray | None:
+    if tiling.stain is None or not len(coords):
+        return None
+    sample = coords[np.unique(np.linspace(0, len(coords) - 1, _STAIN_TILES).astype(int))]
+    side = min(tiling.tile_px, 256)
+    batches = slide.read_tiles(sample, round(size0 * side / tiling.tile_px), side, tiling.icc)
+    try:
+        pixels = np.concatenate([batch.pixels[~batch.damaged] for batch in batches])
+        return fit_normaliser(pixels, tiling.stain)
+    except SlideError as error:
+        raise SlideError(f"{slide.name}: {error}") from None
+
+
 def plan_tiles(slide: Slide, tiling: Tiling, readers: int = 1) -> TilePlan:
     """Find the tissue, and lay the tile grid over it."""
     slide.require_detail(tiling.mpp)
@@ -101,9 +119,12 @@ def plan_tiles(slide: Slide, tiling: Tiling, readers: int = 1) -> TilePlan:
     coarse = cv2.resize(padded, None, fx=1 / finer, fy=1 / finer, interpolation=cv2.INTER_AREA)
     masks = find_tissue(coarse, slide.mpp * downsample)
     pixel_mm2 = (slide.mpp * downsample / 1000) ** 2
+    coords = _grid(slide, tiling, masks.tissue, downsample)
+    size0 = round(tiling.tile_um / slide.mpp)
     return TilePlan(
-        coords=_grid(slide, tiling, masks.tissue, downsample),
-        size0=round(tiling.tile_um / slide.mpp),
+        coords=coords,
+        size0=size0,
+        normaliser=_normaliser(slide, tiling, coords, size0),
         slide_mpp=slide.mpp,
         bounds=slide.bounds,
         thumbnail=_fitted(overview, cv2.INTER_AREA),

@@ -1,0 +1,220 @@
+"""Reading labels as other programs save them."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import shapely
+import tifffile
+from PIL import Image
+
+from coverslip.core.files import read_json
+from coverslip.slides import qupath
+from coverslip.slides.shapes import polygons, shape_table, trace
+from coverslip.slides.source import Box, SlideError
+
+MAX_BYTES = 1 << 30
+MAX_VERTICES = 50_000_000
+_MAX_MASK_PX = 150_000_000
+_MASKS = (".png", ".tif", ".tiff")
+SUFFIXES = (".geojson", ".json", ".xml", ".csv", ".tsv", ".txt", *_MASKS)
+_LABEL_COLUMNS = ("class", "label", "classification", "label_id", "type")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What places shapes on a slide: its scanned area, its whole size, and its magnification."""
+
+    bounds: Box
+    size: tuple[int, int]
+    power: float | None = None
+
+
+class _NoDoctype(ElementTree.TreeBuilder):
+    def doctype(self, *_: object) -> NoReturn:
+        raise ValueError("it has a DOCTYPE, which could define entities")
+
+
+def _points(elements: Sequence[ElementTree.Element]) -> np.ndarray:
+    values = [[element.attrib[axis].replace(",", ".") for axis in "XY"] for element in elements]
+    return np.array(values, float).reshape(-1, 2)
+
+
+def _closed(points: np.ndarray) -> Any:
+    """An outline as it was drawn by hand: maybe open, maybe crossing itself."""
+    if len(points) < 3:
+        return shapely.multipoints(points)
+    return shapely.make_valid(shapely.polygons(points), method="structure")
+
+
+def _asap(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
+    for element in root.iter("Annotation"):
+        ordered = sorted(element.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
+        kind, points = element.get("Type"), _points(ordered)
+        if kind != "Measurement" and len(points):
+            shape = shapely.multipoints(points) if kind in ("Dot", "PointSet") else _closed(points)
+            yield shape, element.get("PartOfGroup", ""), element.get("Name", "")
+
+
+def _imagescope_region(region: ElementTree.Element) -> Any:
+    points = _points([*region.iter("Vertex"), *region.iter("V")])
+    if len(points) != 2:
+        return _closed(points)
+    if region.get("Type") == "2":  # an ellipse, by the corners of its box
+        circle = shapely.Point(0, 0).buffer(0.5)
+        return shapely.transform(circle, lambda xy: xy * np.ptp(points, axis=0) + points.mean(0))
+    return shapely.box(*points.min(0), *points.max(0))
+
+
+def _imagescope(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
+    for layer in root.iter("Annotation"):
+        arrows_and_rulers = ("3", "4")
+        regions = [r for r in layer.iter("Region") if r.get("Type") not in arrows_and_rulers]
+        holes = shapely.union_all(
+            [_imagescope_region(r) for r in regions if r.get("NegativeROA") == "1"]
+        )
+        for region in regions:
+            if region.get("NegativeROA") != "1":
+                name, text = layer.get("Name", ""), region.get("Text", "")
+                shape = _imagescope_region(region)
+                yield shape if holes.is_empty else shape - holes, name or text, text if name else ""
+
+
+def _xml(path: Path) -> pd.DataFrame:
+    root = ElementTree.parse(path, ElementTree.XMLParser(target=_NoDoctype())).getroot()
+    readers = {"ASAP_Annotations": _asap, "Annotations": _imagescope}
+    if root.tag not in readers:
+        raise ValueError(f"it starts with <{root.tag}>, so is neither ASAP's nor ImageScope's")
+    return pd.DataFrame(readers[root.tag](root), columns=["shape", "label", "name"])
+
+
+def _numbers(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    text = table[list(names)].astype(str)
+    values = text.apply(lambda c: pd.to_numeric(c.str.replace(",", "."), errors="coerce"))
+    for row, column in np.argwhere(~np.isfinite(values.to_numpy(float)))[:1]:
+        raise ValueError(f"{names[column]} is '{text.iat[row, column]}' in its record {row + 1}")
+    return values.to_numpy(float).T
+
+
+def _records(table: pd.DataFrame) -> pd.DataFrame:
+    """Points with `x` and `y`, or boxes with `xmin`, `ymin`, `xmax` and `ymax`."""
+    table = table.rename(columns=lambda name: str(name).strip().casefold())
+    corners = ["xmin", "ymin", "xmax", "ymax"]
+    if set(corners) <= set(table):
+        shapes = shapely.box(*_numbers(table, corners))
+    elif {"x", "y"} <= set(table):
+        shapes = shapely.points(*_numbers(table, ["x", "y"]))
+    else:
+        raise ValueError(
+            f"its columns are {', '.join(table)}, not x and y, or {', '.join(corners)}."
+            " annotations.columns can name them"
+        )
+    label = next((name for name in _LABEL_COLUMNS if name in table), None)
+    return shape_table(shapes, table[label].astype(str).str.strip().to_numpy() if label else "")
+
+
+def _table(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    lines = [line.strip(" ") for line in lines if line.strip(" \t,;")]
+    # Above the header there may be a title; the header is the first line with a column x.
+    heads = (i for i, line in enumerate(lines) if re.search(r"(?i)(^|[\s,;\"])x(min)?\b", line))
+    lines = lines[next(heads, 0) if not columns else 0 :]
+    if not lines:
+        return shape_table([], "")
+    separator = next((mark for mark in "\t;," if mark in lines[0]), " ")
+    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    if not columns:
+        return _records(pd.DataFrame(rows[1:], columns=rows[0]))
+    titled = not any(cell.strip()[:1].isdigit() for cell in rows[0])
+    return _records(pd.DataFrame(rows[titled:], columns=list(columns)))
+
+
+def _hovernet(document: dict[str, Any], frame: Frame) -> pd.DataFrame:
+    """Its coordinates are at the magnification `mag`, or in the image's pixels if that is null."""
+    if document.get("mag") and not frame.power:
+        raise ValueError("HoVer-Net's coordinates need the slide's magnification, which is unknown")
+    scale = frame.power / document["mag"] if document.get("mag") else 1
+    nuclei = document["nuc"].values()
+    points = np.array([nucleus["centroid"] for nucleus in nuclei], float).reshape(-1, 2) * scale
+    return shape_table(shapely.points(points), [str(nucleus["type"]) for nucleus in nuclei])
+
+
+def _json(path: Path, frame: Frame) -> pd.DataFrame:
+    document = read_json(path)
+    if isinstance(document, dict) and "nuc" in document:
+        return _hovernet(document, frame)
+    if isinstance(document, list) and document and not {"geometry", "coordinates"} & {*document[0]}:
+        return _records(pd.DataFrame(document))
+    table = qupath.read_objects(document, frame.bounds)
+    drawn = table.loc[table["kind"] != "tile", ["shape", "label", "name"]]
+    shapes = drawn["shape"].to_numpy()
+    return drawn.assign(shape=shapely.make_valid(shapes, method="structure"))
+
+
+def _mask_pixels(path: Path) -> np.ndarray:
+    if path.suffix.lower() == ".png":
+        with Image.open(path) as image:
+            return np.asarray(image)
+    with tifffile.TiffFile(path) as tiff:
+        pages = [page for page in tiff.pages if np.prod(page.shape[:2]) <= _MAX_MASK_PX]
+        if not pages:
+            raise ValueError(f"it has no level of up to {_MAX_MASK_PX:,} pixels")
+        return max(pages, key=lambda page: page.size).asarray()
+
+
+def _mask(path: Path, frame: Frame) -> pd.DataFrame:
+    """Each value above 0, in the first channel, is a label. The mask spans all of level 0."""
+    values = np.atleast_3d(_mask_pixels(path))[..., 0]
+    scale = np.array(frame.size) / values.shape[::-1]
+    if abs(scale[0] / scale[1] - 1) > 0.02:
+        raise ValueError(
+            f"a mask of {values.shape[::-1]} pixels cannot span a slide of {frame.size}"
+        )
+    present = np.flatnonzero(np.bincount(values.ravel().astype(np.uint16)))
+    if len(present) > 32:
+        raise ValueError(f"it has {len(present)} values, so is a picture and not a mask of classes")
+    rows = [
+        (shape, str(value), "")
+        for value in present[present > 0]
+        for shape in polygons(trace(values == value, (0, 0), scale))
+    ]
+    return pd.DataFrame(rows, columns=["shape", "label", "name"]).assign(painted=1.0)
+
+
+def read_annotation(path: Path, frame: Frame, columns: Sequence[str] = ()) -> pd.DataFrame:
+    """The shapes in a file, with their labels as it spells them. `columns` heads a bare table."""
+    suffix = path.suffix.lower()
+    try:
+        if (size := path.stat().st_size) > MAX_BYTES or not size:
+            raise ValueError(
+                f"it is over {MAX_BYTES:,} bytes, the limit" if size else "it is empty"
+            )
+        if suffix == ".xml":
+            table = _xml(path)
+        elif suffix in _MASKS:
+            table = _mask(path, frame)
+        else:
+            table = _json(path, frame) if suffix.endswith("json") else _table(path, columns)
+        shapes = table["shape"].to_numpy()
+        if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
+            raise ValueError(f"it has over {MAX_VERTICES:,} vertices, the limit")
+    except (
+        *(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error),
+        *(ElementTree.ParseError, shapely.errors.ShapelyError, Image.DecompressionBombError),
+    ) as error:
+        why = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise SlideError(
+            f"{path.name} cannot be read as labels: {why}. Export it again, or remove it."
+        ) from None
+    # QuPath and ASAP keep all of a class's points in one object.
+    several = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT
+    parts, index = shapely.get_parts(shapes[several], return_index=True)
+    points = table[several].iloc[index].assign(shape=parts)
+    table = pd.concat([table[~several], points], ignore_index=True)
+    return table[~shapely.is_empty(table["shape"].to_numpy())]
