@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coverslip.stats.metrics import Metric, Share
+from coverslip.stats.metrics import Metric, Proportion, Share
 
 RESAMPLES = 2000
 _CELLS = 4_000_000  # weights held at once
@@ -32,17 +32,35 @@ class Estimate:
         return f"{self.value:.3f} ({interval})"
 
 
+def exact_share(hits: int, count: int) -> Estimate:
+    """A share with Clopper and Pearson's interval."""
+    from scipy.special import betaincinv
+
+    if not count:
+        return Estimate(None)
+    low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
+    share = hits / count
+    return Estimate(share, float(low), float(high), (share * (1 - share) / count) ** 0.5)
+
+
 def _estimate(metric: Metric, patient: np.ndarray, draws: np.ndarray) -> Estimate:
     value = float(metric(np.ones((1, len(patient))))[0])
     if np.isnan(value):
         return Estimate(None)
+    if isinstance(metric, Proportion):
+        (rows,) = metric.rests_on
+        if len(np.unique(patient[rows])) == rows.sum():
+            return exact_share(int(metric.holds[rows].sum()), int(rows.sum()))
     defined = draws[~np.isnan(draws)]
     if len(defined) < 0.9 * len(draws):
         return Estimate(value)  # so rare a class that the resamples which hold it would mislead
     low, high = np.quantile(defined, [0.025, 0.975])
     if isinstance(metric, Share) and low == high and value in (0, 1):
         # No resample of a perfect result is imperfect: take the exact binomial bound instead.
-        bound = 0.025 ** (1 / min(len(np.unique(patient[rows])) for rows in metric.rests_on))
+        bound = 0.025 ** (
+            1 / max(1, min(len(np.unique(patient[rows])) for rows in metric.rests_on))
+        )
         low, high = (bound, 1) if value else (0, 1 - bound)
     return Estimate(value, float(low), float(high), float(defined.std(ddof=1)))
 

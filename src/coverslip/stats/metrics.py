@@ -23,20 +23,50 @@ class Share:
         return self.compute(weights)
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """NaN where there is nothing to divide by."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+
+
+def ratio_of(top: np.ndarray, bottom: np.ndarray) -> Metric:
+    """One count over another, each pooled over the rows. A missing count is none."""
+    top, bottom = np.nan_to_num(top), np.nan_to_num(bottom)
+    return lambda weights: ratio(weights @ top, weights @ bottom)
 
 
 def mean_of(values: np.ndarray, where: np.ndarray | None = None) -> Share:
     """The mean of a value from 0 to 1 of each row, or of some rows."""
     rows = np.ones(len(values)) if where is None else where.astype(float)
-    return Share(lambda weights: _ratio(weights @ (values * rows), weights @ rows), [rows > 0])
+    return Share(lambda weights: ratio(weights @ (values * rows), weights @ rows), [rows > 0])
+
+
+@dataclass(frozen=True)
+class Proportion(Share):
+    """How often something holds. Of one row a patient, it has an exact interval."""
+
+    holds: np.ndarray
+
+
+def proportion(holds: np.ndarray, where: np.ndarray | None = None) -> Proportion:
+    """The share of all rows, or of some, for which something holds."""
+    share = mean_of(holds, where)
+    return Proportion(share.compute, share.rests_on, holds)
 
 
 def average(metrics: list[Share]) -> Share:
     """The plain mean of several metrics."""
     rows = [rows for metric in metrics for rows in metric.rests_on]
     return Share(lambda weights: np.mean([metric(weights) for metric in metrics], axis=0), rows)
+
+
+def mean_defined(metrics: list[Metric]) -> Metric:
+    """The mean of those of several metrics that are defined."""
+
+    def metric(weights: np.ndarray) -> np.ndarray:
+        values = np.array([each(weights) for each in metrics]).reshape(-1, len(weights))
+        return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
+
+    return metric
 
 
 def binary_auc(positive: np.ndarray, score: np.ndarray) -> Share:
@@ -50,7 +80,7 @@ def binary_auc(positive: np.ndarray, score: np.ndarray) -> Share:
         positives = np.add.reduceat(ordered * is_positive, starts, axis=1)
         negatives = np.add.reduceat(ordered * ~is_positive, starts, axis=1)
         wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-        return _ratio(wins, positives.sum(axis=1) * negatives.sum(axis=1))
+        return ratio(wins, positives.sum(axis=1) * negatives.sum(axis=1))
 
     return Share(metric, [positive, ~positive])
 

@@ -33,7 +33,12 @@ def _distance(fit: Mapping[str, np.ndarray], samples: np.ndarray) -> np.ndarray:
 
 
 def fit_novelty(samples: np.ndarray, groups: np.ndarray) -> dict[str, np.ndarray]:
-    """Summarise samples (n, width). The limit is set on groups that each fit did not see."""
+    """Summarise samples (n, width). The limit is set on groups that each fit did not see.
+
+    Samples of one group, or of no width, give no limit, and so an empty summary.
+    """
+    if len(set(groups)) < 2 or not samples.size:
+        return {}
     rows = np.random.default_rng(0).permutation(len(samples))[:_MOST_SAMPLES]
     samples = samples[rows].astype(float)
     fold = np.unique(groups[rows], return_inverse=True)[1] % _FOLDS

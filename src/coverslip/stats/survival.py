@@ -1,6 +1,16 @@
 """Survival statistics. `event` is true where it happened, and a higher `risk` is worse."""
 
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+import pandas as pd
+
+from coverslip.stats.metrics import Metric, binary_auc, ratio, ratio_of
+
+_PAIRS = 8_000_000  # held at once
 
 
 def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> float:
@@ -11,3 +21,101 @@ def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> float:
         return float(concordance_index(time, -np.asarray(risk), event))
     except ZeroDivisionError:
         return float("nan")
+
+
+def c_index(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> Metric:
+    """`concordance` as a metric of row weights, since a bootstrap of it would take minutes."""
+    cases = np.array_split(np.flatnonzero(event), len(time) * event.sum() // _PAIRS + 1)
+
+    def metric(weights: np.ndarray) -> np.ndarray:
+        weights, totals = weights.astype(np.float32), np.zeros((2, len(weights)))
+        for rows in cases:
+            outlives = (time > time[rows, None]) | ((time == time[rows, None]) & ~event)
+            right = outlives * (np.sign(risk[rows, None] - risk) + 1) / 2
+            for total, pairs in zip(totals, (right, outlives), strict=True):
+                total += ((weights[:, rows] @ pairs.astype(np.float32)) * weights).sum(
+                    axis=1, dtype=float
+                )
+        return ratio(totals[0], totals[1])
+
+    return metric
+
+
+def kaplan_meier(time: np.ndarray, event: np.ndarray) -> Any:
+    """A fitted lifelines estimator."""
+    from lifelines import KaplanMeierFitter
+
+    return KaplanMeierFitter().fit(time, event)
+
+
+def status_at(time: np.ndarray, event: np.ndarray, horizon: float) -> tuple[np.ndarray, np.ndarray]:
+    """Who had the event by a horizon, and a weight that makes up for those censored before it.
+
+    Their own weight is 0: they are not negatives. The others' is the inverse of their chance of
+    still being followed.
+    """
+    followed = kaplan_meier(time, ~event).survival_function_.iloc[:, 0]
+    steps, case = np.r_[1, followed.to_numpy()], event & (time <= horizon)
+    just_before = steps[np.searchsorted(followed.index, time)]
+    chance = np.where(case, just_before, steps[np.searchsorted(followed.index, horizon, "right")])
+    return case, np.where(case | (time > horizon), 1 / chance.clip(1e-6), 0)
+
+
+def dynamic_auc(case: np.ndarray, weight: np.ndarray, risk: np.ndarray) -> Metric:
+    """The AUC at a horizon, from `status_at`."""
+    auc = binary_auc(case, risk)
+    return lambda weights: auc(weights * weight)
+
+
+def integrated_brier(
+    time: np.ndarray, event: np.ndarray, horizons: Sequence[float], survival: np.ndarray
+) -> Metric:
+    """The Brier score of survival probabilities (rows, horizons), averaged from 0 to the last."""
+    errors = [np.zeros(len(time))]
+    for horizon, chance in zip(horizons, survival.T, strict=True):
+        case, weight = status_at(time, event, horizon)
+        errors.append(weight * (chance - ~case) ** 2)
+    return ratio_of(
+        np.asarray(np.trapezoid(errors, [0, *horizons], axis=0)) / horizons[-1], np.ones(len(time))
+    )
+
+
+def log_rank(time: np.ndarray, event: np.ndarray, groups: np.ndarray) -> float:
+    """The p-value that some groups survive alike; NaN for one group."""
+    from lifelines.statistics import multivariate_logrank_test
+
+    if len(set(groups)) < 2 or not event.any():
+        return float("nan")
+    return float(multivariate_logrank_test(time, groups, event).p_value)
+
+
+@dataclass(frozen=True)
+class CoxFit:
+    """For each covariate its hazard `ratio`, `low`, `high`, `p`, and the `hazards_p` of a test
+    that hazards are proportional; and each patient's log relative hazard."""
+
+    terms: pd.DataFrame
+    risk: np.ndarray
+
+
+def cox(time: np.ndarray, event: np.ndarray, covariates: pd.DataFrame) -> CoxFit | None:
+    """An unpenalised Cox model of numeric covariates, or None if the data cannot support one."""
+    from lifelines import CoxPHFitter
+    from lifelines.exceptions import ConvergenceError
+    from lifelines.statistics import proportional_hazard_test
+
+    varying = covariates.loc[:, covariates.nunique() > 1].astype(float).reset_index(drop=True)
+    if varying.columns.empty or event.sum() <= len(varying.columns):
+        return None
+    table = varying.assign(_time=time, _event=event)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fitter = CoxPHFitter().fit(table, "_time", "_event")
+            test = proportional_hazard_test(fitter, table, time_transform="km").summary
+    except (ConvergenceError, np.linalg.LinAlgError):
+        return None
+    columns = ["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]
+    terms = fitter.summary[columns].set_axis(["ratio", "low", "high", "p"], axis=1)
+    return CoxFit(
+        terms.assign(hazards_p=test["p"]), fitter.predict_log_partial_hazard(table).to_numpy()
+    )

@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lifelines import CoxPHFitter
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from statsmodels.duration.hazard_regression import PHReg
+from statsmodels.duration.survfunc import SurvfuncRight, survdiff
+
+from coverslip.stats import survival
+from coverslip.stats.ridge_cox import Risks, ridge_cox
+
+
+def cohort(seed, size=150, width=3):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(size, width))
+    time, end = rng.exponential(np.exp(-x[:, 0])), rng.exponential(2, size)
+    return np.minimum(time, end), time < end, x
+
+
+def plain(metric, size):
+    return metric(np.ones((1, size)))[0]
+
+
+@given(st.integers(0, 10**6))
+def test_the_weighted_c_index_is_that_of_repeated_patients(seed):
+    time, event, x = cohort(seed, 40)
+    time, risk, counts = (
+        time.round(1),
+        x[:, 0].round(),
+        np.random.default_rng(seed).integers(0, 3, 40),
+    )
+    expected = survival.concordance(*(np.repeat(values, counts) for values in (time, event, risk)))
+    assert survival.c_index(time, event, risk)(counts[None])[0] == pytest.approx(expected)
+
+
+def test_censoring_weights_recover_what_full_follow_up_shows():
+    rng = np.random.default_rng(0)
+    risk = rng.normal(size=30_000)
+    time, end = rng.exponential(np.exp(-risk)), rng.exponential(1.5, len(risk))
+    seen, event = np.minimum(time, end), time < end
+    case, weight = survival.status_at(seen, event, 1)
+    assert not weight[~event & (seen < 1)].any()
+    assert plain(survival.dynamic_auc(case, weight, risk), len(risk)) == pytest.approx(
+        roc_auc_score(time <= 1, risk), abs=0.005
+    )
+    chances = np.exp(-np.exp(risk)[:, None] * [1, 2])
+    first, second = (brier_score_loss(time > h, chances[:, h - 1]) for h in (1, 2))
+    found = plain(survival.integrated_brier(seen, event, [1, 2], chances), len(risk))
+    assert found == pytest.approx((first + second / 2) / 2, abs=0.003)
+
+
+def test_curves_tests_and_hazard_ratios_equal_statsmodels():
+    time, event, x = cohort(1)
+    groups, theirs = x[:, 0] > 0, SurvfuncRight(time, event)
+    assert survival.kaplan_meier(time, event).predict(
+        theirs.surv_times
+    ).to_numpy() == pytest.approx(theirs.surv_prob)
+    assert survival.log_rank(time, event, groups) == pytest.approx(
+        survdiff(time, event, groups)[1], rel=1e-3
+    )
+    fit, other = (
+        survival.cox(time, event, pd.DataFrame(x).add_prefix("x")),
+        PHReg(time, x, event).fit(),
+    )
+    assert fit.terms["ratio"].to_numpy() == pytest.approx(np.exp(other.params), rel=1e-3)
+    assert fit.terms[["low", "high"]].to_numpy() == pytest.approx(
+        np.exp(other.conf_int()), rel=1e-3
+    )
+
+
+def test_hazards_that_cross_are_noticed():
+    rng, group = np.random.default_rng(0), np.arange(400) % 2
+    time = rng.weibull(np.where(group, 0.6, 2.5))
+    assert survival.cox(time, time > 0, pd.DataFrame({"g": group})).terms["hazards_p"]["g"] < 0.001
+
+
+@pytest.mark.parametrize("width", [3, 60])
+def test_ridge_cox_equals_lifelines(width):
+    time, event, x = cohort(2, 50, width)
+    x = (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)  # lifelines penalises standardised weights
+    table = pd.DataFrame(x).add_prefix("x").assign(t=time, e=event)
+    theirs, risks = CoxPHFitter(penalizer=0.5).fit(table, "t", "e"), Risks(time, event)
+    (weights,) = ridge_cox(x, risks, [0.5])
+    assert weights == pytest.approx(theirs.params_.to_numpy(), abs=1e-3)
+    baseline = theirs.baseline_cumulative_hazard_.iloc[:, 0]
+    assert risks.cumulative_hazard(x @ weights, baseline.index.to_numpy()) == pytest.approx(
+        baseline.to_numpy(), rel=0.01
+    )
+    assert np.isnan(risks.cumulative_hazard(x @ weights, np.array([time.max() + 1]))).all()
