@@ -3,14 +3,16 @@ import pytest
 
 from coverslip.cohort.columns import type_table
 from coverslip.cohort.expectations import validate
-from coverslip.cohort.settings import ClassOutcome, CohortSettings, SurvivalOutcome
+from coverslip.cohort.outcomes import ClassOutcome, ScoreOutcome, SurvivalOutcome
+from coverslip.cohort.settings import CohortSettings
+from coverslip.cohort.sources import Source
 
 
 def typed(outcome, settings=None, **columns):
     length = len(next(iter(columns.values())))
     table = pd.DataFrame({"id": [f"p{i}" for i in range(length)]} | columns, range(2, length + 2))
     cohort = CohortSettings(table="t.csv", patient="id", features="bags", **settings or {})
-    result = type_table(table, cohort, outcome)
+    result = type_table([Source(table, "t.csv", "id")], cohort, outcome)
     return result.rows, [p for finding in validate(result.rules, "t.csv") for p in finding.problems]
 
 
@@ -64,3 +66,13 @@ def test_one_patients_rows_must_agree_but_letter_case_makes_no_new_hospital():
     )
     assert set(rows["site"]) == {"North"}
     assert problems == ["t.csv, rows 2, 3: the rows of patient 'p' disagree on y. Make them agree."]
+
+
+def test_scores_are_read_as_pathologists_write_them():
+    rows, problems = typed(
+        ScoreOutcome(column="s"), s=["<1", "< 1%", "0,9", "1", "49.9 %", "50", "1-49"]
+    )
+    assert rows["reference_group"][:6].tolist() == ["<1"] * 3 + ["1 to <50"] * 2 + ["≥50"]
+    assert problems == [
+        "t.csv, row 8: s is '1-49'. Write a plain number, with no unit or thousands mark."
+    ]

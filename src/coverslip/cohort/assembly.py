@@ -1,16 +1,19 @@
 """Joining a table's patients to their files, or making a cohort of labelled tiles."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import pandas as pd
 
 from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.expectations import Finding
-from coverslip.cohort.settings import ClassOutcome, CohortSettings, canonical
+from coverslip.cohort.outcomes import ClassOutcome, Outcome, canonical
+from coverslip.cohort.settings import CohortSettings
 from coverslip.core.errors import some
 
-_OUTCOME_COLUMNS = ("label", "time_days", "event")
+NO_SLIDES = pd.DataFrame(columns=["slide", "patient", "digest"])
+_NO_IDS = "The files have no patient ids: each counts as a patient."
 
 
 def patient_in(name: str, pattern: str) -> str | None:
@@ -19,7 +22,7 @@ def patient_in(name: str, pattern: str) -> str | None:
     return match[1] if match else None
 
 
-def _match(rows: pd.DataFrame, ids: pd.Series, settings: CohortSettings) -> pd.Series:
+def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
     """For each slide id, the position of its row in the table; missing where it has none."""
     keys = ids.str.casefold()
     if "slide" in rows:
@@ -33,17 +36,50 @@ def _match(rows: pd.DataFrame, ids: pd.Series, settings: CohortSettings) -> pd.S
         return keys.map(
             {key: found[0] if owners[key] == 1 else -1 for key, found in positions.items()}
         )
-    if pattern := settings.patient_from_slide:
+    if pattern:
         keys = ids.map(lambda name: (patient_in(name, pattern) or "").casefold())
     return keys.map({name: i for i, name in enumerate(rows["patient"].str.casefold())})
 
 
+def from_rows(rows: pd.DataFrame) -> Cohort:
+    """A cohort of the patients in typed rows, less those whom the study excludes."""
+    units = rows.drop(columns=["slide", "mpp"], errors="ignore").groupby("patient").first()
+    reasons = units.pop("excluded").dropna().to_dict()
+    return Cohort(units.reset_index(), NO_SLIDES).without_patients(reasons)
+
+
+def rows_of_files(ids: pd.Series, settings: CohortSettings) -> tuple[pd.DataFrame, Finding]:
+    """The rows that a table would have, where the files' names alone give the patients."""
+    pattern = settings.patient_from_slide
+    patients = ids.map(lambda name: patient_in(name, pattern)) if pattern else ids
+    nameless = ids[patients.isna()]
+    problem = f"cohort.patient_from_slide does not match {some(nameless)}."
+    rows = pd.DataFrame({"patient": patients, "slide": ids, "excluded": None})
+    return rows, Finding("Every file has a patient", [problem] if len(nameless) else [])
+
+
+def with_outcomes(cohort: Cohort, outcome: Outcome, teachers: pd.Series | None = None) -> Cohort:
+    """The cohort less the units that have no outcome, unless they are marked as `teachers`."""
+    units = cohort.units
+    lacking = units.filter(outcome.required).isna().any(axis=1)
+    lacking &= teachers is None or ~teachers
+    if "slide" in units:
+        reason = ("no outcome recorded", "no outcome recorded")
+        return cohort.without_slides(dict.fromkeys(units["slide"][lacking], reason))
+    cohort = cohort.without_patients(
+        dict.fromkeys(units["patient"][lacking], "no outcome recorded")
+    )
+    if "event" in outcome.required:
+        cohort.units["event"] = cohort.units["event"].astype(bool)
+    return cohort
+
+
 def join(
-    rows: pd.DataFrame, files: pd.DataFrame, settings: CohortSettings
+    rows: pd.DataFrame, files: pd.DataFrame, settings: CohortSettings, per_slide: bool = False
 ) -> tuple[Cohort, list[Finding]]:
-    """A cohort of patients from typed rows, and from files with `slide` and `digest`."""
+    """A cohort of patients, or of slides, from typed rows and files with `slide` and `digest`."""
     rows = rows[rows["patient"].notna()].reset_index(drop=True)
-    positions = _match(rows, files["slide"], settings)
+    positions = match_rows(rows, files["slide"], settings.patient_from_slide)
     matched = positions >= 0
     found = rows.iloc[positions[matched].astype(int)]
     slides = files[matched].assign(
@@ -71,21 +107,31 @@ def join(
     unused = dict.fromkeys(files["slide"][~matched], "not in the table")
     unused |= dict.fromkeys(slides["slide"][repeated], "a copy of another of the patient's slides")
 
-    units = rows.drop(columns=["slide", "mpp"], errors="ignore").groupby("patient").first()
-    reasons = pd.Series(None, units.index, dtype=object)
-    reasons[~units.index.isin(slides["patient"])] = "no slide"
-    reasons[units.filter(_OUTCOME_COLUMNS).isna().any(axis=1)] = "no outcome recorded"
-    reasons = units.pop("excluded").where(lambda given: given.notna(), reasons)
-    cohort = Cohort(units.reset_index(), slides[~repeated], unused=unused)
-    cohort = cohort.without_patients(reasons.dropna().to_dict())
-    if "event" in cohort.units:
-        cohort.units["event"] = cohort.units["event"].astype(bool)
+    cohort, slides = from_rows(rows), slides[~repeated]
+    bare = cohort.units["patient"][~cohort.units["patient"].isin(slides["patient"])]
+    if per_slide:
+        own = found[~repeated.to_numpy()].drop(columns=["mpp", "excluded"], errors="ignore")
+        own = own.assign(slide=slides["slide"].to_numpy(), digest=slides["digest"].to_numpy())
+        cohort = replace(cohort, units=own.sort_values(["patient", "slide"]))
+    cohort = replace(
+        cohort, slides=slides, unused=unused, notes=[_NO_IDS] * bool(settings.group_by)
+    )
+    cohort = cohort.without_patients(dict.fromkeys(bare, "no slide") | cohort.left_out)
     if "slide" in rows and (absent := rows["slide"].nunique() - matched.sum()) > 0:
         cohort.notes.append(f"Slides in the table that have no file: {absent}.")
     return cohort, [
         Finding("Files match the table", unmatched),
         Finding("No slide is under two patients", copies),
     ]
+
+
+def short_of_files(rows: pd.DataFrame, slides: pd.DataFrame) -> list[str]:
+    """The patients for whom the table lists a slide that is not among `slides`."""
+    if "slide" not in rows:
+        return []
+    listed = rows.dropna(subset=["patient", "slide"]).reset_index(drop=True)
+    found = listed["slide"].iloc[match_rows(listed, slides["slide"], None).dropna().astype(int)]
+    return sorted(set(listed["patient"][~listed["slide"].isin(found)]))
 
 
 def from_tiles(
@@ -99,7 +145,9 @@ def from_tiles(
     units = files.assign(
         tile=names,
         patient=paths.map(lambda path: patient_in(path.stem, pattern)) if pattern else names,
-        label=folders.map(canonical).map({canonical(name): name for name in outcome.classes}),
+        label=folders.map(canonical).map(
+            {canonical(value): name for value, name in outcome.meanings.items()}
+        ),
     )
     excluded = folders.map(canonical).isin([canonical(name) for name in outcome.exclude])
     undeclared = [
@@ -117,10 +165,10 @@ def from_tiles(
     kept = units[usable & ~twins].reset_index(drop=True)
     both = set(kept["patient"][kept["test"]]) & set(kept["patient"][~kept["test"]])
     lost = sorted(set(units["patient"].dropna()) - set(kept["patient"]))
-    notes = [] if pattern else ["The tiles have no patient ids: each file counts as a patient."]
+    notes = [] if pattern else [_NO_IDS]
     cohort = Cohort(
         kept,
-        pd.DataFrame(columns=["slide", "patient", "digest"]),
+        NO_SLIDES,
         dict.fromkeys(lost, "only excluded or duplicate tiles"),
         unused,
         notes,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from coverslip.cohort.splits import Fold, Split
@@ -25,6 +26,7 @@ class Cohort:
     `units` has a row for each thing to predict: `patient`, the outcome (`label`, or `time_days`
     and `event`) and any other typed columns. `slides` has `slide`, `patient` and the content's
     `digest`. `left_out` maps each other patient to a reason, and `unused` each other file.
+    `omics` has a row for each patient. Units that have a `slide` leave with it.
     """
 
     units: pd.DataFrame
@@ -33,6 +35,7 @@ class Cohort:
     unused: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     split: Split = field(default_factory=Split)
+    omics: pd.DataFrame | None = None
 
     def without_patients(self, reasons: Mapping[str, str]) -> "Cohort":
         """The cohort less some patients, each with a reason."""
@@ -45,13 +48,16 @@ class Cohort:
             split=self.split.among(units["patient"]),
         )
 
-    def without_slides(self, reasons: Mapping[str, tuple[str, str]]) -> "Cohort":
+    def without_slides(
+        self, reasons: Mapping[str, tuple[str, str]], need_all: bool = False
+    ) -> "Cohort":
         """The cohort less some slides, each with a short and a full reason, and less anyone whom
-        that leaves with none."""
+        that leaves with none, or with `need_all`, anyone who loses one."""
         gone = self.slides["slide"].isin(reasons)
-        remaining = set(self.slides["patient"][~gone])
+        remaining = set() if need_all else set(self.slides["patient"][~gone])
         return replace(
             self,
+            units=self.units[~self.units.get("slide", self.units["patient"].str[:0]).isin(reasons)],
             slides=self.slides[~gone].reset_index(drop=True),
             unused=self.unused | {slide: full for slide, (_, full) in reasons.items()},
         ).without_patients(
@@ -69,12 +75,20 @@ class Cohort:
             write_json(scratch / "split.json", {"format": FORMAT, **asdict(self.split)})
             self.units.to_parquet(scratch / "units.parquet", index=False)
             self.slides.to_parquet(scratch / "slides.parquet", index=False)
+            if self.omics is not None:  # Parquet is slow with thousands of columns
+                omics = self.omics.loc[self.units["patient"]]
+                patients, names = (axis.to_numpy(str) for axis in omics.axes)
+                np.savez(scratch / "omics.npz", values=omics, patients=patients, names=names)
 
     @classmethod
     def load(cls, folder: Path) -> "Cohort":
         rest, split = read_json(folder / "cohort.json"), read_json(folder / "split.json")
         require_format(max(rest.pop("format"), split["format"]), FORMAT, folder)
         folds = {name: Fold(**fold) for name, fold in split["folds"].items()}
+        if (folder / "omics.npz").exists():
+            with np.load(folder / "omics.npz") as stored:
+                axes = (stored[axis].tolist() for axis in ("patients", "names"))
+                rest["omics"] = pd.DataFrame(stored["values"], *axes)
         return cls(
             pd.read_parquet(folder / "units.parquet"),
             pd.read_parquet(folder / "slides.parquet"),

@@ -1,28 +1,23 @@
 """From a table of text to typed columns, with the rules that the text must obey."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
+from coverslip.cohort import outcomes
+from coverslip.cohort.cells import categories, numbers, present
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
-from coverslip.cohort.settings import (
-    ClassOutcome,
-    CohortSettings,
-    Outcome,
-    SurvivalOutcome,
-    canonical,
-)
+from coverslip.cohort.outcomes import Outcome, canonical
+from coverslip.cohort.settings import CohortSettings
+from coverslip.cohort.sources import Source
 from coverslip.cohort.table import column
 from coverslip.core.errors import CoverslipError
 
-CLINICAL, SUBGROUP = "clinical:", "subgroup:"
-_DAYS = {"days": 1.0, "months": 365.25 / 12, "years": 365.25}
+CLINICAL, SUBGROUP, READING = "clinical:", "subgroup:", "reading:"
+YEAR_DAYS = 365.25
+_DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
 _MOST_CATEGORIES = 12
-_MISSING = {
-    *("", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?", "not reported"),
-    *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
-}
 
 
 @dataclass
@@ -32,35 +27,19 @@ class Typed:
     rows: pd.DataFrame
     rules: list[Rule] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
+    outcome_columns: list[str] = field(default_factory=list)
 
 
-def _present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
-    missing = _MISSING - {canonical(value) for value in declared}
-    return text.where(~text.map(canonical).isin(missing), None)
+class Typist:
+    """Types columns one by one, from the first of the sources that has each, into `typed`."""
 
-
-def _numbers(text: pd.Series) -> pd.Series:
-    """A decimal comma is read, unless it could be a thousands mark: then the value is no number."""
-    text = _present(text).fillna("").str.normalize("NFKC")
-    commas = text[text.str.contains(",")]
-    if not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
-        text = text.str.replace(",", ".")
-    return pd.to_numeric(text, errors="coerce").replace([np.inf, -np.inf], np.nan)
-
-
-def _categories(text: pd.Series) -> pd.Series:
-    """Each value in its commonest spelling, so that letter case makes no new hospital."""
-    text = _present(text)
-    spellings = sorted(text.dropna().value_counts().items(), key=lambda pair: (pair[1], pair[0]))
-    commonest = {canonical(str(value)): value for value, _ in spellings}
-    return text.map(lambda value: commonest[canonical(value)], na_action="ignore")
-
-
-class _Typist:
-    def __init__(self, table: pd.DataFrame, source: str, patient: str) -> None:
-        self.table, self.source = table, source
-        ids = column(table, patient, source)
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._main, self._joined = sources[0], sources[1:]
+        self._shown: dict[str, pd.Series] = {}
+        self._unlisted: dict[str, pd.Series] = {}
+        ids = self._main.patients
         self.patient = ids.where(ids != "", None)
+        self.owner, self.owner_kind = self.patient, "patient"  # who has one outcome
         self.typed = Typed(pd.DataFrame({"patient": self.patient, "excluded": None}))
         self.typed.rules += [
             filled("Every row has a patient id", self.patient, "no patient id. Fill it in.", ids),
@@ -72,29 +51,45 @@ class _Typist:
             ),
         ]
 
+    @property
+    def columns_read(self) -> list[str]:
+        return [str(shown.name) for shown in self._shown.values()]
+
     def text(self, name: str) -> pd.Series:
+        source = next((s for s in (self._main, *self._joined) if s.has(name)), self._main)
         try:
-            return column(self.table, name, self.source)
+            if source is self._main:
+                self._shown[name] = column(source.table, name, source.name)
+                return self._shown[name]
+            text, rows = source.by_patient(name, self._main.patients)
         except CoverslipError as error:
-            self.typed.absent.append(str(error))
-            return pd.Series("", self.table.index)
+            if str(error) not in self.typed.absent:
+                self.typed.absent.append(str(error))
+            self._shown[name] = pd.Series("", self.patient.index)
+            return self._shown[name]
+        self._shown[name] = text.set_axis(rows).rename(column(source.table, name, "").name)
+        self._shown[name].attrs["source"] = source.name
+        self._unlisted[name] = pd.Series(pd.isna(rows), text.index)
+        return text
 
-    def per_patient(self, key: str, name: str, values: pd.Series) -> None:
+    def keep(self, key: str, name: str, values: pd.Series, per_patient: bool = False) -> None:
+        """Add a column on which all rows of a patient, or of a scored slide, must agree."""
+        owner, kind = (self.patient, "patient") if per_patient else (self.owner, self.owner_kind)
         self.typed.rows[key] = values
-        problem = f"the rows of patient '{{value}}' disagree on {name}. Make them agree."
-        self.typed.rules.append(
-            agreeing(f"A patient has one {name}", values, self.patient, problem)
-        )
+        problem = f"the rows of {kind} '{{value}}' disagree on {name}. Make them agree."
+        self.typed.rules.append(agreeing(f"A {kind} has one {name}", values, owner, problem))
 
-    def number(self, name: str, low: float, high: float) -> pd.Series:
-        text = self.text(name)
-        values = _numbers(text)
+    def number(
+        self, name: str, low: float, high: float, text: pd.Series | None = None
+    ) -> pd.Series:
+        text = self.text(name) if text is None else text
+        values = numbers(text)
         self.typed.rules += [
             filled(
                 f"{name} holds numbers",
-                values.where(_present(text).notna(), 0),
+                values.where(present(text).notna(), 0),
                 f"{name} is '{{value}}'. Write a plain number, with no unit or thousands mark.",
-                text,
+                self._shown[name],
             ),
             between(
                 f"{name} is in range",
@@ -102,83 +97,122 @@ class _Typist:
                 low,
                 high,
                 f"{name} is {{value}}, outside {low:g} to {high:g}. Correct it, or its unit.",
-                text,
+                self._shown[name],
             ),
         ]
         return values
 
-    def coded(
+    def _coded(
         self, name: str, meanings: dict[str, object], exclude: tuple[str, ...], where: str
     ) -> tuple[pd.Series, pd.Series]:
         """Each row's meaning, and its code as it is compared."""
         text, declared = self.text(name), (*meanings, *exclude)
-        codes = _present(text, declared).map(canonical, na_action="ignore")
+        codes = present(text, declared).map(canonical, na_action="ignore")
         problem = (
             f"{name} is '{{value}}', which is not declared. Correct it, or list it in {where}."
         )
         allowed = list(map(canonical, declared))
         self.typed.rules.append(
-            among(f"{name} holds declared values", codes, allowed, problem, text)
+            among(f"{name} holds declared values", codes, allowed, problem, self._shown[name])
         )
         for value in exclude:
             self.typed.rows.loc[codes == canonical(value), "excluded"] = f"{name} is '{value}'"
-        self.per_patient("code", name, codes)
+        self.keep("code", name, codes, per_patient=True)
+        del self.typed.rows["code"]
         return codes.map({canonical(code): meaning for code, meaning in meanings.items()}), codes
 
-    def classes(self, outcome: ClassOutcome) -> None:
-        meanings: dict[str, object] = {name: name for name in outcome.classes}
-        where = "outcome.classes or outcome.exclude"
-        self.typed.rows["label"], _ = self.coded(
+    def classes(self, outcome: outcomes.ClassOutcome, section: str = "outcome") -> None:
+        meanings: dict[str, object] = dict(outcome.meanings)
+        where = f"{section}.classes or {section}.exclude"
+        self.typed.rows["label"], _ = self._coded(
             outcome.column or "", meanings, outcome.exclude, where
         )
 
-    def survival(self, outcome: SurvivalOutcome) -> None:
+    def survival(self, outcome: outcomes.SurvivalOutcome) -> None:
         event, days = outcome.event, _DAYS[outcome.unit]
         meanings: dict[str, object] = dict.fromkeys(event.happened, True)
         meanings |= dict.fromkeys(event.censored, False)
         where = "outcome.event, under happened, censored or exclude"
-        self.typed.rows["event"], codes = self.coded(event.column, meanings, event.exclude, where)
+        self.typed.rows["event"], codes = self._coded(event.column, meanings, event.exclude, where)
         problem = f"{event.column} is '{{value}}', so unknown. Fill it in, or list it in {where}."
+        if event.column in self._unlisted:  # they have no outcome recorded, which is no error
+            codes = codes.mask(self._unlisted[event.column], "")
         self.typed.rules.append(
-            filled(f"{event.column} is filled", codes, problem, self.text(event.column))
+            filled(f"{event.column} is filled", codes, problem, self._shown[event.column])
         )
-        time = self.number(outcome.time, 0, round(120 * 365.25 / days))
-        self.per_patient("time_days", outcome.time, time * days)
+        time = self.number(outcome.time, 0, round(120 * YEAR_DAYS / days))
+        self.keep("time_days", outcome.time, time * days, per_patient=True)
+
+    def _score(self, key: str, name: str, cutoffs: tuple[float, ...]) -> None:
+        """Pathologists write `60%`, and `<1` for a score below the first cut-off."""
+        text = self.text(name).str.replace(r"\s*%$", "", regex=True)
+        text = text.mask(text.str.replace(" ", "") == f"<{cutoffs[0]:g}", "0")
+        values = self.number(name, 0, 300, text)
+        self.keep(key, name, values)
+        self.typed.rows[f"{key}_group"] = values.map(
+            lambda value: outcomes.group_of(value, cutoffs), na_action="ignore"
+        )
+
+    def _nodes(self, outcome: outcomes.NodalOutcome) -> None:
+        counts = self.number(outcome.column, 0, 500)
+        self.keep("reference", outcome.column, counts)
+        self.typed.rows["reference_group"] = counts.map(outcome.stage, na_action="ignore")
+        for reading, name in outcome.readings.items():
+            self.keep(READING + reading, name, self.number(name, 0, 500))
+        if outcome.survival:
+            self.survival(outcome.survival)
+            # Whoever has no survival can still be staged.
+            self.typed.rows["excluded"] = None
+            self.typed.rows["event"] = self.typed.rows["event"].astype(float)
+
+    def outcome(self, outcome: Outcome) -> None:
+        match outcome:
+            case outcomes.ClassOutcome(column=str()):
+                self.classes(outcome)
+            case outcomes.SurvivalOutcome():
+                self.survival(outcome)
+            case outcomes.ScoreOutcome():
+                self._score("reference", outcome.column, outcome.cutoffs)
+                if outcome.combined:
+                    self._score("reference_combined", outcome.combined, outcome.combined_cutoffs)
+            case outcomes.NodalOutcome():
+                self._nodes(outcome)
 
     def covariate(self, name: str) -> pd.Series:
-        text = _present(self.text(name))
-        numeric = _numbers(text.fillna("")).notna().sum()
+        text = present(self.text(name))
+        numeric = numbers(text.fillna("")).notna().sum()
         mostly = numeric > text.count() / 2 and text.nunique() > _MOST_CATEGORIES
         if numeric == text.count() or mostly:
             return self.number(name, -1e12, 1e12)
-        return _categories(text.fillna(""))
+        return categories(text.fillna(""))
 
 
-def type_table(table: pd.DataFrame, cohort: CohortSettings, outcome: Outcome) -> Typed:
-    """Type the columns that a study names."""
-    typist = _Typist(table, str(cohort.table), str(cohort.patient))
+def type_table(
+    sources: Sequence[Source], cohort: CohortSettings, outcome: Outcome, per_slide: bool = False
+) -> Typed:
+    """Type the columns that a study names. With `per_slide`, a patient's slides may differ."""
+    typist = Typist(sources)
     typed = typist.typed
-    if isinstance(outcome, ClassOutcome):
-        typist.classes(outcome)
-    else:
-        typist.survival(outcome)
-    del typed.rows["code"]
-    grouping = {SUBGROUP + name: name for name in cohort.subgroups}
-    for key, name in (({"site": cohort.site} if cohort.site else {}) | grouping).items():
-        typist.per_patient(key, name, _categories(typist.text(name)))
-    for name in cohort.clinical:
-        typist.per_patient(CLINICAL + name, name, typist.covariate(name))
     if cohort.slide:
         slides = typist.text(cohort.slide)
         typed.rows["slide"] = slides.where(slides != "", None)
         problem = "slide '{value}' is listed under two patients. Keep one."
         keys = typed.rows["slide"].str.casefold()
         typed.rules.append(agreeing("A slide has one patient", typist.patient, keys, problem))
+        if per_slide:
+            typist.owner, typist.owner_kind = keys, "slide"
+    typist.outcome(outcome)
+    typed.outcome_columns = typist.columns_read
+    if cohort.site:
+        typist.keep("site", cohort.site, categories(typist.text(cohort.site)), per_patient=True)
+    for name in cohort.subgroups:
+        typist.keep(SUBGROUP + name, name, categories(typist.text(name)))
+    for name in cohort.clinical:
+        typist.keep(CLINICAL + name, name, typist.covariate(name))
     if cohort.mpp_column:
         mpp = typist.number(cohort.mpp_column, 0.01, 100)
         typed.rows["mpp"] = mpp
         problem = f"the rows of '{{value}}' disagree on {cohort.mpp_column}. Make them agree."
         keys = typed.rows["slide" if cohort.slide else "patient"]
         typed.rules.append(agreeing("A slide has one pixel size", mpp, keys, problem))
-    typed.absent = list(dict.fromkeys(typed.absent))
     return typed

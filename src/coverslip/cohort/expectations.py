@@ -33,6 +33,7 @@ class Finding:
 
 def _wording(rule: Rule, rows: Sequence[int], source: str | None) -> list[str]:
     by_value: dict[str, list[str]] = {}
+    source = rule.shown.attrs.get("source", source)  # a joined table
     for row, value in rule.shown.iloc[list(rows)].items():
         by_value.setdefault(str(value), []).append(str(row))
     problems = []

@@ -1,6 +1,5 @@
-"""The `cohort`, `outcome` and `split` sections of a study file."""
+"""The `cohort`, `omics` and `split` sections of a study file."""
 
-import unicodedata
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,13 +7,30 @@ from pydantic import Field, model_validator
 from coverslip.core.settings import IdPattern, Settings
 
 
-class CohortSettings(Settings):
-    """Where the data is, and which columns say what."""
+class TableFile(Settings):
+    """A table, and how to read it."""
 
     table: str | None = Field(None, description="a row per patient or per slide")
     sheet: str | None = Field(None, description="of a workbook; default: the first")
     encoding: str = "utf-8-sig"
     patient: str | None = None
+
+
+class JoinedTable(TableFile):
+    """A further table. Its patient column is named as the first table's, unless it says."""
+
+    table: str
+
+
+class TableSettings(TableFile):
+    """A table, and others whose columns are joined to it on the patient."""
+
+    join: tuple[JoinedTable, ...] = ()
+
+
+class CohortSettings(TableSettings):
+    """Where the data is, and which columns say what."""
+
     slide: str | None = None
     site: str | None = None
     clinical: tuple[str, ...] = Field((), description="columns for the clinical baseline")
@@ -25,7 +41,7 @@ class CohortSettings(Settings):
     test_tiles: str | None = None
     folds: str | None = None
     patient_from_slide: IdPattern | None = None
-    group_by: Literal["file"] | None = Field(None, description="for tiles without patient ids")
+    group_by: Literal["file"] | None = Field(None, description="for files without patient ids")
     mpp: float | None = Field(None, ge=0.01, le=100, description="where a header has none")
     mpp_column: str | None = Field(None, description="overrides the header where it is filled")
     allow_failed_slides: int = Field(0, ge=0)
@@ -33,77 +49,37 @@ class CohortSettings(Settings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if sum(folder is not None for folder in (self.slides, self.features, self.tiles)) != 1:
-            raise ValueError("give exactly one of slides, features and tiles")
-        if self.tiles is None:
-            if not (self.table and self.patient):
-                raise ValueError("give table, and patient (its column of patient ids)")
-            if self.test_tiles or self.group_by:
-                raise ValueError("test_tiles and group_by go with tiles")
-            return self
-        if self.table or self.site or self.clinical or self.subgroups:
+        if sum(folder is not None for folder in (self.slides, self.features, self.tiles)) > 1:
+            raise ValueError("give only one of slides, features and tiles")
+        if self.test_tiles and not self.tiles:
+            raise ValueError("test_tiles goes with tiles")
+        if self.tiles and self.table:
             raise ValueError("tiles take their labels from their folders, so there is no table")
-        if self.mpp is None:
+        if self.tiles and self.mpp is None:
             raise ValueError("give mpp, the tiles' microns per pixel")
+        if self.table:
+            if not self.patient or self.group_by:
+                raise ValueError("with a table, give patient (its column of ids), not group_by")
+            return self
+        columns = (self.patient, self.slide, self.site, self.mpp_column, *self.clinical)
+        if any((*columns, *self.subgroups, *self.join)) or not (self.tiles or self.slides):
+            raise ValueError("give table, and patient (its column of patient ids)")
         if (self.patient_from_slide is None) == (self.group_by is None):
             raise ValueError(
-                "give patient_from_slide, a pattern for the patient in each file name, or"
-                " `group_by: file` if the tiles have no patient ids"
+                "without a table, give patient_from_slide, a pattern for the patient in each file"
+                " name, or `group_by: file` if the files have no patient ids"
             )
         return self
 
-
-def canonical(value: str) -> str:
-    """The form in which labels are compared: no case or full-width forms, and 1.0 the same as 1."""
-    value = unicodedata.normalize("NFKC", value)
-    whole, point, fraction = value.replace(",", ".").partition(".")
-    if point and whole.lstrip("-").isdigit() and not fraction.strip("0"):
-        return whole
-    return value.strip().casefold()
+    @property
+    def tables(self) -> list[str]:
+        return [each.table for each in (self, *self.join) if each.table]
 
 
-def _require_distinct(*lists: tuple[str, ...]) -> None:
-    values = [canonical(value) for values in lists for value in values]
-    if twice := [value for value in values if values.count(value) > 1]:
-        raise ValueError(f"'{twice[0]}' is listed twice")
+class OmicsSettings(Settings):
+    """Which columns of the study's tables are molecular features."""
 
-
-class ClassOutcome(Settings):
-    """One of several classes. Their order is kept: a higher score means a later class."""
-
-    column: str | None = None
-    classes: tuple[str, ...] = Field(min_length=2)
-    exclude: tuple[str, ...] = ()
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        _require_distinct(self.classes, self.exclude)
-        return self
-
-
-class EventCoding(Settings):
-    """What each value of the event column means. It is never guessed."""
-
-    column: str
-    happened: tuple[str, ...] = Field(min_length=1)
-    censored: tuple[str, ...]
-    exclude: tuple[str, ...] = ()
-
-    @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        _require_distinct(self.happened, self.censored, self.exclude)
-        return self
-
-
-class SurvivalOutcome(Settings):
-    """A time to an event, or to the end of follow-up."""
-
-    time: str
-    unit: Literal["days", "months", "years"]
-    event: EventCoding
-
-
-Outcome = ClassOutcome | SurvivalOutcome
+    columns: tuple[str, ...] = Field(min_length=1, description="names, with * for any text")
 
 
 class SplitSettings(Settings):

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.settings import SplitSettings, canonical
+from coverslip.cohort.outcomes import canonical
+from coverslip.cohort.settings import SplitSettings
 from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.hashing import digest
 
 TEST = "test"
+EVENT, CENSORED = "Event", "Censored"
 # A fifth of these is enough to pass the gate's default sample size.
 _ENOUGH_PATIENTS, _ENOUGH_OF_EACH = 300, 80
 _TEST_FRACTION = 0.2
@@ -47,10 +49,24 @@ class Split:
             self.description,
         )
 
+    def only_training(self, patients: Collection[str]) -> "Split":
+        """The same split, with some patients in every training set and never held out."""
+        added = set(patients)
+        folds = {
+            name: Fold(sorted(added | set(f.train)), [p for p in f.held_out if p not in added])
+            for name, f in self.folds.items()
+        }
+        return Split(folds, self.description)
+
 
 def strata(units: pd.DataFrame) -> pd.Series:
-    """What folds are balanced on: the class, or whether the event happened."""
-    return units["label" if "label" in units else "event"].astype(str)
+    """What folds are balanced on: the class, the score's range, or whether the event happened."""
+    for name in ("label", "reference_group"):
+        if name in units:
+            return units[name].fillna("Only annotated").astype(str)
+    if "event" in units:
+        return units["event"].map({True: EVENT, False: CENSORED})
+    return pd.Series("Annotated", units.index)
 
 
 def deal(groups: pd.Series, classes: pd.Series, folds: int, seed: int) -> np.ndarray:

@@ -1,0 +1,34 @@
+"""What a table's cells mean: missing values, numbers and categories."""
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.outcomes import canonical
+
+_MISSING = {
+    *("", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?", "not reported"),
+    *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
+}
+
+
+def present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
+    """The text, with None for each spelling of a missing value that is not `declared`."""
+    missing = _MISSING - {canonical(value) for value in declared}
+    return text.where(~text.map(canonical).isin(missing), None)
+
+
+def numbers(text: pd.Series) -> pd.Series:
+    """A decimal comma is read, unless it could be a thousands mark: then the value is no number."""
+    text = present(text).fillna("").str.normalize("NFKC").str.replace("−", "-")
+    commas = text[text.str.contains(",")]
+    if not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
+        text = text.str.replace(",", ".")
+    return pd.to_numeric(text, errors="coerce").replace([np.inf, -np.inf], np.nan)
+
+
+def categories(text: pd.Series) -> pd.Series:
+    """Each value in its commonest spelling, so that letter case makes no new hospital."""
+    text = present(text)
+    spellings = sorted(text.dropna().value_counts().items(), key=lambda pair: (pair[1], pair[0]))
+    commonest = {canonical(str(value)): value for value, _ in spellings}
+    return text.map(lambda value: commonest[canonical(value)], na_action="ignore")

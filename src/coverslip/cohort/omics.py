@@ -1,0 +1,90 @@
+"""A table's molecular columns, as a matrix of patients by features."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.cells import numbers, present
+from coverslip.cohort.settings import OmicsSettings
+from coverslip.cohort.sources import Source
+from coverslip.core.errors import some
+
+
+def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    """The names that match a pattern, in any letter case."""
+    exact = {pattern.casefold() for pattern in patterns}
+    wild = [re.escape(pattern).replace(r"\*", ".*") for pattern in exact if "*" in pattern]
+    others = re.compile("|".join(wild))
+    return [n for n in names if n and (n.casefold() in exact or others.fullmatch(n.casefold()))]
+
+
+def _values(text: pd.DataFrame, source: str) -> tuple[np.ndarray, list[str]]:
+    values, problems = np.empty(text.shape, np.float32), []
+    for index, (name, cells) in enumerate(text.items()):
+        try:
+            values[:, index] = cells.to_numpy().astype(float)
+        except ValueError:
+            values[:, index] = numbers(cells)
+        unknown = cells[~np.isfinite(values[:, index])]
+        if len(unknown) and len(bad := unknown[present(unknown).notna()]):
+            problems.append(
+                f"{source}, row {bad.index[0]}: {name} is '{bad.iloc[0]}'. Omics must be numbers:"
+                " correct it, leave it empty, or narrow omics.columns."
+            )
+    more = [f"{len(problems) - 10} more omics columns hold text."] if len(problems) > 10 else []
+    return values, problems[:10] + more
+
+
+def read_omics(
+    table: pd.DataFrame,
+    patients: pd.Series,
+    names: Sequence[str],
+    source: str,
+    outcome_columns: Collection[str] = (),
+) -> tuple[pd.DataFrame, list[str]]:
+    """The named columns with a row for each patient who has any value, and the problems found."""
+    chosen = table.loc[patients != "", table.columns.isin(names)]
+    patients = patients[patients != ""]
+    values, problems = _values(chosen, source)
+    if twice := list(chosen.columns[chosen.columns.duplicated()]):
+        problems.append(f"{source} has several columns called {some(twice)}. Rename or drop them.")
+    if leaked := [name for name in chosen if name in outcome_columns]:
+        problems.append(f"omics.columns takes in the outcome ({some(leaked)}). Narrow it.")
+    matrix = pd.DataFrame(values, patients.to_numpy(), chosen.columns)
+    repeated = matrix[matrix.index.duplicated(keep=False)].groupby(level=0)
+    differing = repeated.max() > repeated.min()
+    if len(clashing := differing[differing.any(axis=1)]):
+        problems.append(
+            f"{source}: the rows of {some(clashing.index)} disagree, as on"
+            f" {clashing.iloc[0].idxmax()}. Keep one sample of each patient."
+        )
+    if matrix.index.has_duplicates:
+        matrix = matrix.groupby(level=0).first()
+    return matrix.dropna(how="all").sort_index(), problems
+
+
+def gather_omics(
+    sources: Sequence[Source],
+    settings: OmicsSettings,
+    patients: pd.Series,
+    outcome_columns: Collection[str],
+) -> tuple[pd.DataFrame, list[str]]:
+    """The omics of some patients, from whichever tables hold them, and the problems found."""
+    spelling, parts, problems = {patient.casefold(): patient for patient in patients}, [], []
+    for source in sources:
+        if names := matching(source.table.columns, settings.columns):
+            ids = source.patients.str.casefold().map(spelling).fillna("")
+            matrix, found = read_omics(source.table, ids, names, source.name, outcome_columns)
+            parts.append(matrix)
+            problems += found
+    if not parts:
+        columns = some((name for source in sources for name in source.table.columns), 12)
+        return pd.DataFrame(), [f"omics.columns matches none of the columns, which are {columns}."]
+    omics = pd.concat(parts, axis=1)
+    if omics.empty:
+        problems.append("No patient has omics. Check that the tables spell the ids alike.")
+    if not problems and len(twice := omics.columns[omics.columns.duplicated()]):
+        problems.append(f"Two tables both have the omics column {some(twice)}. Rename one.")
+    return omics, problems
