@@ -19,7 +19,8 @@ _PUBLIC = {
     "embed": "coverslip.features.folder",
     "load_model": "coverslip.pipeline.models",
     "open_slide": "coverslip.slides.slide",
-    "predict": "coverslip.methods.scoring",
+    "prognosis": "coverslip.pipeline.prognosis",
+    "predict": "coverslip.methods.batch",
 }
 __all__ = list(_PUBLIC)
 

@@ -9,7 +9,7 @@ import sys
 import typer
 
 from coverslip import __version__
-from coverslip.cli import projects, registry, slides
+from coverslip.cli import analyses, projects, registry, slides
 from coverslip.core.errors import CoverslipError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (projects, slides, registry):
+for commands in (projects, slides, analyses, registry):
     app.add_typer(commands.app)
 
 

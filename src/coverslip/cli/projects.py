@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def init(
     folder: Path,
-    demo: Annotated[bool, typer.Option("--demo", help="Add a simulated study.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Add the simulated studies.")] = False,
 ) -> None:
     """Make a project: git, DVC, params.yaml, pipelines/, registry/ and .github/."""
     from coverslip.pipeline.init import init
@@ -47,13 +47,14 @@ def check(study: Study) -> None:
 @app.command()
 def simulate(
     folder: Path,
-    patients: Annotated[int, typer.Option(min=1)] = 140,
+    cohort: Annotated[str, typer.Option(help="The demo study that it is for.")] = "demo",
+    patients: Annotated[int | None, typer.Option(min=1)] = None,
     seed: Annotated[int, typer.Option(min=0)] = 1,
 ) -> None:
-    """Write the demo's simulated slides and table, unless they are there."""
-    from coverslip.demo.cohort import write_demo_cohort
+    """Write a demo study's simulated slides and table, unless they are there."""
+    from coverslip.demo import simulate
 
-    write_demo_cohort(folder, patients, seed)
+    simulate(folder, cohort, patients, seed)
     typer.echo(f"Simulated data: {folder / 'clinical.csv'} and {folder / 'slides'}")
 
 

@@ -19,10 +19,12 @@ def _report(table: Any, why: str, allowed: int) -> None:
     failed = table[table["status"] == "failed"]
     lines = [
         text if text.startswith(name) else f"{name}: {text}"
-        for name, text in failed[["slide", why]].to_numpy()
+        for name, text in failed[[table.columns[0], why]].to_numpy()
     ]
     if len(failed) > allowed:
-        raise CoverslipError(bulleted(f"{len(failed)} of {len(table)} slides failed:", lines))
+        raise CoverslipError(
+            bulleted(f"{len(failed)} of {len(table)} {table.columns[0]}s failed:", lines)
+        )
     for line in lines:
         typer.echo(f"  {line}")
 
@@ -71,9 +73,15 @@ def embed(
 @app.command()
 def predict(
     study: options.Study,
-    slides: options.Slides,
     out: options.Out,
+    slides: Annotated[list[Path] | None, typer.Argument(help="Slides, bags or folders.")] = None,
     version: options.Live = "champion",
+    table: Annotated[
+        Path | None, typer.Option(help="Each slide's patient, and any omics or clinical columns.")
+    ] = None,
+    corrections: Annotated[
+        Path | None, typer.Option(help="A folder of <slide>.geojson, corrected in QuPath.")
+    ] = None,
     slide_mpp: options.SlideMpp = None,
     patient_from_slide: Annotated[
         str | None, typer.Option(help="A pattern whose (group) is the patient; adds patients.csv.")
@@ -84,18 +92,51 @@ def predict(
     allow_failures: options.AllowFailures = 0,
 ) -> None:
     """Score slides or bags: OUT/predictions.csv, heatmaps and QuPath GeoJSON."""
-    from coverslip.methods.scoring import predict
+    import pandas as pd
+
+    from coverslip.methods.batch import predict
     from coverslip.pipeline.models import load_model
 
     stated, model = options.pixel_sizes(slide_mpp), load_model(study, version)
-    table = predict(model, slides, out, stated, patient_from_slide, allow_unfamiliar)
+    rows = predict(
+        model, slides or [], out, stated, patient_from_slide, allow_unfamiliar, table, corrections
+    )
     simulated = " (trained on simulated data)" * bool(model.manifest.get("simulated"))
     typer.echo(f"{model.name}{simulated} wrote {out / 'predictions.csv'}")
-    for row in table[table["status"] != "failed"].head(_ROWS_SHOWN).itertuples():
-        result = f"{row.score:.3f}" if row.status == "scored" else row.status
-        result += f" ({row.predicted})" if row.status == "scored" and "predicted" in table else ""
-        typer.echo(f"  {row.slide}: {'; '.join(filter(None, [result, row.reason]))}")
-    _report(table, "reason", allow_failures)
+    patients = pd.DataFrame(rows.attrs.pop("patients"))
+    # A patient's result is the one to read, where there is one.
+    for _, row in (patients if len(patients) else rows).head(_ROWS_SHOWN).iterrows():
+        if row["status"] != "failed":
+            result = model.task.verdict(row) if row["status"] == "scored" else row["status"]
+            typer.echo(f"  {row.iloc[0]}: {'; '.join(filter(None, [result, row['reason']]))}")
+    if len(patients):
+        typer.echo(f"Each patient's slides are pooled in {out / 'patients.csv'}")
+    _report(rows, "reason", allow_failures)
+    if len(patients) and (patients["status"] == "failed").sum() > allow_failures:
+        _report(patients, "reason", allow_failures)
+
+
+@app.command()
+def explain(
+    study: options.Study,
+    slide: Path,
+    region: Annotated[
+        tuple[int, int, int, int], typer.Option(help="X Y WIDTH HEIGHT, in pixels as in QuPath.")
+    ],
+    out: options.Out,
+    version: options.Live = "champion",
+    slide_mpp: options.SlideMpp = None,
+) -> None:
+    """Draw a region of a slide beside its LRP and SmoothGrad heatmaps."""
+    from coverslip.methods.batch import explain_region
+    from coverslip.pipeline.models import load_model
+
+    model = load_model(study, version)
+    path = explain_region(model, slide, region, out, options.pixel_sizes(slide_mpp))
+    typer.echo(
+        f"Red speaks for {model.outcome.classes[-1]}, and blue for"
+        f" {model.outcome.classes[0]}: {path}"
+    )
 
 
 @app.command()

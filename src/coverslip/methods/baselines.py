@@ -1,21 +1,23 @@
 """What simple models achieve on the same folds."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.splits import Split
-from coverslip.methods.contract import Method
+from coverslip.methods.contract import Rival
 from coverslip.methods.dataset import Dataset
+from coverslip.methods.model import Model
 
 TITLES = {
     "prevalence": "Prevalence alone",
     "hospital": "Hospital alone",
     "clinical": "Clinical variables alone",
     "linear": "Linear model on mean features",
+    "ridge": "Ridge Cox models, risks added",
+    "svm": "SVM on frozen features",
 }
 
 
@@ -36,8 +38,18 @@ def design_matrices(train: pd.DataFrame, new: pd.DataFrame) -> tuple[np.ndarray,
     return encoder.fit_transform(train.fillna(text)), encoder.transform(new.fillna(text))
 
 
+def ridge_scores(target: pd.Series, inputs: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """A `score` for each of `new`, by ridge regression; with no columns, the median."""
+    from sklearn.linear_model import RidgeCV
+
+    if inputs.columns.empty:
+        return pd.DataFrame({"score": np.full(len(new), target.median())})
+    seen, unseen = design_matrices(inputs, new)
+    return pd.DataFrame({"score": RidgeCV(np.logspace(-1, 3, 9)).fit(seen, target).predict(unseen)})
+
+
 def baseline_predictions(
-    method: Method[Any],
+    model: Model,
     data: Dataset,
     split: Split,
     names: Collection[str] | None = None,
@@ -47,20 +59,26 @@ def baseline_predictions(
 
     `names` and `rows` ask for only some baselines, and only some units.
     """
-    units, task = data.units, method.task(data.outcome)
+    units, task = data.units, model.task
+    if not task.has_baselines:
+        return {}
     columns = {
         "hospital": units.filter(["site"]),
         "clinical": units[[name for name in units if name.startswith(CLINICAL)]],
     }
-    inputs = {"prevalence": units[[]]} | {k: v for k, v in columns.items() if not v.columns.empty}
+    rivals = {"prevalence": Rival(units[[]])}
+    rivals |= {name: Rival(table) for name, table in columns.items() if not table.columns.empty}
     if names is None or set(names) - {"prevalence", *columns}:
-        inputs |= method.baseline_inputs(data.blind())
-    inputs = {name: table for name, table in inputs.items() if names is None or name in names}
-    predictions: dict[str, list[pd.DataFrame]] = {name: [] for name in inputs}
+        rivals |= model.method.rivals(data.blind(), model.settings())
+    rivals = {name: rival for name, rival in rivals.items() if names is None or name in names}
+    predictions: dict[str, list[pd.DataFrame]] = {name: [] for name in rivals}
+    known = units.filter(data.outcome.required).notna().all(axis=1)
     for fold in split.folds.values():
         train, held = (units["patient"].isin(side) for side in (fold.train, fold.held_out))
         held &= rows is None or units.index.isin(rows)
-        for name, table in inputs.items() if held.any() else ():
-            predicted = task.baseline(units[train], table[train], table[held])
+        train &= known
+        for name, rival in rivals.items() if held.any() else ():
+            learner = rival.learner or task.baseline
+            predicted = learner(units[train], rival.inputs[train], rival.inputs[held])
             predictions[name].append(predicted.set_axis(units.index[held]))
     return {name: pd.concat(parts) for name, parts in predictions.items()}

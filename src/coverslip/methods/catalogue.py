@@ -11,6 +11,12 @@ _GROUP = "coverslip.methods"
 BUILT_IN = {
     "slide-label": "coverslip.methods.slide_label:SlideLabel",
     "tile-label": "coverslip.methods.tile_label:TileLabel",
+    "cell-detection": "coverslip.methods.cell_detection:CellDetection",
+    "pdl1-tps": "coverslip.methods.pdl1_tps:Pdl1Tps",
+    "multimodal-survival": "coverslip.methods.multimodal_survival:MultimodalSurvival",
+    "nodal-burden": "coverslip.methods.nodal_burden:NodalBurden",
+    "receptor-status": "coverslip.methods.receptor_status:ReceptorStatus",
+    "key-features": "coverslip.methods.key_features:KeyFeatures",
 }
 
 

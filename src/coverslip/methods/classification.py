@@ -1,14 +1,18 @@
 """Evaluating predictions of a class."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from coverslip.methods.task import Curve, Plot, Task
+from coverslip.methods.task import Curve, Plot, Task, roc, roc_plot
+from coverslip.reports.sections import Exhibit, Section
 from coverslip.stats import calibration, metrics
 from coverslip.stats.metrics import Metric
+from coverslip.stats.thresholds import precision_by_threshold
+
+REFER = "refer"
 
 
 def class_indices(labels: pd.Series, classes: Sequence[str]) -> np.ndarray:
@@ -36,6 +40,7 @@ class Classification(Task):
 
     def __init__(self, classes: Sequence[str]) -> None:
         self.classes = classes
+        self._sides = [("positive", classes[1]), ("negative", classes[0])]
         self.titles = {
             "auc": "AUC",
             "accuracy": "Accuracy",
@@ -44,6 +49,9 @@ class Classification(Task):
             "specificity": "Specificity",
             "brier": "Brier score",
             "calibration_error": "Calibration error",
+            "coverage": "Share called, not referred",
+            **{f"{side}_precision": f"Precision of {name} calls" for side, name in self._sides},
+            **{f"{side}_coverage": f"Share called {name}" for side, name in self._sides},
         }
 
     def _arrays(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +70,18 @@ class Classification(Task):
             "calibration_error": calibration.calibration_error(
                 *calibration.forecasts(labels, probabilities)
             ),
+            **(self._referral_metrics(table) if "decision" in table else {}),
         }
+
+    def _referral_metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        found = {"coverage": metrics.proportion((table["decision"] != REFER).to_numpy())}
+        for side, name in self._sides:
+            called = (table["decision"] == name).to_numpy()
+            found[f"{side}_precision"] = metrics.proportion(
+                (table["label"] == name).to_numpy(), called
+            )
+            found[f"{side}_coverage"] = metrics.proportion(called)
+        return dict(found)
 
     def events(self, table: pd.DataFrame) -> int:
         counts = table.groupby("label")["patient"].nunique()
@@ -95,15 +114,10 @@ class Classification(Task):
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:
         from scipy.stats import binomtest
-        from sklearn.metrics import roc_curve
 
         labels, probabilities = self._arrays(table)
-        rocs = []
-        for k in [1] if len(self.classes) == 2 else range(len(self.classes)):
-            if 0 < (labels == k).sum() < len(labels):
-                x, y, _ = roc_curve(labels == k, probabilities[:, k])
-                kept = np.unique(np.linspace(0, len(x) - 1, 300).astype(int))
-                rocs.append(Curve(self.classes[k], x[kept].tolist(), y[kept].tolist()))
+        shown = [1] if len(self.classes) == 2 else range(len(self.classes))
+        rocs = [c for k in shown for c in roc(self.classes[k], labels == k, probabilities[:, k])]
         forecast, happened = calibration.forecasts(labels, probabilities)
         points = []
         for rows in calibration.bins_of(forecast).T.astype(bool):
@@ -113,7 +127,7 @@ class Classification(Task):
         subject = self.classes[1] if len(self.classes) == 2 else "the predicted class"
         reliability = Curve(subject, *np.array(points).T.tolist())
         return [
-            Plot("roc", "ROC curve", "1 − specificity", "Sensitivity", rocs),
+            roc_plot(rocs),
             Plot(
                 "calibration",
                 "Calibration",
@@ -121,7 +135,31 @@ class Classification(Task):
                 "Observed share",
                 [reliability],
             ),
+            *([self._precision_plot(labels, probabilities)] if len(self.classes) == 2 else []),
         ]
+
+    def _precision_plot(self, labels: np.ndarray, probabilities: np.ndarray) -> Plot:
+        curves = []
+        for k, name in enumerate(self.classes):
+            _, called, hits = precision_by_threshold(probabilities[:, k], labels == k)
+            kept = np.unique(np.linspace(0, len(called) - 1, 100).astype(int))
+            coverage, precision = called[kept] / len(labels), hits[kept] / called[kept]
+            curves.append(Curve(name, coverage.tolist(), precision.tolist()))
+        return Plot(
+            "precision", "Precision by coverage", "Share called", "Precision", curves, False
+        )
+
+    def sections(self, table: pd.DataFrame) -> Iterator[Section]:
+        from coverslip.reports import figures
+
+        names = pd.CategoricalDtype(self.classes)
+        counts = pd.crosstab(
+            *(table[key].astype(names) for key in ("label", "predicted")), dropna=False
+        )
+        figure = figures.matrix("Confusion", "Predicted", "True", counts)
+        yield Section(
+            "Classes", "The predicted class is the most probable one.", exhibits=[Exhibit(figure)]
+        )
 
     def illustrative(self, table: pd.DataFrame) -> list[str]:
         """For each class, the two that were recognised best and the one that was missed worst."""

@@ -1,7 +1,7 @@
 """Cross-validation, and the final fit, for any method."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,13 @@ def train_model(
     folder: Path,
     about: Mapping[str, Any] | None = None,
     encoder_folder: Path | None = None,
+    teachers: Sequence[model.Model] = (),
 ) -> dict[str, dict[str, Curve]]:
     """Fit each fold with its own settings, and write the model. Returns curves by fold and part.
 
     A method is handed its fold's training patients and nothing else. `about` goes into the
     manifest, and weights from `encoder_folder` go into the model, as they are on no hub.
+    Whoever the `teachers`, which lent parts, were trained on counts as seen.
     """
     method, curves = fitter.method, {}
     with atomic(folder) as scratch, progress(None, "Training", unit="epochs") as bar:
@@ -60,22 +62,25 @@ def train_model(
                 save_part(part, model.part_path(scratch, name, part_name))
             if name == TEST:
                 final = method.load(fitted.parts, settings[name], data.outcome)
-                embedding = final.predict(train.blind()).embedding
-                familiar = fit_novelty(embedding, train.units["patient"].to_numpy())
-                save_part(Part(familiar), scratch / model.NOVELTY)
+                save_part(Part(fit_novelty(*final.familiar(train))), scratch / model.NOVELTY)
         train = data.of(split.folds[TEST].train)
         sides = {
             name: {side: sorted(model.pseudonyms(ids)) for side, ids in vars(fold).items()}
             for name, fold in split.folds.items()
         }
-        write_json(scratch / model.SEEN, {"folds": sides, "content": train.content()})
+        content = sorted(set(train.content()).union(*(other.content for other in teachers)))
+        taught = (other.members(TEST, "train") for other in teachers)
+        sides[TEST]["train"] = sorted(set(sides[TEST]["train"]).union(*taught))
+        write_json(scratch / model.SEEN, {"folds": sides, "content": content})
         manifest = {
             "format": model.FORMAT,
             "method": method.name,
             "outcome": data.outcome.plain(),
             "recipe": data.recipe.plain() if data.recipe else None,
             "settings": {name: settings[name].plain() for name in split.folds},
-            "fewest_tiles": _fewest_tiles(train),
+            "fewest_tiles": _fewest_tiles(train)
+            if method.unit == "patient" and not method.needs_every_slide
+            else 1,
             "data": data.digest(),
             "seed": fitter.seed,
         }

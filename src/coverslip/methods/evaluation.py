@@ -14,7 +14,7 @@ from coverslip.methods.model import Model
 from coverslip.stats.intervals import Estimate, bootstrap, difference, estimate
 from coverslip.stats.metrics import Metric
 
-_INTERNAL = ("content", "digest", "patch", "path", "test")
+_INTERNAL = ("content", "digest", "patch", "path", "test", "details")
 FEWEST_EVENTS_TO_SHOW = 5
 
 
@@ -71,6 +71,16 @@ def _described(model: Model, table: pd.DataFrame) -> dict[str, Any]:
     enough = events >= FEWEST_EVENTS_TO_SHOW
     value = primary_estimate(model, table) if enough else Estimate(None)
     return {"patients": table["patient"].nunique(), "events": events, **value.plain()}
+
+
+def figures_table(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Every metric with its interval, in a column for each of some tables."""
+    columns = {}
+    for name, rows in tables.items():
+        found = bootstrap(model.task.metrics(rows), rows["patient"].to_numpy())
+        shown = {model.task.titles[key]: str(value) for key, value in found.items()}
+        columns[name] = {f"{model.method.unit.capitalize()}s": str(len(rows))} | shown
+    return pd.DataFrame(columns).rename_axis("figure").reset_index()
 
 
 def summarise(

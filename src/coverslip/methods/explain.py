@@ -1,26 +1,77 @@
-"""Heatmaps as exhibits, for any method that scores the tiles of bags."""
+"""What a report shows beyond its figures: a method's own analyses, and a few patients."""
 
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence, Sized
 
+import numpy as np
+import pandas as pd
+
+from coverslip.core.errors import CoverslipError
 from coverslip.features.bags import read_grid
-from coverslip.methods.contract import Exhibit, Predictor
-from coverslip.methods.dataset import Dataset, SlideInput
+from coverslip.methods.contract import Overlay, Predictor
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.evaluation import reported
+from coverslip.methods.model import Model
+from coverslip.methods.slide_input import SlideInput
 from coverslip.reports.overlays import heatmap, side_by_side
-from coverslip.slides.tiling import TilePlan
+from coverslip.reports.sections import Exhibit, Section
+from coverslip.slides.source import Grid
 
 _SLIDES_PER_PATIENT = 2
 
 
+def grid_of(slide: SlideInput, overlay: Overlay) -> Grid:
+    """The tiles that an overlay's values belong to."""
+    return overlay.grid or (read_grid(slide.bag) if slide.bag else slide.plan)
+
+
+def by_slide(values: Mapping[str, np.ndarray], bags: Sequence[Sized]) -> list[Overlay]:
+    """Values of the tiles of some bags, laid end to end, as an overlay for each bag."""
+    ends = np.cumsum([len(bag) for bag in bags])
+    return [
+        Overlay({name: value[end - len(bag) : end] for name, value in values.items()})
+        for bag, end in zip(bags, ends, strict=True)
+    ]
+
+
+def pictures_of(slide: SlideInput, overlay: Overlay) -> dict[str, np.ndarray]:
+    """A heatmap of each tile value, and the overlay's own pictures."""
+    picture, grid = slide.plan.thumbnail if slide.job.plan else None, grid_of(slide, overlay)
+    drawn = {name: heatmap(picture, grid, name, value) for name, value in overlay.tiles.items()}
+    return drawn | dict(overlay.pictures)
+
+
+def slide_exhibit(slide: SlideInput, overlay: Overlay) -> Exhibit:
+    """The slide beside its overlay's pictures."""
+    plain = [slide.plan.thumbnail] if slide.job.plan else []
+    return Exhibit(
+        side_by_side([*plain, *pictures_of(slide, overlay).values()]), f"Slide {slide.id}"
+    )
+
+
 def heatmap_exhibits(predictor: Predictor, data: Dataset) -> list[Exhibit]:
-    """For each patient's first slides, the slide beside a heatmap of each tile value."""
-    exhibits = []
-    for _, slides in data.slides.groupby("patient"):
-        score = predictor.score([SlideInput(Path(bag)) for bag in slides["bag"]])
-        shown = zip(slides.head(_SLIDES_PER_PATIENT).itertuples(), score.tiles, strict=False)
-        for slide, values in shown:
-            grid = read_grid(Path(slide.bag))
-            picture = TilePlan.load(Path(slide.plan)).thumbnail if slide.plan else None
-            panels = [heatmap(picture, grid, name, value) for name, value in values.items()]
-            plain = [] if picture is None else [picture]
-            exhibits.append(Exhibit(side_by_side(plain + panels), f"Slide {slide.slide}"))
-    return exhibits
+    """An exhibit of each of one patient's first slides."""
+    slides = data.slide_inputs()
+    shown = zip(slides[:_SLIDES_PER_PATIENT], predictor.score(slides).overlays, strict=False)
+    return [slide_exhibit(slide, overlay) for slide, overlay in shown]
+
+
+def _examples(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Exhibit]:
+    for patient in model.task.illustrative(table):
+        row = table[table["patient"] == patient].iloc[0]
+        for exhibit in model.predictor(row["fold"]).explain(data.of([patient]).blind()):
+            yield Exhibit(exhibit.image, f"{exhibit.caption}. {model.task.describe(row)}")
+
+
+def report_sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+    """From the table of `Model.held_out`.
+
+    Each patient is explained by a fit that never saw them.
+    """
+    yield from model.task.sections(reported(model, table))
+    yield from model.method.analyse(model, data, table)
+    title = "What the model looked at"
+    try:
+        exhibits = list(_examples(model, data, reported(model, table)))
+        yield Section(title, model.method.explanation, exhibits=exhibits)
+    except CoverslipError as error:
+        yield Section(title, f"There are no pictures to show. {error}")

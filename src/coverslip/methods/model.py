@@ -1,6 +1,7 @@
 """A trained model: a folder with its whole recipe, its weights, and whom it has seen."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from coverslip.core.files import read_json, require_format
 from coverslip.core.hashing import digest, folder_digest
 from coverslip.features.recipe import Recipe, mismatch
 from coverslip.methods.catalogue import find_method
-from coverslip.methods.contract import Predictor
+from coverslip.methods.contract import Part, Predictor
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.parts import load_part
 from coverslip.slides.settings import TILING_VERSION
@@ -46,10 +47,11 @@ class Model:
         self.manifest: dict[str, Any] = read_json(self.folder / MANIFEST)
         require_format(self.manifest["format"], FORMAT, folder)
         self.method = find_method(self.manifest["method"])
-        self.outcome: Any = self.method.outcome_type.parse(self.manifest["outcome"], folder)
+        self.outcome: Any = self.method.parse_outcome(self.manifest["outcome"], folder)
         recipe = self.manifest["recipe"]
         self.recipe = Recipe.parse(recipe, folder) if recipe else None
         self.task = self.method.task(self.outcome)
+        self.reads = frozenset(self.manifest.get("reads") or self.method.inputs)
         self._predictors: dict[str, Predictor] = {}
 
     @cached_property
@@ -57,12 +59,21 @@ class Model:
         """The hash of the folder's content, by which git names a champion."""
         return folder_digest(self.folder)
 
+    def settings(self, fold: str = TEST) -> Any:
+        """The method's settings in one fit."""
+        return self.method.settings_type.parse(self.manifest["settings"][fold], self.folder)
+
+    def part(self, name: str, fold: str = TEST) -> Part:
+        """One part of one fit."""
+        return load_part(part_path(self.folder, fold, name))
+
     def predictor(self, fold: str = TEST) -> Predictor:
         """The fit that held out this fold. By default, the one that scores new slides."""
         if fold not in self._predictors:
-            settings = self.method.settings_type.parse(self.manifest["settings"][fold], self.folder)
-            parts = {n: load_part(part_path(self.folder, fold, n)) for n in self.method.parts}
-            self._predictors[fold] = self.method.load(parts, settings, self.outcome)
+            parts = {name: self.part(name, fold) for name in self.method.parts}
+            # A compiled network is large, so only the last fold's is kept beside the final one.
+            self._predictors = {k: v for k, v in self._predictors.items() if k == TEST}
+            self._predictors[fold] = self.method.load(parts, self.settings(fold), self.outcome)
         return self._predictors[fold]
 
     @cached_property
@@ -78,9 +89,14 @@ class Model:
         """The pseudonyms of the test set."""
         return self.members(TEST, "held_out")
 
+    @property
+    def content(self) -> set[str]:
+        """The hashes of the files that shaped the final fit."""
+        return set(self._seen["content"])
+
     def trained_on(self, data: Dataset) -> set[str]:
         """The patients who shaped the final fit, known by their id or by their files' content."""
-        train, content = self.members(TEST, "train"), set(self._seen["content"])
+        train, content = self.members(TEST, "train"), self.content
         patients = data.units["patient"].unique()
         seen = {p for p, name in zip(patients, pseudonyms(patients), strict=True) if name in train}
         for table in (data.slides, data.units):
@@ -104,9 +120,15 @@ class Model:
             raise CoverslipError("This model needs a newer Coverslip's tiling. Upgrade Coverslip.")
         return self.recipe
 
-    def novelty(self, embedding: np.ndarray) -> np.ndarray:
-        """For each row, its distance from the training data; above 1 is unfamiliar."""
-        return novelty(load_part(self.folder / NOVELTY).arrays, embedding)
+    @cached_property
+    def _familiar(self) -> Part:
+        return load_part(self.folder / NOVELTY)
+
+    def unit_novelty(self, embedding: np.ndarray) -> float:
+        """One unit's distance from the training data: above 1 is unfamiliar, and NaN unknown."""
+        if not np.size(embedding) or not self._familiar.arrays:
+            return float("nan")
+        return float(np.median(novelty(self._familiar.arrays, np.atleast_2d(embedding))))
 
     def split_of(self, data: Dataset) -> Split:
         """Each fit's training patients in `data`, and the patients that it may score.
@@ -125,17 +147,23 @@ class Model:
             )
         return Split(folds)
 
-    def held_out(self, data: Dataset) -> pd.DataFrame:
+    def held_out(self, data: Dataset, mark_unfamiliar: bool = False) -> pd.DataFrame:
         """`data.units` with `content`, `fold` and predictions by fits that never saw the patient.
 
         A patient whom every fit saw has no row. The index is that of `data.units`.
         """
         self.require_recipe(data.recipe, "The cohort's data")
         units, tables = data.units.assign(content=data.unit_content()), []
+        known = units.filter(data.outcome.required).notna().all(axis=1)
         for name, fold in self.split_of(data).folds.items():
-            if fold.held_out:
-                rows = units[units["patient"].isin(fold.held_out)].assign(fold=name)
-                table = self.predictor(name).predict(data.of(fold.held_out).blind()).table
+            rows = units[units["patient"].isin(fold.held_out) & known].assign(fold=name)
+            if len(rows):
+                predictor, own = self.predictor(name), replace(data, units=data.units[known])
+                own = own.of(set(rows["patient"]))
+                prediction = predictor.predict(own.blind())
+                table = predictor.compare(prediction, own)
+                if mark_unfamiliar:
+                    table["unfamiliar"] = [self.unit_novelty(e) > 1 for e in prediction.embedding]
                 tables.append(rows.join(table.set_axis(rows.index)))
         if not tables:
             raise CoverslipError("The model was trained on every one of these patients.")

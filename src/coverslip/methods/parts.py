@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,26 +45,33 @@ class Fitted:
 @dataclass(frozen=True)
 class Fitter:
     """Fits a method. Parts are kept in `cache`, under keys that include `code`, a version of
-    whatever else they depend on."""
+    whatever else they depend on. `given` parts, from other models, are used as they are."""
 
     method: Method[Any]
     seed: int = 0
     cache: Path | None = None
     code: str = ""
+    given: Mapping[str, Part] = field(default_factory=dict)
 
     def fit(
         self, data: Dataset, settings: Settings, on_epoch: OnEpoch | None = None, before: str = ""
     ) -> Fitted:
         """Fit each part in order, or only those that come `before` one."""
-        fitted, keys, values = Fitted({}, {}), dict[str, str](), settings.plain()
-        common = [self.method.name, self.code, self.seed, data.digest()]
+        fitted, keys = Fitted({}, {}), dict[str, str]()
+        common = [self.method.name, self.code, self.seed]
         for name, spec in self.method.parts.items():
             if name == before:
                 break
-            own = {key: values[key] for key in spec.settings}
-            keys[name] = digest([common, name, own, [keys[other] for other in spec.after]])
+            own = settings.picked(spec.settings)
+            earlier_keys = [keys[other] for other in spec.after]
+            keys[name] = digest([common, data.digest(spec.patch_set), name, own, earlier_keys])
             path = self.cache / f"{keys[name]}.safetensors" if self.cache else None
-            if path and path.exists():
+            if name in self.given:
+                part, curve = self.given[name], Curve()
+                keys[name] = part.info["reused"]
+            elif not self.method.trains(name, settings, data.reads):
+                part, curve, keys[name] = Part(), Curve(), ""
+            elif path and path.exists():
                 part, curve = load_part(path), read_json(path.with_suffix(".json"))
             else:
                 earlier = {other: fitted.parts[other] for other in spec.after}

@@ -1,8 +1,7 @@
-"""Scoring new slides, or bags, with a trained model."""
+"""From one patient's slides, bags or omics to a row of results."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,22 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.assembly import patient_in
-from coverslip.core.errors import CoverslipError
-from coverslip.core.files import private_folder
-from coverslip.core.settings import capturing
-from coverslip.core.spreadsheet import write_csv
-from coverslip.features.bags import BAG_SUFFIXES, bag_info, read_grid
+from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import EncoderSettings, Recipe
-from coverslip.features.store import SlideJob, SlideStore, each_slide, start_job
-from coverslip.methods.dataset import SlideInput
+from coverslip.features.store import SlideJob, SlideStore
+from coverslip.methods.contract import Overlay
+from coverslip.methods.explain import grid_of, pictures_of
 from coverslip.methods.model import ENCODER, Model
-from coverslip.reports.overlays import heatmap, write_png
+from coverslip.methods.slide_input import SlideInput
+from coverslip.reports.overlays import write_png
 from coverslip.slides import qupath
-from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile, find_slides
-from coverslip.slides.reading import TileStream
 from coverslip.slides.source import SlideError
-from coverslip.slides.tiling import TilePlan
 
 if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
@@ -46,24 +39,31 @@ def _encoder(model: Model) -> "Encoder":
     return encoder
 
 
+@dataclass
 class Scorer:
-    """Takes slides to scores. With `allow_unfamiliar`, slides unlike its cohort get one."""
+    """Takes slides to scores. With `allow_unfamiliar`, slides unlike its cohort get one.
 
-    def __init__(self, model: Model, allow_unfamiliar: bool = False) -> None:
-        self.model, self._allow_unfamiliar = model, allow_unfamiliar
-        self._takes_bags = "bags" in model.method.inputs
+    `corrections` has files of shapes by slide id. `tables` gathers what scoring into `out` gave.
+    """
+
+    model: Model
+    allow_unfamiliar: bool = False
+    corrections: Mapping[str, Path] = field(default_factory=dict)
+    tables: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
 
     def prepare(self, job: SlideJob, store_folder: Path) -> SlideJob:
         """Tile and encode a slide as the model's recipe says, or check that a bag follows it."""
-        path = job.file.path
+        path, reads = job.file.path, self.model.reads
         if job.status == "failed":
             return job
         try:
+            if reads == {"omics"}:
+                raise SlideError("this model reads omics alone. Give it a table, and no slides.")
             if path.suffix.lower() not in BAG_SUFFIXES:
                 store = SlideStore(store_folder, self.model.require_pixels().tiling)
                 job = store.tile(job)
-                return store.embed(job, _encoder(self.model)) if self._takes_bags else job
-            if not self._takes_bags:
+                return store.embed(job, _encoder(self.model)) if "bags" in reads else job
+            if "pixels" in reads or "bags" not in reads:
                 raise SlideError(f"{path.name}: this model reads pixels. Give it the slide.")
             info = bag_info(path)
             self.model.require_recipe(info.recipe, path.name)
@@ -73,28 +73,46 @@ class Scorer:
             return replace(job, status="no_tissue", message="the bag is empty")
         return replace(job, bag=path, tiles=info.tiles)
 
-    def score(self, jobs: list[SlideJob], out: Path | None = None) -> dict[str, Any]:
+    def input(self, job: SlideJob) -> SlideInput:
+        """A prepared slide, as a predictor takes it."""
+        recipe, plan = self.model.recipe, job.plan
+        memo = plan and plan.with_name(f"{plan.stem}.{self.model.hash}.memo")
+        return SlideInput(
+            job, recipe.tiling if recipe else None, self.corrections.get(job.file.id), memo
+        )
+
+    def score(
+        self, jobs: list[SlideJob], out: Path | None = None, facts: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
         """One row for one patient's prepared slides. Overlays are written into `out`."""
-        usable = [job for job in jobs if job.status == "ok"]
-        notes = [job.message for job in jobs if job.message]
-        row = {"status": NOT_EVALUABLE, "score": np.nan, "tiles": sum(j.tiles for j in usable)}
+        usable = [self.input(job) for job in jobs if job.status == "ok"]
+        notes, tiles = [job.message for job in jobs if job.message], sum(j.tiles for j in jobs)
+        row: dict[str, Any] = {"status": NOT_EVALUABLE, "score": np.nan, "tiles": tiles}
         if any(job.status == "failed" for job in jobs):
             return row | {"status": FAILED, "reason": "; ".join(notes)}
-        if not usable:
-            return row | {"reason": "; ".join(["no tissue", *notes])}
+        incomplete = len(usable) < len(jobs) and self.model.method.needs_every_slide
+        if incomplete or not (usable or (facts and not jobs)):
+            blank = [job.file.id for job in jobs if job.status != "ok" and len(jobs) > 1]
+            why = " on ".join(filter(None, ["no tissue", ", ".join(blank)])) if jobs else "no data"
+            return row | {"reason": "; ".join([why, *notes])}
         try:
-            with ExitStack() as stack:
-                inputs = [self._input(job, stack) for job in usable]
-                score = self.model.predictor().score(inputs)
+            score = self.model.predictor().score_patient(usable, facts or {})
         except SlideError as error:
             return row | {"status": FAILED, "reason": str(error)}
-        for job, given, values in zip(usable, inputs, score.tiles, strict=True) if out else ():
-            notes += _write_overlays(out, job, given, values)  # type: ignore[arg-type]
-        row["novelty"] = round(float(np.median(self.model.novelty(score.embedding))), 3)
-        doubts = self._doubts(row["tiles"], row["novelty"])  # type: ignore[arg-type]
-        if not doubts or self._allow_unfamiliar:
+        if out:
+            for slide, overlay in zip(usable, score.overlays, strict=False):
+                notes += _write_overlay(out, slide, overlay)
+            for name, table in score.tables.items():
+                self.tables.setdefault(name, []).append(table)
+        row["novelty"] = round(self.model.unit_novelty(score.embedding), 3)
+        doubts = self._doubts(tiles, row["novelty"]) if usable else []
+        if score.refusal:
+            row |= score.row | {"score": np.nan}
+        elif not doubts or self.allow_unfamiliar:
             row |= {"status": SCORED, **score.row}
-        return row | {"reason": "; ".join(doubts + notes)}
+        return row | {
+            "reason": "; ".join(filter(None, [score.refusal, *doubts, *score.notes, *notes]))
+        }
 
     def _doubts(self, tiles: int, novelty: float) -> list[str]:
         doubts, fewest = [], self.model.manifest["fewest_tiles"]
@@ -103,12 +121,6 @@ class Scorer:
         if novelty > 1:
             doubts.append(f"unlike the training cohort ({novelty:.2f} times the limit)")
         return doubts
-
-    def _input(self, job: SlideJob, stack: ExitStack) -> SlideInput:
-        if self._takes_bags or job.plan is None:
-            return SlideInput(job.bag)
-        tiling, slide = self.model.require_pixels().tiling, stack.enter_context(job.open())
-        return SlideInput(tiles=TileStream(slide, TilePlan.load(job.plan), tiling, tiling.tile_px))
 
     def table(self, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
         """Rows as a table in which each names its model."""
@@ -119,60 +131,13 @@ class Scorer:
         return table.assign(model=self.model.name, model_hash=self.model.hash, simulated=simulated)
 
 
-def _write_overlays(
-    out: Path, job: SlideJob, given: SlideInput, values: Mapping[str, np.ndarray]
-) -> list[str]:
+def _write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:
     try:
-        grid = given.tiles.grid if given.tiles else read_grid(job.bag or job.file.path)
+        grid = grid_of(slide, overlay)
     except SlideError as error:
         return [str(error)]
-    picture = TilePlan.load(job.plan).thumbnail if job.plan else None
-    for name, value in values.items():
-        write_png(out / f"{job.file.id}.{name}.png", heatmap(picture, grid, name, value))
-    qupath.write_tiles(out / f"{job.file.id}.geojson", grid, values)
+    for name, picture in pictures_of(slide, overlay).items():
+        write_png(out / f"{slide.id}.{name}.png", picture)
+    tiles = {"tile": qupath.tile_shapes(grid, overlay.tiles)} if overlay.tiles else {}
+    qupath.write_objects(out / f"{slide.id}.geojson", tiles | dict(overlay.objects), grid.bounds)
     return []
-
-
-def predict(
-    model: Model,
-    slides: Iterable[Path | str] | Path | str,
-    out: Path | str,
-    slide_mpp: float | Mapping[str, float] | None = None,
-    patient_from_slide: str | None = None,
-    allow_unfamiliar: bool = False,
-) -> pd.DataFrame:
-    """Score slides or bags, and write `predictions.csv`, heatmaps and GeoJSON into `out`.
-
-    Returns a row for each slide. Where file names give patients, by `patient_from_slide` or the
-    training study's pattern, `patients.csv` pools each patient's slides.
-    """
-    files, out = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES), Path(out)
-    if any(file.path.parent == out.absolute() for file in files):
-        raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
-    if (out / "metrics.json").exists():
-        raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
-    try:
-        patient_from_slide = patient_from_slide and capturing(patient_from_slide)
-    except ValueError as error:
-        raise CoverslipError(f"The pattern '{patient_from_slide}': {error}.") from None
-    pattern = patient_from_slide or model.manifest.get("patient_from_slide")
-    scorer, patients = Scorer(model, allow_unfamiliar), dict[str, list[SlideJob]]()
-    private_folder(out)
-
-    def work(file: SlideFile) -> dict[str, Any]:
-        job = scorer.prepare(start_job(file), out / ".store")
-        if patient := pattern and patient_in(file.id, pattern):
-            patients.setdefault(patient, []).append(job)
-        return {
-            "slide": file.id,
-            **({"patient": patient} if pattern else {}),
-            **scorer.score([job], out),
-        }
-
-    table = scorer.table(each_slide(work, files, "Scoring"), "slide")
-    write_csv(out / "predictions.csv", table)
-    (out / "patients.csv").unlink(missing_ok=True)
-    if patients and model.method.unit == "patient":
-        rows = [{"patient": p, "slides": len(js), **scorer.score(js)} for p, js in patients.items()]
-        write_csv(out / "patients.csv", scorer.table(rows, "patient"))
-    return table

@@ -1,11 +1,13 @@
 """How one kind of outcome is evaluated, whichever method predicts it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from coverslip.reports.sections import Section
 from coverslip.stats.metrics import Metric
 
 
@@ -22,13 +24,30 @@ class Curve:
 
 @dataclass(frozen=True)
 class Plot:
-    """Aggregate curves on the unit square, with a diagonal for reference."""
+    """Aggregate curves on the unit square."""
 
     name: str
     title: str
     x_label: str
     y_label: str
     curves: list[Curve]
+    diagonal: bool = True
+
+
+def roc(name: str, positive: np.ndarray, score: np.ndarray) -> list[Curve]:
+    """The ROC curve, thinned to 300 points, if there are both kinds of row."""
+    from sklearn.metrics import roc_curve
+
+    if positive.all() or not positive.any():
+        return []
+    x, y, _ = roc_curve(positive, score)
+    kept = np.unique(np.linspace(0, len(x) - 1, 300).astype(int))
+    return [Curve(name, x[kept].tolist(), y[kept].tolist())]
+
+
+def roc_plot(curves: list[Curve]) -> Plot:
+    """ROC curves on one pair of axes."""
+    return Plot("roc", "ROC curve", "1 − specificity", "Sensitivity", curves)
 
 
 class Task(ABC):
@@ -38,6 +57,8 @@ class Task(ABC):
     truth: tuple[str, ...]  # the columns of the outcome
     titles: Mapping[str, str]  # each metric's name for readers
     lower_is_better: frozenset[str]  # metrics to which a floor does not apply
+    has_baselines = True
+    scale = 1.0  # a large difference between two scores
 
     @abstractmethod
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
@@ -47,11 +68,11 @@ class Task(ABC):
     def events(self, table: pd.DataFrame) -> int:
         """The number of patients with the rarest outcome, which limits what can be known."""
 
-    @abstractmethod
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
     ) -> pd.DataFrame:
         """Predict for `new` by a linear model fitted to `inputs`, which may have no columns."""
+        raise NotImplementedError
 
     @abstractmethod
     def plots(self, table: pd.DataFrame) -> list[Plot]:
@@ -60,6 +81,20 @@ class Task(ABC):
     @abstractmethod
     def illustrative(self, table: pd.DataFrame) -> list[str]:
         """A few patients worth explaining."""
+
+    def verdict(self, row: pd.Series) -> str:
+        """One unit's prediction, in a few words."""
+        called = [str(row[name]) for name in ("predicted", "decision") if name in row]
+        return f"{row['score']:.3f}" + (f" ({', '.join(dict.fromkeys(called))})" if called else "")
+
+    def describe(self, row: pd.Series) -> str:
+        """One unit's outcome and prediction, for a caption."""
+        facts = ", ".join(f"{name} {row[name]}" for name in self.truth)
+        return f"Patient {row['patient']}: {facts}; predicted {self.verdict(row)}."
+
+    def sections(self, table: pd.DataFrame) -> Iterable[Section]:
+        """More for the report."""
+        return ()
 
     def calibration(self, table: pd.DataFrame) -> tuple[float, float] | None:
         """The calibration error, and how large chance alone could make it in so many rows."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from coverslip.cohort.splits import TEST
 from coverslip.core.errors import CoverslipError
+from coverslip.core.settings import flattened
 from coverslip.features.recipe import mismatch
 from coverslip.methods import evaluation
 from coverslip.methods.baselines import baseline_predictions
@@ -17,7 +18,6 @@ from coverslip.methods.model import Model, pseudonyms
 from coverslip.mlops import statistical_checks as statistics
 from coverslip.mlops.audit import Audit
 from coverslip.mlops.policy import Policy
-from coverslip.mlops.publishing import flattened
 from coverslip.mlops.registry import Registry, Version
 from coverslip.mlops.signoffs import signoffs_of
 from coverslip.mlops.verdict import Check, Verdict, judged
@@ -40,7 +40,9 @@ class _Scored:
             return 0, float("nan")
         both = self.fresh.merge(self.logged, on=["patient", "content"], suffixes=("", " logged"))
         numeric = [name for name in self.logged if name == "score" or name.startswith("p_")]
-        gaps = [(both[name] - both[f"{name} logged"]).abs().max(skipna=False) for name in numeric]
+        # Where neither run gave a score they agree; where only one did, they do not.
+        pairs = [(both[name].fillna(-1e9), both[f"{name} logged"].fillna(-1e9)) for name in numeric]
+        gaps = [(fresh - logged).abs().max() / self.model.task.scale for fresh, logged in pairs]
         return len(both), float(pd.Series(gaps).max(skipna=False))
 
 
@@ -106,7 +108,7 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
     rows, gap = champion.drift()
     fresh = rows > 0 and gap <= policy.tolerance
     rival = champion.fresh if fresh else champion.logged
-    keys = ["patient", *table.filter(["tile"])]
+    keys = ["patient", *table.filter(["slide", "tile"])]
     comparable = champion.model.method.unit == model.method.unit and _classes(
         champion.model
     ) == _classes(model)
@@ -134,7 +136,8 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
 def _same_outcome(model: Model, table: pd.DataFrame, champion: _Scored, keys: list[str]) -> bool:
     """A column of another name is the same outcome only if it says the same of each patient."""
     names = [
-        each.outcome.model_dump(include={"column", "time"}) for each in (model, champion.model)
+        each.outcome.model_dump(include={"column", "time", "merge"})
+        for each in (model, champion.model)
     ]
     if names[0] == names[1] or champion.logged is None:
         return names[0] == names[1]
@@ -227,7 +230,7 @@ class Gate:
         if "baselines" in applies or policy.beat_baselines:
             names = {"hospital", "clinical", *policy.beat_baselines}
             split = model.split_of(self.data)
-            rivals = baseline_predictions(model.method, self.data, split, names, table.index)
+            rivals = baseline_predictions(model, self.data, split, names, table.index)
             yield from statistics.baselines(model, table, rivals, policy)
         if rival and "non_inferiority" in applies:
             yield _comparison(model, table, rival, policy)

@@ -19,6 +19,7 @@ from mlflow.entities import Dataset, DatasetInput, LoggedModelOutput, Metric, Pa
 from coverslip.cohort.splits import TEST
 from coverslip.core.environment import environment
 from coverslip.core.files import read_json
+from coverslip.core.settings import flattened
 from coverslip.mlops.location import HASH_TAG
 from coverslip.mlops.registry import Registry, Version
 from coverslip.reports.pages import interval
@@ -26,6 +27,7 @@ from coverslip.reports.pages import interval
 # What scoring imports. Coverslip's own code travels inside the model.
 _SCORING_NEEDS = [
     "cachetools",
+    "fsspec",
     "h5py",
     "huggingface_hub",
     "jinja2",
@@ -39,10 +41,13 @@ _SCORING_NEEDS = [
     "openvino-telemetry",
     "pandas",
     "pillow",
+    "pyarrow",
     "pydantic",
     "pyyaml",
     "safetensors",
+    "scikit-learn",
     "scipy",
+    "shapely",
     "simplejpeg",
     "tifffile",
     "timm",
@@ -52,17 +57,6 @@ _SCORING_NEEDS = [
     "transformers",
     "xxhash",
 ]
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested values under dotted names. Those that are unset or empty are left out."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= flattened(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list) else value
-    return flat
 
 
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
@@ -115,7 +109,7 @@ def _log_trials(client: Any, experiment: str, parent: str, tuning: Mapping[str, 
 
 def _log_dataset(client: Any, run_id: str, lineage: Mapping[str, Any]) -> None:
     cohort = lineage["study"]["cohort"]
-    source = json.dumps({"uri": cohort["table"] or cohort["tiles"]})
+    source = json.dumps({"uri": cohort["table"] or cohort["tiles"] or cohort["slides"]})
     name = f"{lineage['flow']['patients']} patients"
     dataset = Dataset(name, lineage["data"]["dataset"][:12], "local", source)
     client.log_inputs(run_id, [DatasetInput(dataset)])

@@ -4,12 +4,13 @@ import math
 import time
 import warnings
 from collections.abc import Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
-from coverslip.core.settings import Settings
+from coverslip.core.settings import Settings, merged
 from coverslip.methods.contract import Choice, Range
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.parts import Fitter
@@ -29,7 +30,9 @@ def _trial(config: dict[str, Any], job: tuple[Fitter, str, Dataset, Settings, An
         tune.report({"lowest": lowest, "row": {"epoch": epoch, **losses}})
 
     try:
-        fitter.fit_part(part, data, base.parse(base.plain() | config, "A trial"), earlier, report)
+        fitter.fit_part(
+            part, data, base.parse(merged(base.plain(), config), "A trial"), earlier, report
+        )
     except CoverslipError as error:
         tune.report({"lowest": 1e9, "failure": str(error)})
 
@@ -89,7 +92,7 @@ def _search_part(
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     fitter, part, _, base, _ = job
-    defaults = {key: getattr(base, key) for key in space}
+    defaults = {key: attrgetter(key)(base) for key in space}
     first = [defaults] if all(_contains(space[key], v) for key, v in defaults.items()) else None
     node = max((n["Resources"] for n in ray.nodes() if n["Alive"]), key=lambda r: r.get("CPU", 0))
     share = {
@@ -130,8 +133,8 @@ def search(
     """
     settings, records = base, []
     for part, spec in fitter.method.parts.items():
-        space = {key: v for key, v in spec.space.items() if key not in base.model_fields_set}
-        if not space:
+        space = {key: v for key, v in spec.space.items() if not base.gives(key)}
+        if not space or part in fitter.given or not fitter.method.trains(part, base, data.reads):
             continue
         earlier = fitter.fit(data, settings, before=part).parts if spec.after else {}
         found = _search_part(
@@ -141,6 +144,6 @@ def search(
         if not finished:
             raise CoverslipError(f"Every trial failed. The first: {found[0].get('failure')}")
         best = min(finished, key=lambda trial: trial["loss"])["settings"]
-        settings = base.parse(settings.plain() | best, "The best trial")
+        settings = base.parse(merged(settings.plain(), best), "The best trial")
         records += found
     return {"settings": settings.plain(), "trials": records}

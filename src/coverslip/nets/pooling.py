@@ -1,11 +1,19 @@
 """Pooling over bags that are packed end to end, so that there is no padding to attend to."""
 
+from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 Pooling = Literal["attention", "mean", "max"]
+
+
+def pack(bags: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """Bags end to end, and the bag of each row."""
+    owner = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
+    return torch.from_numpy(np.concatenate(bags, dtype=np.float32)), torch.from_numpy(owner)
 
 
 def _per_bag(values: Tensor, bag: Tensor, bags: int, reduce: str) -> Tensor:

@@ -18,6 +18,7 @@ from coverslip.core.files import read_json
 
 # The hub's advice about tokens is noise for public weights; failures still raise.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the layers that were cut off
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

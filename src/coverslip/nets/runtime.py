@@ -16,7 +16,7 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
 
 Outputs = tuple[np.ndarray, ...]
-_CUDA_BATCH = 128
+_CUDA_BATCH, _CUDA_VALUES = 128, 128 * 256 * 256 * 3
 
 
 def best_device() -> torch.device:
@@ -56,7 +56,7 @@ class Runtime:
         device: torch.device | None = None,
     ) -> None:
         network.eval()
-        self._batch = 1 if ragged else _CUDA_BATCH
+        self._batch = 1 if ragged else max(1, min(_CUDA_BATCH, _CUDA_VALUES // example.size))
         if device is None and calibration is None and torch.cuda.is_available():
             device = best_device()
         self._device = device

@@ -1,6 +1,7 @@
 """Settings of the training loop. Importing them loads no network library."""
 
 from collections.abc import Callable, Mapping
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -13,9 +14,21 @@ OnEpoch = Callable[[int, Mapping[str, float]], None]
 class Schedule(Settings):
     """How long and how hard to optimise."""
 
+    heavy: ClassVar[bool] = False  # whether its arithmetic outweighs the cost of mixed precision
+
     epochs: int = Field(60, ge=1, le=10_000)
-    patience: int = Field(8, ge=1, description="epochs without a lower validation loss")
+    patience: int | None = Field(8, ge=1, description="epochs without a lower validation loss")
     batch_size: int = Field(32, ge=2)
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     anneal: bool = Field(False, description="warm the rate up, then lower it along a cosine")
+
+
+class PixelSchedule(Schedule):
+    """The schedule of a network that learns from pixels."""
+
+    heavy: ClassVar[bool] = True
+
+    anneal: bool = True
+    epoch_tiles: int | None = Field(None, ge=2, description="default: as many as there are")
+    stain_jitter: float = Field(0.2, ge=0, le=1, description="how far each stain's strength varies")

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -22,12 +23,14 @@ class Objective:
 
     `batch` turns the indices of some of the `size` training samples into tensors, and `loss`
     takes those tensors. `validate` gives the loss on samples that the network is not fitted to.
+    With `chances`, an epoch draws `size` samples by them.
     """
 
     size: int
     batch: Callable[[np.ndarray, np.random.Generator], Batch]
     loss: Callable[..., torch.Tensor]
     validate: Callable[[], float] | None = None
+    chances: np.ndarray | None = None
 
 
 @contextmanager
@@ -43,6 +46,37 @@ def on_device(batch: Iterable[torch.Tensor]) -> Batch:
     return tuple(tensor.to(best_device(), non_blocking=True) for tensor in batch)
 
 
+def mixed_precision(heavy: bool = True) -> torch.autocast:
+    """bfloat16 where the hardware has it. On a CPU it pays only for `heavy` networks."""
+    if torch.cuda.is_available():
+        return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported())
+    native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast("cpu", torch.bfloat16, heavy and native)
+
+
+def in_batches(
+    network: Callable[[torch.Tensor], torch.Tensor], tiles: Iterable[np.ndarray], size: int
+) -> torch.Tensor:
+    """A training network's outputs for some tiles."""
+    iterator, outputs = iter(tiles), []
+    with torch.no_grad(), mixed_precision():
+        while chunk := list(islice(iterator, size)):
+            outputs.append(network(*on_device([torch.from_numpy(np.stack(chunk))])).float().cpu())
+    return torch.cat(outputs)
+
+
+def mean_loss(loss: Callable[..., torch.Tensor], batches: Iterable[Batch]) -> float:
+    """The mean loss of batches of pixels."""
+    with mixed_precision():
+        return float(np.mean([loss(*on_device(batch)).item() for batch in batches]))
+
+
+def _order(objective: Objective, size: int, rng: np.random.Generator) -> np.ndarray:
+    if objective.chances is None:
+        return np.resize(rng.permutation(objective.size), size)
+    return rng.choice(len(objective.chances), size, p=objective.chances)
+
+
 def _rate(progress: float) -> float:
     return min(1, 0.05 + progress / 0.1) * (1 + math.cos(math.pi * progress)) / 2
 
@@ -50,14 +84,15 @@ def _rate(progress: float) -> float:
 def train(
     network: torch.nn.Module, objective: Objective, schedule: Schedule, seed: int, on_epoch: OnEpoch
 ) -> None:
-    """Fit `network` in place. It ends in evaluation mode, at its best validated epoch."""
+    """Fit `network` in place. It ends in evaluation mode, at its best validated epoch, or
+    with no `patience`, at its last."""
     network.to(best_device()).eval()
-    mixed = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    size = getattr(schedule, "epoch_tiles", None) or objective.size
     trained = [p for p in network.parameters() if p.requires_grad]
     optimiser = torch.optim.AdamW(
         trained, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
-    steps = math.ceil(objective.size / schedule.batch_size)
+    steps = math.ceil(size / schedule.batch_size)
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: _rate(step / (steps * schedule.epochs)) if schedule.anneal else 1
     )
@@ -71,8 +106,8 @@ def train(
         network.train()
         total = torch.zeros((), device=best_device())
         # Batches of even size: a last batch of one sample would break batch normalisation.
-        for indices in np.array_split(rng.permutation(objective.size), steps):
-            with torch.autocast("cuda", torch.bfloat16, enabled=mixed):
+        for indices in np.array_split(_order(objective, size, rng), steps):
+            with mixed_precision(schedule.heavy):
                 loss = objective.loss(*on_device(objective.batch(indices, rng)))
             optimiser.zero_grad()
             loss.backward()
@@ -87,7 +122,9 @@ def train(
         if not all(map(math.isfinite, losses.values())):
             raise CoverslipError(f"Training diverged in epoch {epoch}. Lower learning_rate.")
         on_epoch(epoch, losses)
-        if losses.get("val_loss", math.inf) < best_loss:
+        if schedule.patience is None:
+            best_state = None
+        elif losses.get("val_loss", math.inf) < best_loss:
             best_loss, best_epoch = losses["val_loss"], epoch
             best_state = copy.deepcopy(network.state_dict())
         elif best_state is not None and epoch - best_epoch >= schedule.patience:

@@ -9,7 +9,7 @@ from pathlib import Path
 from coverslip.core.hashing import digest, file_digest, files_below
 
 _IMPORT = re.compile(r"^\s*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
-_DRAWING = re.compile(r"coverslip\.reports|.*\.explain$")
+_DRAWING = re.compile(r"coverslip\.reports|.*[._](explain|analysis)$")
 
 
 @cache

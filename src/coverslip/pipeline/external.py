@@ -1,29 +1,38 @@
 """Validating a frozen model on another cohort."""
 
+import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from coverslip.cohort.cohort import Cohort
+from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.settings import CohortSettings, SplitSettings
 from coverslip.cohort.splits import TEST, Fold, Split, draw_split
 from coverslip.core.errors import CoverslipError, some
-from coverslip.core.files import private_folder
+from coverslip.core.files import atomic, private_folder
 from coverslip.core.settings import Settings, read_yaml
+from coverslip.features.recipe import Recipe
 from coverslip.features.store import each_slide
 from coverslip.methods.baselines import baseline_predictions
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.evaluation import summarise
+from coverslip.methods.explain import report_sections
 from coverslip.methods.model import Model, pseudonyms
 from coverslip.methods.scoring import Scorer
 from coverslip.mlops.scorings import record_scoring
 from coverslip.pipeline import slide_sets
+from coverslip.pipeline.cutting import PatchCutter
 from coverslip.pipeline.intake import take_in
 from coverslip.pipeline.patch_sets import pack_tiles, tile_paths
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.results import write_results
 from coverslip.pipeline.study import Study, parse_study
+from coverslip.reports.sections import write_sections
 from coverslip.reports.study import draw_figures, write_report
+from coverslip.slides.settings import AnnotationSettings, StainMethod
 
 
 class CohortFile(Settings):
@@ -31,14 +40,38 @@ class CohortFile(Settings):
 
     cohort: CohortSettings
     outcome: dict[str, Any] | None = None
+    annotations: AnnotationSettings | None = None
+    stain: StainMethod | None = Field(None, description="normalise, though the model did not")
 
 
 def _study(model: Model, path: Path) -> Study:
     given = read_yaml(path)
-    outcome = model.outcome.plain() | (CohortFile.parse(given, path).outcome or {})
-    shared = {"tiling": model.recipe.tiling.plain()} if model.recipe else {}
-    values = {"method": model.method.name, "cohort": given["cohort"], "outcome": outcome}
-    return parse_study(path.stem, values, shared, path)
+    file, read = CohortFile.parse(given, path), model.predictor().columns
+    if file.stain:
+        if "bags" in model.reads or model.require_pixels().tiling.stain:
+            raise CoverslipError(f"{path}: stain is for a pixel model that does not normalise.")
+        recipe = model.require_pixels()
+        model.recipe = Recipe(tiling=recipe.tiling.model_copy(update={"stain": file.stain}))
+    omics = [name for name in read if not name.startswith(CLINICAL)]
+    clinical = [name.removeprefix(CLINICAL) for name in read if name.startswith(CLINICAL)]
+    values = {
+        "method": model.method.name,
+        "cohort": given["cohort"]
+        | {"clinical": [*dict.fromkeys([*clinical, *file.cohort.clinical])]},
+        "outcome": model.outcome.model_dump(
+            exclude={"merge"} if "classes" in (file.outcome or ()) else None
+        )
+        | (file.outcome or {}),
+        "model": model.settings().plain(),
+        **({"annotations": given["annotations"]} if file.annotations else {}),
+        **({"omics": {"columns": omics}} if omics else {}),
+    }
+    shared = {}
+    if model.recipe:
+        shared["tiling"] = model.recipe.tiling.plain() | {
+            "stain": model.recipe.tiling.stain or "none"
+        }
+    return parse_study(path.stem, values, shared, path, trains=False)
 
 
 def _in_model_terms(model: Model, study: Study, cohort: Cohort) -> Cohort:
@@ -49,7 +82,7 @@ def _in_model_terms(model: Model, study: Study, cohort: Cohort) -> Cohort:
     )
     if len(theirs) != len(ours) or shuffled:
         raise CoverslipError(f"outcome.classes must match the model's, in order: {some(ours)}.")
-    if not ours:
+    if "label" not in cohort.units:
         return cohort
     labels = cohort.units["label"].map(dict(zip(theirs, ours, strict=True)))
     return replace(cohort, units=cohort.units.assign(label=labels))
@@ -66,11 +99,14 @@ def _prepare(
     scorer, store = Scorer(model), project.store("slides")
     jobs = slide_sets.jobs_of(project, study, cohort.slides)
     jobs = each_slide(lambda job: scorer.prepare(job, store), jobs, "Preparing")
+    if "pixels" in study.reads:
+        shapes, tiling = slide_sets.annotations_of(cohort.slides, store), study.file.tiling
+        cut = PatchCutter(store, study.method, study.model, study.outcome, tiling, shapes)
+        jobs = each_slide(cut, jobs, "Cutting")
     slide_sets.require_allowed(study, jobs)
-    cohort = slide_sets.without_lost(cohort, slide_sets.index_of(jobs, "bag"))
-    bags = cohort.slides["slide"].map({job.file.id: str(job.bag) for job in jobs})
-    slides = cohort.slides.assign(bag=bags, key=cohort.slides["digest"])
-    return cohort, Dataset(cohort.units, slides, model.outcome, model.recipe)
+    return slide_sets.dataset_of(
+        replace(study, outcome=model.outcome), cohort, jobs, model.recipe, store
+    )
 
 
 def evaluate(
@@ -79,6 +115,7 @@ def evaluate(
     """Score another cohort, and write a report, metrics and predictions into `out`."""
     if any(out.resolve() == project.results(other) for other in project.studies):
         raise CoverslipError(f"{out} holds a study's own results. Choose another folder.")
+    model = copy.copy(model)  # its recipe may change
     study = _study(model, cohort_file)
     cohort = _in_model_terms(model, study, take_in(project, study, split=False).require())
     if seen := model.trained_on(Dataset(cohort.units, cohort.slides, model.outcome)):
@@ -88,29 +125,34 @@ def evaluate(
         )
     private_folder(out)
     cohort, data = _prepare(project, study, model, cohort, out)
-    table, patients = model.held_out(data), sorted(set(cohort.units["patient"]))
+    table, patients = (
+        model.held_out(data, mark_unfamiliar=True),
+        sorted(set(cohort.units["patient"])),
+    )
     if sealed := len(model.sealed & set(pseudonyms(patients))):
         record_scoring(project.scorings(name), model, "external")
         cohort.notes.append(f"{sealed} of these patients are in the study's own test set.")
-    unfamiliar = model.novelty(model.predictor().predict(data.blind()).embedding) > 1
-    table["unfamiliar"] = unfamiliar
     cohort.notes.append(
-        f"{unfamiliar.sum()} of {len(table)} {model.method.unit}s are unlike the training cohort."
+        f"{table['unfamiliar'].sum()} of {len(table)} {model.method.unit}s are unlike the"
+        " training cohort."
         " They count here, though `predict` would decline such slides."
     )
     try:
-        folds = draw_split(cohort.units, SplitSettings(test_fraction=0))
+        folds = draw_split(data.units, SplitSettings(test_fraction=0))
         baselines = (
-            baseline_predictions(model.method, data, folds) if model.task.events(table) >= 5 else {}
+            baseline_predictions(model, data, folds) if model.task.events(table) >= 5 else {}
         )
         cohort.notes.append("Baselines are cross-validated within this cohort, which favours them.")
     except CoverslipError:
         baselines = {}
     summary = summarise(model, table, baselines) | {"evaluated_on": "external"}
     manifest = model.manifest | {
-        "simulated": model.manifest.get("simulated") or study.cohort.simulated
+        "recipe": model.recipe and model.recipe.plain(),
+        "simulated": model.manifest.get("simulated") or study.cohort.simulated,
     }
     write_results(out, model, table, summary)
+    with atomic(out / "explanations") as folder:
+        write_sections(folder, report_sections(model, data, table))
     write_report(
         out / "report.html",
         f"External validation: {model.name} on {study.name}",

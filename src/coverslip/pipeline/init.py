@@ -8,6 +8,7 @@ from pathlib import Path
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.git import git
 from coverslip.core.hashing import files_below
+from coverslip.demo import COHORTS, simulate
 
 TEMPLATES = Path(__file__).with_name("templates")
 _DVC_CONFIG = {
@@ -53,9 +54,8 @@ def init(root: Path, demo: bool = False) -> None:
     for key, value in _DVC_CONFIG.items():
         dvc(root, "config", key, value)
     if demo:
-        from coverslip.demo.cohort import write_demo_cohort
-
-        write_demo_cohort(root / "data" / "demo")
+        for cohort in COHORTS:
+            simulate(root / "data" / cohort, cohort)
     dvc(root, "add", "data")
     ours = [str(name) for name in files if name.parts[0] != "data"] + ["data.dvc", ".dvc"]
     git(root, "add", "--", *ours)

@@ -11,14 +11,18 @@ from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.columns import type_table
 from coverslip.cohort.expectations import Finding, validate
 from coverslip.cohort.folds import import_split
+from coverslip.cohort.omics import gather_omics
+from coverslip.cohort.sources import read_sources
 from coverslip.cohort.splits import TEST, draw_split
-from coverslip.cohort.table import read_table
 from coverslip.core.errors import CoverslipError, bulleted
 from coverslip.core.hashing import files_below
+from coverslip.methods.dataset import Dataset
 from coverslip.pipeline import inspection
+from coverslip.pipeline.annotating import annotate
 from coverslip.pipeline.inventory import Listing, take_inventory
 from coverslip.pipeline.patch_sets import tile_paths
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.reuse import loans
 from coverslip.pipeline.study import Study
 from coverslip.slides.discovery import SlideFile, clashing_ids
 
@@ -33,6 +37,7 @@ class Intake:
     findings: list[Finding] = field(default_factory=list)
     cohort: Cohort | None = None
     failed: int = 0
+    omics: pd.DataFrame | None = None
 
     @property
     def problems(self) -> list[str]:
@@ -50,14 +55,15 @@ class Intake:
         if self.study.cohort.tiles:
             self._from_tiles()
         else:
-            self._from_table()
+            self._from_slides()
         if self.cohort is not None:
             nobody = self.cohort.units.empty and not self.problems
             reasons = ", ".join(sorted(set(self.cohort.left_out.values())))
             self._note(
                 "Some patients remain", [f"Everyone is left out: {reasons}."] if nobody else []
             )
-            if split and not self.cohort.units.empty:
+            annotated = all(not f.problems for f in self.findings if f.title.startswith("Annot"))
+            if split and annotated and not self.cohort.units.empty:
                 self._split(self.cohort)
 
     def _note(self, title: str, problems: list[str]) -> bool:
@@ -66,49 +72,85 @@ class Intake:
 
     def _files(self) -> pd.DataFrame | None:
         absent = [
-            f"cohort.{kind}: {self.project.path(listing['folder'])} is absent, or holds no"
-            " usable files."
+            f"{'annotations.folder' if kind == 'annotations' else f'cohort.{kind}'}:"
+            f" {self.project.path(listing['folder'])} is absent, or holds no usable files."
             " Check the path, or `dvc pull`."
             for kind, listing in self.inventory.items()
             if not listing["entries"]
         ]
-        if not self._note("The folders hold files", absent):
+        if not self.inventory or not self._note("The folders hold files", absent):
             return None
         return pd.concat(
             [
                 pd.DataFrame(listing["entries"]).assign(test=kind == "test_tiles")
                 for kind, listing in self.inventory.items()
+                if kind != "annotations"
             ],
             ignore_index=True,
         )
 
-    def _rows(self) -> pd.DataFrame | None:
-        settings = self.study.cohort
-        path = self.project.path(str(settings.table))
+    def _rows(self, per_slide: bool) -> pd.DataFrame | None:
         try:
-            table = read_table(path, str(settings.patient), settings.sheet, settings.encoding)
+            sources = read_sources(self.study.cohort, self.project.path)
         except CoverslipError as error:
             self._note("The table can be read", [str(error)])
             return None
-        if not self._note("The table can be read", [] if len(table) else [f"{path} has no rows."]):
-            return None
-        typed = type_table(table, settings, self.study.outcome)
+        self._note("The table can be read", [])
+        typed = type_table(sources, self.study.cohort, self.study.outcome, per_slide)
         self._note("The columns exist", typed.absent)
-        self.findings += validate(typed.rules, settings.table)
+        self.findings += validate(typed.rules, sources[0].name)
+        if settings := self.study.file.omics:
+            patients = typed.rows["patient"].dropna()
+            self.omics, problems = gather_omics(sources, settings, patients, typed.outcome_columns)
+            self._note("The omics are numbers", problems)
         return None if typed.absent else typed.rows
 
-    def _from_table(self) -> None:
-        settings, rows, files = self.study.cohort, self._rows(), self._files()
+    def _joined(self) -> Cohort | None:
+        settings, per_slide = self.study.cohort, self.study.method.unit != "patient"
+        rows, files = self._rows(per_slide) if settings.table else None, self._files()
         if files is None:
-            return
+            return None if self.inventory or rows is None else assembly.from_rows(rows)
         folder = self.project.path(settings.slides or settings.features or "")
         named = [SlideFile(name, folder / path) for name, path in files[["id", "path"]].to_numpy()]
         self._note("Slide ids are unique", clashing_ids(named))
-        if rows is not None:
-            files = files.rename(columns={"id": "slide"}).drop(columns="test")
-            cohort, findings = assembly.join(rows, files, settings)
+        if not settings.table:
+            rows, finding = assembly.rows_of_files(files["id"], settings)
+            self.findings.append(finding)
+        if rows is None:
+            return None
+        files = files.rename(columns={"id": "slide"}).drop(columns="test")
+        cohort, findings = assembly.join(rows, files, settings, per_slide)
+        self.findings += findings
+        if self.study.method.needs_every_slide:
+            short = assembly.short_of_files(rows, cohort.slides)
+            cohort = cohort.without_patients(
+                dict.fromkeys(short, "a listed slide has no file") | cohort.left_out
+            )
+        if not self.study.vocabulary:  # the files of patients with no outcome need not open
+            cohort = assembly.with_outcomes(cohort, self.study.outcome)
+        return self._opened(cohort, folder)
+
+    def _from_slides(self) -> None:
+        if (cohort := self._joined()) is None:
+            return
+        teachers = None
+        if "annotations" in self.inventory and len(cohort.slides):
+            listing = self.inventory["annotations"]
+            cohort, findings = annotate(self.project, self.study, cohort, listing)
             self.findings += findings
-            self.cohort = self._opened(cohort, folder)
+            if self.study.vocabulary and not self.study.vocabulary.optional:
+                key = "slide" if "slide" in cohort.units else "patient"
+                teachers = cohort.units[key].isin(cohort.slides.dropna(subset="annotation")[key])
+        cohort = assembly.with_outcomes(cohort, self.study.outcome, teachers)
+        if self.omics is not None and len(self.omics):
+            lacking = sorted(set(cohort.units["patient"]) - set(self.omics.index))
+            cohort = cohort.without_patients(dict.fromkeys(lacking, "no omics"))
+            note = (
+                f"{self.omics.shape[1]} omics columns;"
+                f" {self.omics.isna().mean(axis=None):.1%} of values are missing."
+            )
+            cohort = replace(cohort, omics=self.omics, notes=[*cohort.notes, note])
+        self.cohort = cohort
 
     def _opened(self, cohort: Cohort, folder: Path) -> Cohort:
         settings, dropped = self.study.cohort, {}
@@ -131,7 +173,7 @@ class Intake:
         advice = "To go on without such files, set cohort.allow_failed_slides."
         self._note("Every file opens", [] if allowed else [*failures.values(), advice])
         dropped |= {slide: ("unreadable slide", why) for slide, why in failures.items()}
-        return cohort.without_slides(dropped)
+        return cohort.without_slides(dropped, self.study.method.needs_every_slide)
 
     def _from_tiles(self) -> None:
         settings, files = self.study.cohort, self._files()
@@ -146,9 +188,27 @@ class Intake:
                     "Tiles are readable squares of one size", inspection.inspect_tiles(paths)
                 )
 
+    def _only_teach(self, cohort: Cohort) -> set[str]:
+        """The patients who cannot be held out: they have no outcome, or a reused model saw them."""
+        units, data = cohort.units, Dataset(cohort.units, cohort.slides, self.study.outcome)
+        known = units.filter(self.study.outcome.required).notna().all(axis=1)
+        lent = [loan.model for loan in loans(self.project, self.study).values() if loan.teacher]
+        kinds = {
+            "have annotations and no outcome": set(units["patient"]) - set(units["patient"][known]),
+            "shaped a reused model": set().union(*(model.trained_on(data) for model in lent)),
+        }
+        cohort.notes.extend(
+            f"{len(p)} patients {why}, so are never held out." for why, p in kinds.items() if p
+        )
+        teachers = set().union(*kinds.values())
+        if teachers == set(units["patient"]):
+            raise CoverslipError(f"Nobody can be held out. {cohort.notes[-1]} Add other patients.")
+        return teachers
+
     def _split(self, cohort: Cohort) -> None:
         units, folds = cohort.units, self.study.cohort.folds
         try:
+            teachers = self._only_teach(cohort)
             if folds:
                 patient_of = {patient.casefold(): patient for patient in units["patient"]}
                 for slide, path, patient in cohort.slides.reindex(
@@ -158,22 +218,24 @@ class Intake:
                         (slide.casefold(), Path(path).name.casefold()), patient
                     )
                 split = import_split(self.project.path(folds), patient_of)
-                others = set(units["patient"]) - set(split.folds[TEST].train)
+                others = set(units["patient"]) - teachers - set(split.folds[TEST].train)
                 reasons = dict.fromkeys(sorted(others), "not in the imported folds")
             else:
                 given = set(units["patient"][units["test"]]) if "test" in units else None
                 before = self.project.scorings(self.study.name).exists()
-                split, reasons = draw_split(units, self.study.file.split, given, before), {}
+                rest = units[~units["patient"].isin(teachers)]
+                split, reasons = draw_split(rest, self.study.file.split, given, before), {}
         except CoverslipError as error:
             self._note("The patients can be split", [str(error)])
             return
         self._note("The patients can be split", [])
-        self.cohort = replace(cohort, split=split).without_patients(reasons)
-        self.findings += validate(count_rules(self.cohort, self.study.outcome))
+        self.cohort = replace(cohort, split=split.only_training(teachers)).without_patients(reasons)
+        if self.study.trained_parts:
+            self.findings += validate(count_rules(self.cohort, self.study.outcome))
 
 
 def take_in(project: Project, study: Study, split: bool = True) -> Intake:
     """Run every check that can be run. Without `split`, the cohort is only to be scored."""
-    intake = Intake(project, study, take_inventory(project, study.name, study.cohort))
+    intake = Intake(project, study, take_inventory(project, study))
     intake.run(split)
     return intake

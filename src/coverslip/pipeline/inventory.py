@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from coverslip.cohort.settings import CohortSettings
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, write_json
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.core.progress import progress
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
 
 FORMAT = 1
@@ -22,13 +22,17 @@ Listing = dict[str, Any]
 
 def _entries(kind: str, paths: list[Path]) -> list[Any]:
     from coverslip.features.bags import BAG_SUFFIXES
-    from coverslip.slides import discovery
+    from coverslip.slides import annotation_files, discovery
 
     if kind == "slides":
         return discovery.group_slides(
             p for p in paths if p.suffix.lower() in discovery.SLIDE_SUFFIXES
         )
-    suffixes = {"features": BAG_SUFFIXES, "weights": None}.get(kind, discovery.IMAGE_SUFFIXES)
+    suffixes = {
+        "features": BAG_SUFFIXES,
+        "annotations": annotation_files.SUFFIXES,
+        "weights": None,
+    }.get(kind, discovery.IMAGE_SUFFIXES)
     return [
         discovery.SlideFile(p.stem, p)
         for p in paths
@@ -82,10 +86,12 @@ def list_folder(project: Project, kind: str, given: str, pulled: Path | None = N
     return known or {"folder": given, "entries": []}
 
 
-def take_inventory(project: Project, study: str, cohort: CohortSettings) -> dict[str, Listing]:
-    """The listing of each folder that a cohort names."""
-    folders = {kind: getattr(cohort, kind) for kind in _KINDS if getattr(cohort, kind)}
-    pulled = project.work(study) / "inventory.json"
+def take_inventory(project: Project, study: Study) -> dict[str, Listing]:
+    """The listing of each folder that a study names."""
+    folders = {kind: getattr(study.cohort, kind) for kind in _KINDS if getattr(study.cohort, kind)}
+    if study.file.annotations:
+        folders["annotations"] = study.file.annotations.folder
+    pulled = project.work(study.name) / "inventory.json"
     return {kind: list_folder(project, kind, given, pulled) for kind, given in folders.items()}
 
 
@@ -109,12 +115,14 @@ def cohort_digest(
 ) -> str:
     """A hash of all that decides who is in the cohort: settings, table, folds and files."""
     cohort, resolved = study.cohort, study.resolved()
-    inventory = inventory or take_inventory(project, study.name, cohort)
+    inventory = inventory or take_inventory(project, study)
     return digest(
         [
             [resolved.get(key) for key in ("method", "cohort", "outcome", "split")],
+            [resolved.get("annotations"), resolved.get("omics"), references(project, study)],
+            study.vocabulary and study.vocabulary.classes,
             cohort.slides and study.file.tiling.mpp,
             {kind: listing["entries"] for kind, listing in inventory.items()},
-            [_content(project, path) for path in (cohort.table, cohort.folds)],
+            [_content(project, path) for path in (*cohort.tables, cohort.folds)],
         ]
     )

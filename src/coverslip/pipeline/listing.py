@@ -4,8 +4,8 @@ from typing import Any
 
 from tabulate import tabulate
 
+from coverslip.core.settings import flattened
 from coverslip.mlops.champion import ChampionFile
-from coverslip.mlops.publishing import flattened
 from coverslip.mlops.registry import Version
 from coverslip.pipeline.models import Models
 from coverslip.reports.pages import interval

@@ -1,5 +1,6 @@
 """Reading what earlier stages wrote in `work/<study>/`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,21 +37,19 @@ def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
     if study.cohort.tiles:
         recipe = Recipe.parse(_index(work / "tiles")["recipe"], work)
         units = cohort.units.assign(patch=range(len(cohort.units)))
-        slides = cohort.slides.assign(bag=None, key=None)
-        return cohort, Dataset(units, slides, study.outcome, recipe, work / "tiles" / "pixels.npy")
+        pixels = work / "tiles" / "pixels.npy"
+        return cohort, Dataset(units, cohort.slides, study.outcome, recipe, pixels)
+    jobs, found = slide_sets.jobs_of(project, study, cohort.slides), None
     if study.cohort.features:
-        folder, slides = existing(project.path(study.cohort.features)), cohort.slides
-        bags = [str(folder / path) for path in slides["path"]]
-        slides = slides.assign(bag=bags, plan="", key=slides["digest"])
-        return cohort, Dataset(cohort.units, slides, study.outcome, bag_info(Path(bags[0])).recipe)
-    tiles, features = _index(work / "tiles")["slides"], _index(work / "features")
-    cohort = slide_sets.without_lost(cohort, features["slides"])
-    entries = [features["slides"][slide] for slide in cohort.slides["slide"]]
-    slides = cohort.slides.assign(
-        key=[entry["file"] for entry in entries],
-        tiles=[entry["tiles"] for entry in entries],
-        bag=[str(work / "features" / entry["file"]) for entry in entries],
-        plan=[str(work / "tiles" / tiles[slide]["file"]) for slide in cohort.slides["slide"]],
-    )
-    recipe = Recipe.parse(features["recipe"], work)
-    return cohort, Dataset(cohort.units, slides, study.outcome, recipe)
+        existing(project.path(study.cohort.features))
+        tiles = cohort.slides["tiles"]
+        jobs = [
+            replace(job, bag=job.file.path, tiles=n) for job, n in zip(jobs, tiles, strict=True)
+        ]
+        found = bag_info(jobs[0].file.path).recipe
+    stages = {"tiles": "plan", "features": "bag"} if "bags" in study.reads else {"tiles": "plan"}
+    for name, kind in stages.items() if study.cohort.slides else ():
+        index = _index(work / name)
+        jobs = [slide_sets.restored(job, index["slides"], work / name, kind) for job in jobs]
+        found = Recipe.parse(index["recipe"], work)
+    return slide_sets.dataset_of(study, cohort, jobs, found, work / "cohort" / "annotations")

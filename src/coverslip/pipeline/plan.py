@@ -13,10 +13,11 @@ from coverslip.core.files import atomic, link, read_json, write_json
 from coverslip.core.git import head
 from coverslip.core.hashing import digest, file_digest
 from coverslip.core.progress import log
-from coverslip.core.settings import read_yaml
+from coverslip.core.settings import flattened, read_yaml
 from coverslip.pipeline.code import code_digest
 from coverslip.pipeline.inventory import cohort_digest, named_weights
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
 
 _DRAWS = ("check", "tile", "explain", "report", "gate")
@@ -25,7 +26,8 @@ _RUNS_THE_METHOD = ("tune", "train", "evaluate", "explain", "gate")
 
 def stage_code(study: Study, stage: str) -> str:
     """A hash of the code that one stage of a study runs."""
-    method = [type(study.method).__module__] if stage in _RUNS_THE_METHOD else []
+    runs = stage in _RUNS_THE_METHOD or (stage == "tile" and "pixels" in study.reads)
+    method = [type(study.method).__module__] if runs else []
     return code_digest([f"coverslip.pipeline.stages.{stage}", *method], stage in _DRAWS)
 
 
@@ -54,19 +56,28 @@ def _registration(project: Project, study: str) -> str:
 def _inputs(project: Project, study: Study) -> dict[str, Any]:
     """What each stage reads, beside its code and earlier stages' outputs. None: it does nothing."""
     cohort, resolved = study.cohort, study.resolved()
-    models = named_weights(project, resolved["model"].values())
+    models = named_weights(project, flattened(resolved["model"]).values())
     fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
+    fitting.append(references(project, study))
     cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
     weights = named_weights(project, [project.local_weights(study)])
     encoding = [*cutting, resolved.get("encoder"), weights]
+    patches = [study.model.picked(keys) for keys in study.method.patch_sets.values()]
     policy = [project.registry(study.name) / name for name in ("policy.yaml", "champion.yaml")]
     policy.append(project.signed(study.name))
     return {
         "check": cohort_digest(project, study),
-        "tile": None if cohort.features else cutting,
-        "embed": encoding if cohort.slides else None,
+        "tile": [cutting, patches] if cohort.slides or cohort.tiles else None,
+        "embed": encoding if cohort.slides and "bags" in study.reads else None,
         "tune": [fitting, resolved["tune"]] if study.file.tune.trials else None,
-        "train": [fitting, cohort.simulated, cohort.patient_from_slide, weights],
+        "train": [
+            fitting,
+            cohort.simulated,
+            cohort.patient_from_slide,
+            cohort.patient,
+            cohort.slide,
+            weights,
+        ],
         "evaluate": [],
         "explain": [],
         "report": [study.file.intended_use],
@@ -79,16 +90,16 @@ def _refill_store(project: Project, study: str) -> None:
     """Keep what `dvc pull` brought: DVC deletes a stage's outputs before it reruns."""
     store = project.store("slides")
     have = {path.name for path in store.glob("*")}
-    for pattern in ("tiles/*.npz", "features/*.h5"):
+    for pattern in ("tiles/*.npz", "tiles/*.safetensors", "features/*.h5", "cohort/annotations/*"):
         for path in project.work(study).glob(pattern):
             if path.name not in have:
                 link(path, store / path.name)
 
 
-def _free_table(project: Project, study: Study) -> None:
+def _free_table(project: Project, table: str) -> None:
     """Give the table bytes of its own. While it is a link into DVC's cache it is read-only, and
     an edit that got past that would change the earlier version too."""
-    path = project.path(study.cohort.table or ".")
+    path = project.path(table)
     if path.is_relative_to(project.root / "data") and path.is_file() and path.stat().st_nlink > 1:
         with atomic(path) as scratch:
             shutil.copyfile(path, scratch)
@@ -100,7 +111,8 @@ def plan(project: Project) -> None:
     if not project.studies:
         log.info("No study is listed. Write pipelines/<name>.yaml, and add it to params.yaml.")
     for study in map(project.study, project.studies):
-        _free_table(project, study)
+        for table in study.cohort.tables:
+            _free_table(project, table)
         _refill_store(project, study.name)
         for stage, inputs in _inputs(project, study).items():
             fingerprint = {}

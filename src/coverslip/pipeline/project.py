@@ -1,7 +1,7 @@
 """A project: where its files are."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,8 @@ class Project:
 
     def study(self, name: str) -> Study:
         source = f"pipelines/{self.require(name)}.yaml"
-        return parse_study(name, read_yaml(self.root / source), self.shared, source)
+        study = parse_study(name, read_yaml(self.root / source), self.shared, source)
+        return replace(study, model=study.method.with_files(study.model, self.path))
 
     def path(self, given: str) -> Path:
         """A path from a study file."""
@@ -60,8 +61,10 @@ class Project:
     def local_weights(self, study: Study) -> str | None:
         """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
         encoder = study.file.encoder
+        if "bags" not in study.reads:
+            return None
         if not study.cohort.slides:  # a model can carry the encoder of bags from `coverslip embed`
-            return encoder.weights if study.cohort.features else None
+            return encoder.weights
         return encoder.weights or (encoder.name if self.path(encoder.name).is_dir() else None)
 
     @property

@@ -40,6 +40,7 @@ def write_results(
     write_json(
         folder / "metrics.json", metrics | {"simulated": model.manifest.get("simulated", False)}
     )
+    (folder / "plots").mkdir(exist_ok=True)
     for plot in summary["plots"]:
         rows = [
             (x, y, c["name"]) for c in plot["curves"] for x, y in zip(c["x"], c["y"], strict=True)

@@ -2,20 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from coverslip.cohort.settings import ClassOutcome, CohortSettings, SplitSettings
-from coverslip.core.errors import CoverslipError, bulleted
-from coverslip.core.settings import Settings
+from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.cohort.settings import CohortSettings, OmicsSettings, SplitSettings
+from coverslip.core.errors import CoverslipError, bulleted, suggest
+from coverslip.core.settings import Settings, merged
 from coverslip.features.recipe import EncoderSettings
 from coverslip.methods.catalogue import find_method
-from coverslip.methods.contract import Method
-from coverslip.slides.settings import Tiling
+from coverslip.methods.contract import Input, Method
+from coverslip.slides.settings import AnnotationSettings, Tiling, Vocabulary
 
 # A study's name goes into shell commands, paths and registry queries.
 StudyName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+
+
+_OFFERS: dict[str, set[Input]] = {
+    "cohort.slides": {"bags", "pixels"},
+    "cohort.features": {"bags"},
+    "cohort.tiles": {"patches"},
+    "omics": {"omics"},
+}
 
 
 class TuneSettings(Settings):
@@ -48,6 +58,9 @@ class StudyFile(Shared):
     intended_use: str = ""
     cohort: CohortSettings
     outcome: dict[str, Any]
+    annotations: AnnotationSettings | None = None
+    omics: OmicsSettings | None = None
+    reuse: dict[str, str] = Field({}, description="a part: STUDY, or STUDY/VERSION")
     model: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -66,6 +79,29 @@ class Study:
         return self.file.cohort
 
     @property
+    def reads(self) -> frozenset[Input]:
+        """The inputs that the method takes from this study."""
+        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(self.file)]
+        return self.method.reads(self.model, frozenset().union(*offered))
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        return None if self.cohort.tiles else self.method.vocabulary(self.model, self.outcome)
+
+    @property
+    def trained_parts(self) -> list[str]:
+        """The parts that are neither reused nor left empty."""
+        wanted = [
+            name for name in self.method.parts if self.method.trains(name, self.model, self.reads)
+        ]
+        return [name for name in wanted if name not in self.file.reuse]
+
+    @property
+    def labelled_by_annotations(self) -> bool:
+        """Whether annotations are the only truth, so that the study needs no table."""
+        return self.method.unit in ("region", "tile")
+
+    @property
     def summary(self) -> str:
         """What the study's model does, in a sentence or two."""
         if not isinstance(self.outcome, ClassOutcome):
@@ -76,58 +112,87 @@ class Study:
     def resolved(self) -> dict[str, Any]:
         """A study file that spells out every setting that applies, but those to be searched."""
         searched = {key for part in self.method.parts.values() for key in part.space}
-        searched = searched - self.model.model_fields_set if self.file.tune.trials else set()
-        model = {key: value for key, value in self.model.plain().items() if key not in searched}
+        model = self.model.plain()
+        for key in searched if self.file.tune.trials else ():
+            outer, _, inner = key.partition(".")
+            if not self.model.gives(key):
+                del (model[outer] if inner else model)[inner or outer]
         values = self.file.plain() | {"outcome": self.outcome.plain(), "model": model}
+        values["tiling"]["stain"] = self.file.tiling.stain or "none"
         if self.cohort.features:
             values["encoder"] = {"weights": self.file.encoder.weights}
-        order = ["method", "intended_use", "cohort", "outcome", "model", *Shared.model_fields]
-        return {key: values[key] for key in order if key not in _unused_sections(self.cohort)}
+        optional = [key for key in ("annotations", "omics", "reuse") if values[key]]
+        order = ["method", "intended_use", "cohort", "outcome", *optional, "model"]
+        return {k: values[k] for k in (*order, *Shared.model_fields) if k not in _unused(self)}
 
 
-def _unused_sections(cohort: CohortSettings) -> dict[str, str]:
-    unused = {} if cohort.slides else {"tiling": "no slides are cut"}
-    unused |= {"encoder": "model.backbone is the network"} if cohort.tiles else {}
-    return unused | ({"split": "cohort.folds gives the split"} if cohort.folds else {})
+def _unused(study: Study) -> dict[str, str]:
+    """The sections that would have no effect, and why."""
+    reasons = {
+        "tiling": not study.cohort.slides and "no slides are cut",
+        "encoder": "bags" not in study.reads and "the model takes no features",
+        "split": study.cohort.folds and "cohort.folds gives the split",
+        "annotations": not study.vocabulary and "the method reads none from these inputs",
+        "omics": "omics" not in study.reads and "the model reads none",
+    }
+    return {section: why for section, why in reasons.items() if why}
 
 
-def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(under)
-    for key, value in over.items():
-        if isinstance(value, Mapping) and isinstance(under.get(key), Mapping):
-            merged[key] = _merged(under[key], value)
-        elif value is not None:
-            merged[key] = value
-    return merged
+def _lacks(study: Study, trains: bool) -> list[str]:
+    cohort, method, vocabulary = study.cohort, study.method, study.vocabulary
+    takes = [key for key, kinds in _OFFERS.items() if kinds & method.inputs]
+    folder = cohort.slides or cohort.features or cohort.tiles
+    if not study.reads or (folder and not study.reads - {"omics"}):
+        wanted = (
+            "takes no slides with these settings" if study.reads else f"needs {' or '.join(takes)}"
+        )
+        return [f"{method.name} {wanted}."]
+    column = getattr(study.outcome, "column", "")
+    lacks = {
+        f"{method.name} needs cohort.table.": not (cohort.table or study.labelled_by_annotations),
+        f"{method.name} needs annotations.": vocabulary
+        and not (vocabulary.optional or study.file.annotations)
+        and (study.labelled_by_annotations or (trains and study.trained_parts)),
+        "outcome.column: name the column that holds the class.": column is None
+        and not study.labelled_by_annotations,
+        "outcome.column: the classes come from labels. Remove it.": column
+        and study.labelled_by_annotations,
+    }
+    return [problem for problem, applies in lacks.items() if applies]
 
 
 def _misfits(given: Mapping[str, Any], study: Study) -> list[str]:
-    cohort, unused = study.cohort, _unused_sections(study.cohort)
+    unused, reusable = _unused(study), study.method.reusable(study.model, study.file.tiling)
     problems = [
         f"{key}: has no effect, as {why}. Remove it." for key, why in unused.items() if key in given
     ]
-    if cohort.features and set(given.get("encoder") or ()) - {"weights"}:
+    if study.cohort.features and set(given.get("encoder") or ()) - {"weights"}:
         problems.append("encoder: the bags are already made, so only `weights` has an effect.")
-    if ("patches" in study.method.inputs) != (cohort.tiles is not None):
-        wanted = "cohort.tiles" if cohort.tiles is None else "cohort.slides or cohort.features"
-        problems.append(f"{study.method.name} needs {wanted}.")
-    if isinstance(study.outcome, ClassOutcome) and cohort.table and not study.outcome.column:
-        problems.append("outcome.column: name the column that holds the class.")
-    return problems
+    problems += [
+        f"reuse: no model can stand in for '{part}'. {suggest(part, reusable)}"
+        for part in study.file.reuse
+        if part not in reusable
+    ]
+    return problems + study.method.misfits(study.model, study.reads, study.file.tiling)
 
 
 def parse_study(
-    name: str, given: Mapping[str, Any], shared: Mapping[str, Any], source: object
+    name: str,
+    given: Mapping[str, Any],
+    shared: Mapping[str, Any],
+    source: object,
+    trains: bool = True,
 ) -> Study:
     """Resolve a study's settings, or say what is wrong with them."""
-    file = StudyFile.parse(_merged(shared, given), source)
-    method = find_method(file.method)
+    values = merged(shared, given)
+    method = find_method(StudyFile.parse(values, source).method)
+    file = StudyFile.parse(merged({"tiling": dict(method.tiling)}, values), source)
     if "folds" not in file.split.model_fields_set and file.split.by == "patient":
         split = file.split.model_copy(update={"folds": method.folds})
         file = file.model_copy(update={"split": split})
-    outcome = method.outcome_type.parse(file.outcome, f"{source}, under outcome,")
+    outcome = method.parse_outcome(file.outcome, f"{source}, under outcome,")
     model = method.settings_type.parse(file.model, f"{source}, under model,")
     study = Study(name, file, method, outcome, model)
-    if problems := _misfits(given, study):
+    if problems := _lacks(study, trains) or _misfits(given, study):
         raise CoverslipError(bulleted(f"{source} needs mending:", problems))
     return study

@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -18,10 +19,11 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_styled = matplotlib.rc_context(_STYLE)
+styled = matplotlib.rc_context(_STYLE)
 
 
-def _axes(width: float, height: float) -> Axes:
+def new_axes(width: float, height: float) -> Axes:
+    """The axes of a figure of so many inches."""
     return Figure((width, height), dpi=130, layout="constrained").subplots()
 
 
@@ -31,11 +33,12 @@ def _png(axes: Axes) -> bytes:
     return buffer.getvalue()
 
 
-@_styled
+@styled
 def curves(plot: Mapping[str, Any]) -> bytes:
     """A task's plot."""
-    axes = _axes(4, 4)
-    axes.plot([0, 1], [0, 1], color="#aaa", linestyle=":")
+    axes = new_axes(4, 4)
+    if plot["diagonal"]:
+        axes.plot([0, 1], [0, 1], color="#aaa", linestyle=":")
     for curve in plot["curves"]:
         marker = "o" if curve["low"] else ""
         (line,) = axes.plot(curve["x"], curve["y"], marker=marker, label=curve["name"])
@@ -49,24 +52,29 @@ def curves(plot: Mapping[str, Any]) -> bytes:
     return _png(axes)
 
 
-@_styled
-def forest(rows: Mapping[str, Mapping[str, Any]], label: str, reference: float) -> bytes:
+@styled
+def forest(
+    rows: Mapping[str, Mapping[str, Any]], label: str, reference: float, log: bool = False
+) -> bytes:
     """Estimates with their intervals, against a reference line."""
-    axes = _axes(7, 0.9 + 0.32 * len(rows))
+    axes = new_axes(7, 0.9 + 0.32 * len(rows))
     axes.axvline(reference, color="#aaa", linestyle=":")
     for position, row in enumerate(rows.values()):
         if row["low"] is not None:
             axes.hlines(position, row["low"], row["high"], color=_COLOURS[0])
         axes.plot(row["value"], position, "s", color=_COLOURS[0])
     axes.set_yticks(np.arange(len(rows)), list(rows))
+    if log:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6))
     return _png(axes)
 
 
-@_styled
+@styled
 def learning(title: str, curve: Sequence[Mapping[str, float]]) -> bytes:
     """Losses by epoch."""
-    axes = _axes(4, 3)
+    axes = new_axes(4, 3)
     for key, label in (("train_loss", "training"), ("val_loss", "validation")):
         if rows := [row for row in curve if key in row]:
             axes.plot([row["epoch"] for row in rows], [row[key] for row in rows], label=label)
@@ -74,3 +82,84 @@ def learning(title: str, curve: Sequence[Mapping[str, float]]) -> bytes:
     axes.set(title=title, xlabel="Epoch", ylabel="Loss")
     axes.legend()
     return _png(axes)
+
+
+Points = Mapping[str, tuple[Any, Any]]  # x and y by the name of their series
+
+
+def finished(axes: Axes, title: str, x_label: str, y_label: str, legend: bool) -> bytes:
+    """Label a figure, and save it."""
+    axes.set(title=title, xlabel=x_label, ylabel=y_label)
+    if legend:
+        axes.legend(fontsize=8)
+    return _png(axes)
+
+
+@styled
+def scatter(
+    title: str,
+    x_label: str,
+    y_label: str,
+    series: Points,
+    identity: bool = False,
+    levels: Sequence[float] = (),
+    near_zero: bool = False,
+) -> bytes:
+    """Points, with the line of `identity` or horizontal `levels`.
+
+    `near_zero` spreads out 0 to 2.
+    """
+    axes = new_axes(4, 4)
+    for name, (x, y) in series.items():
+        axes.scatter(x, y, 14, alpha=0.7, linewidths=0, label=name)
+    for level in levels:
+        axes.axhline(level, color="#aaa", linestyle=":")
+        if identity:
+            axes.axvline(level, color="#aaa", linestyle=":")
+    if near_zero:
+        for axis, scale in ((axes.xaxis, axes.set_xscale), (axes.yaxis, axes.set_yscale)):
+            scale("symlog", linthresh=2)
+            axis.set_ticks([0, 1, 5, 10, 50, 100], ["0", "1", "5", "10", "50", "100"])
+    if identity:
+        ends = [0, max(axes.dataLim.x1, axes.dataLim.y1)]
+        axes.plot(ends, ends, color="#aaa", linewidth=1, zorder=0)
+    return finished(axes, title, x_label, y_label, len(series) > 1)
+
+
+@styled
+def lines(title: str, x_label: str, y_label: str, series: Points) -> bytes:
+    """Curves."""
+    axes = new_axes(4, 3.4)
+    for name, (x, y) in series.items():
+        axes.plot(x, y, marker=".", label=name)
+    return finished(axes, title, x_label, y_label, len(series) > 1)
+
+
+@styled
+def matrix(title: str, x_label: str, y_label: str, counts: pd.DataFrame) -> bytes:
+    """A table of counts, shaded."""
+    axes = new_axes(1.9 + 0.55 * counts.shape[1], 1.4 + 0.5 * len(counts))
+    values = counts.to_numpy()
+    axes.imshow(values, cmap="Blues", vmin=0, vmax=1.8 * values.max(initial=1), aspect="auto")
+    for (row, column), count in np.ndenumerate(values):
+        axes.text(column, row, str(count), ha="center", va="center")
+    axes.set_xticks(range(counts.shape[1]), counts.columns, fontsize=8, rotation=30, ha="right")
+    axes.set_yticks(range(len(counts)), counts.index, fontsize=8)
+    return finished(axes, title, x_label, y_label, False)
+
+
+@styled
+def strips(
+    title: str, x_label: str, rows: Mapping[str, Any], shades: Mapping[str, Any] | None = None
+) -> bytes:
+    """A row of points for each name, around its median. `shades` colours them from 0 to 1."""
+    axes, rng = new_axes(5, 1.2 + 0.27 * len(rows)), np.random.default_rng(0)
+    for position, (name, values) in enumerate(rows.items()):
+        heights = position + rng.uniform(-0.3, 0.3, len(values))
+        colours: Any = matplotlib.colormaps["coolwarm"](shades[name]) if shades else _COLOURS[0]
+        axes.scatter(values, heights, 9, color=colours, alpha=0.8, linewidths=0)
+        if len(values) and not shades:
+            axes.vlines(np.median(values), position - 0.4, position + 0.4, "#222")
+    axes.set_yticks(range(len(rows)), list(rows), fontsize=8)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    return finished(axes, title, x_label, "", False)

@@ -1,11 +1,16 @@
 """Pictures of slides with masks or tile values over them."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
+import shapely
 
 from coverslip.core.files import atomic
+from coverslip.slides.qupath import PALETTE
+from coverslip.slides.shapes import polygons
 from coverslip.slides.source import Grid
 from coverslip.slides.tiling import TilePlan
 
@@ -19,6 +24,15 @@ def tinted(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
     blend = 0.65 * colours + 0.35 * picture.mean(axis=2, keepdims=True)
     return np.where(np.isnan(values)[..., None], picture, blend).astype(np.uint8)
+
+
+def signed(values: np.ndarray) -> np.ndarray:
+    """Red above 0, blue below and green at it, on one symmetric scale."""
+    scaled = values / (np.quantile(np.abs(values), 0.995) + 1e-30)
+    anchors = np.array([(20, 40, 220), (150, 215, 160), (225, 20, 20)]).T
+    return np.stack([np.interp(scaled, (-1, 0, 1), channel) for channel in anchors], -1).astype(
+        np.uint8
+    )
 
 
 def _boxes(grid: Grid, shape: tuple[int, ...]) -> list[list[int]]:
@@ -75,6 +89,87 @@ def heatmap(picture: np.ndarray | None, grid: Grid, name: str, values: np.ndarra
     return np.vstack([drawn, _legend(drawn.shape[1], title)])
 
 
+def _colour(kinds: np.ndarray) -> np.ndarray:
+    return np.array(PALETTE, np.uint8)[kinds.astype(int) % len(PALETTE)]
+
+
+def with_key(picture: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """A picture over a key to the palette's colours."""
+    font, width, places, x, y = cv2.FONT_HERSHEY_SIMPLEX, picture.shape[1], [], 4, 20
+    for name in names:
+        span = 34 + cv2.getTextSize(name, font, 0.55, 1)[0][0]
+        x, y = (4, y + 24) if x + span > width and x > 4 else (x, y)
+        places.append((x, y))
+        x += span
+    strip = np.full((y + 10, width, 3), 255, np.uint8)
+    for name, (x, y), colour in zip(names, places, _colour(np.arange(len(names))), strict=True):
+        strip[y - 13 : y + 1, x : x + 14] = colour
+        cv2.putText(strip, name, (x + 19, y), font, 0.55, (40, 40, 40), 1, cv2.LINE_AA)
+    return np.vstack([picture, strip])
+
+
+def class_map(
+    picture: np.ndarray, grid: Grid, kinds: np.ndarray, names: Sequence[str]
+) -> np.ndarray:
+    """The scanned area with each tile in the colour of its class. A negative class has none."""
+    drawn = picture.copy()
+    for (left, top, right, bottom), kind in zip(_boxes(grid, picture.shape), kinds, strict=True):
+        if kind >= 0:
+            under = picture[top:bottom, left:right].mean(axis=2, keepdims=True)
+            drawn[top:bottom, left:right] = 0.5 * under + 0.5 * _colour(np.array(kind))
+    return with_key(drawn, names)
+
+
+def _dots(picture: np.ndarray, xy: np.ndarray, kinds: np.ndarray, radius: int) -> np.ndarray:
+    drawn, colours = picture.copy(), _colour(kinds)
+    x, y = xy.astype(int).T
+    for down, across in np.ndindex(2 * radius + 1, 2 * radius + 1):
+        if np.hypot(down - radius, across - radius) <= radius + 0.5:
+            rows = (y + down - radius).clip(0, len(drawn) - 1)
+            drawn[rows, (x + across - radius).clip(0, drawn.shape[1] - 1)] = colours
+    return drawn
+
+
+def cell_map(plan: TilePlan, xy: np.ndarray, kinds: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """A pale picture of a slide with a dot for each cell, given in level-0 pixels."""
+    scale = plan.thumbnail.shape[1] / plan.bounds.width
+    pale = np.repeat(170 + plan.thumbnail.mean(axis=2, keepdims=True) / 3, 3, axis=2).astype(
+        np.uint8
+    )
+    radius = min(4, round(3 * scale / plan.slide_mpp))
+    return with_key(_dots(pale, (xy - plan.bounds[:2]) * scale, kinds, radius), names)
+
+
+def outlined(plan: TilePlan, shapes: pd.DataFrame, labels: Sequence[str]) -> np.ndarray:
+    """A pale picture of a slide with shapes outlined by label, and named where they have names."""
+    picture, scale = (
+        cv2.addWeighted(plan.thumbnail, 0.5, plan.thumbnail, 0, 127),
+        plan.thumbnail.shape[1] / plan.bounds.width,
+    )
+    for shape, label, name in shapes[["shape", "label", "name"]].to_numpy():
+        rings = [
+            np.rint((shapely.get_coordinates(ring) - plan.bounds[:2]) * scale).astype(np.int32)
+            for ring in shapely.get_rings(polygons(shape))
+        ]
+        cv2.polylines(picture, rings, True, PALETTE[labels.index(label)], 2, cv2.LINE_AA)
+        if name and rings:
+            place = (rings[0].mean(axis=0).astype(int) - (25, 0)).tolist()
+            cv2.putText(
+                picture, name, place, cv2.FONT_HERSHEY_SIMPLEX, 0.6, (20, 20, 20), 1, cv2.LINE_AA
+            )
+    return with_key(picture, labels)
+
+
+def dotted(
+    tile: np.ndarray, xy: np.ndarray, kinds: np.ndarray, names: Sequence[str]
+) -> list[np.ndarray]:
+    """A tile, enlarged, and the same with a dot on each cell."""
+    zoom = 460 / len(tile)
+    large = cv2.resize(tile, (460, 460), interpolation=cv2.INTER_CUBIC)
+    pale = cv2.addWeighted(large, 0.55, large, 0, 115)
+    return [large, with_key(_dots(pale, xy * zoom, kinds, 4), names)]
+
+
 def mask_picture(plan: TilePlan, side: int) -> np.ndarray:
     """The slide with its tissue outlined in green, ink in red, and tiles shaded."""
     scale = side / max(plan.thumbnail.shape)
@@ -97,6 +192,15 @@ def side_by_side(panels: list[np.ndarray]) -> np.ndarray:
     return np.hstack(
         [np.pad(p, m, constant_values=255) for p, m in zip(panels, margins, strict=True)]
     )
+
+
+def gallery(rows: Iterable[Iterable[np.ndarray]], side: int) -> np.ndarray:
+    """Rows of as many tiles each, shown `side` pixels wide."""
+    strips = [
+        side_by_side([cv2.resize(t, (side, side), interpolation=cv2.INTER_CUBIC) for t in row])
+        for row in rows
+    ]
+    return np.vstack([np.pad(s, ((0, 6), (0, 0), (0, 0)), constant_values=255) for s in strips])
 
 
 def write_png(path: Path, picture: np.ndarray) -> None:

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.cohort.cohort import Cohort
-from coverslip.cohort.splits import TEST
+from coverslip.cohort.splits import TEST, strata
+from coverslip.core.settings import flattened
 from coverslip.reports.pages import data_uri, write_page
+from coverslip.reports.sections import read_sections
 
 _MOST_GROUPS_DRAWN = 40
 
@@ -21,15 +23,10 @@ def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
 def patient_flow(cohort: Cohort) -> dict[str, Any]:
     """Everyone who was listed, and what became of them."""
     units, split = cohort.units, cohort.split
-    outcome = (
-        units["label"]
-        if "label" in units
-        else units["event"].map(["Censored", "Event"].__getitem__)
-    )
     return {
         "listed": units["patient"].nunique() + len(cohort.left_out),
         "patients": units["patient"].nunique(),
-        "outcomes": units["patient"].groupby(outcome).nunique().to_dict(),
+        "outcomes": units["patient"].groupby(strata(units)).nunique().to_dict(),
         "sealed": len(split.sealed) if TEST in split.folds else 0,
         "split": split.description,
         "left_out": _by_reason(cohort.left_out),
@@ -66,8 +63,11 @@ def describe_recipe(manifest: Mapping[str, Any]) -> dict[str, str]:
     """A model's recipe in words."""
     recipe = manifest["recipe"] or {}
     lines = {"Method": manifest["method"], "Features": "made by another tool"}
+    if manifest.get("reads") == ["omics"]:
+        lines["Features"] = "omics alone"
     if tiling := recipe.get("tiling"):
         colour = ", converted to sRGB" if tiling["icc"] else ""
+        colour += f", {tiling['stain']} normalisation" if tiling.get("stain") else ""
         lines["Tiles"] = f"{tiling['tile_px']} pixels at {tiling['mpp']:g} µm{colour}"
         del lines["Features"]
     if encoder := recipe.get("encoder"):
@@ -75,7 +75,8 @@ def describe_recipe(manifest: Mapping[str, Any]) -> dict[str, str]:
             f"{encoder['name']}, {encoder['precision']}, {encoder['input_px']} pixels in,"
             f" weights {encoder['weights_hash'][:12]}"
         )
-    settings = manifest["settings"][TEST].items()
+    lines |= {f"Reused as {part}": name for part, name in manifest.get("reused", {}).items()}
+    settings = flattened(manifest["settings"][TEST]).items()
     lines["Settings"] = ", ".join(
         f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
         for key, value in settings
@@ -91,10 +92,8 @@ def write_report(
     cohort: Cohort,
     manifest: Mapping[str, Any],
     figures: Mapping[str, bytes],
-    explanation: str = "",
-    exhibits: Sequence[tuple[bytes, str]] = (),
 ) -> None:
-    """Write one self-contained page. `exhibits` are JPEG pictures with captions."""
+    """Write one self-contained page. Its sections are in `explanations/` beside it."""
     write_page(
         path,
         "report.html",
@@ -105,6 +104,5 @@ def write_report(
         simulated=manifest.get("simulated", False),
         recipe=describe_recipe(manifest) | {"Model hash": summary["model_hash"]},
         figures={name: data_uri(png, "png") for name, png in figures.items()},
-        explanation=explanation,
-        exhibits=[{"image": data_uri(jpeg, "jpeg"), "caption": text} for jpeg, text in exhibits],
+        sections=read_sections(path.with_name("explanations")),
     )

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from coverslip.methods.classifier import Classifier
-from coverslip.methods.contract import Choice, FitContext, Part, PartSpec, Predictor, Range
+from coverslip.methods.classifier import Classifier, ReferralSettings
+from coverslip.methods.contract import Choice, FitContext, Part, PartSpec, Predictor, Range, Rival
 from coverslip.nets.schedule import Schedule
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from coverslip.methods.dataset import Dataset
 
 
@@ -26,6 +24,7 @@ class SlideLabelSettings(Schedule):
     dropout: float = Field(0.25, ge=0, lt=1)
     penalty: float | None = Field(None, gt=0, description="ridge; default: chosen on inner folds")
     max_tiles: int = Field(512, ge=1, description="tiles drawn from a bag for each training step")
+    referral: ReferralSettings = ReferralSettings()
 
 
 class SlideLabel(Classifier[SlideLabelSettings]):
@@ -43,7 +42,7 @@ class SlideLabel(Classifier[SlideLabelSettings]):
     )
     parts = {  # noqa: RUF012
         "network": PartSpec(
-            tuple(SlideLabelSettings.model_fields),
+            tuple(key for key in SlideLabelSettings.model_fields if key != "referral"),
             space={
                 "learning_rate": Range(3e-4, 5e-3, log=True),
                 "dropout": Range(0, 0.5),
@@ -66,8 +65,7 @@ class SlideLabel(Classifier[SlideLabelSettings]):
 
         return BagPredictor(parts["network"], settings, outcome.classes)
 
-    def baseline_inputs(self, data: Dataset) -> Mapping[str, pd.DataFrame]:
+    def rivals(self, data: Dataset, settings: SlideLabelSettings) -> Mapping[str, Rival]:
         import pandas as pd
 
-        means = [data.bag(patient).mean(axis=0, dtype="f4") for patient in data.units["patient"]]
-        return {"linear": pd.DataFrame(means).rename(columns=str)}
+        return {"linear": Rival(pd.DataFrame(data.bag_means()).rename(columns=str))}

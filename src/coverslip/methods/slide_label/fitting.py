@@ -4,30 +4,26 @@ The training patients are dealt into one share for each member. A member learns 
 shares and is validated on its own, so every patient helps to stop training and to calibrate.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from coverslip.cohort.settings import ClassOutcome
+from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.cohort.splits import deal
 from coverslip.methods.classification import class_indices
 from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.dataset import Dataset
+from coverslip.methods.referral import calibration_part
 from coverslip.methods.slide_label import SlideLabelSettings
 from coverslip.methods.slide_label.linear import linear_start
 from coverslip.methods.slide_label.predictor import build
-from coverslip.nets.training import Batch, Objective, on_device, seeded, to_arrays, train
-from coverslip.stats.calibration import fit_scaling
+from coverslip.nets.pooling import pack
+from coverslip.nets.training import Batch, Objective, on_device, seeded, train
 
 _PACK_TILES = 8192
-
-
-def _pack(bags: Sequence[np.ndarray]) -> Batch:
-    owner = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
-    return torch.from_numpy(np.concatenate(bags, dtype=np.float32)), torch.from_numpy(owner)
 
 
 def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
@@ -66,10 +62,8 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
     penalties /= len(patients) * settings.members
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        bags = [data.bag(patients[index]) for index in indices]
-        most = settings.max_tiles
-        drawn = [b[rng.choice(len(b), most, replace=False)] if len(b) > most else b for b in bags]
-        return *_pack(drawn), labels[indices], learns[indices]
+        drawn = [data.sample(patients[index], settings.max_tiles, rng) for index in indices]
+        return *pack(drawn), labels[indices], learns[indices]
 
     def loss(features: Tensor, bag: Tensor, truth: Tensor, learning: Tensor) -> Tensor:
         logits = network(features, bag, len(truth)).transpose(1, 2)
@@ -79,7 +73,7 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
         return (each * learning).sum() / learning.sum() + ridge
 
     def held_out_logits() -> Tensor:
-        logits = [network(*on_device(_pack(bags)), len(bags)).cpu() for bags in _packs(data)]
+        logits = [network(*on_device(pack(bags)), len(bags)).cpu() for bags in _packs(data)]
         return torch.cat(logits)[np.arange(len(share)), share]
 
     with seeded(context.seed):
@@ -93,5 +87,5 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
         )
         train(network, objective, settings, context.seed, context.on_epoch)
     with torch.no_grad():
-        scaling = fit_scaling(held_out_logits().numpy(), labels.numpy())
-    return Part(to_arrays(network), {"width": len(mean), "scaling": scaling.tolist()})
+        logits = held_out_logits().numpy()
+    return calibration_part(network, {"width": len(mean)}, logits, labels.numpy())

@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from coverslip.core.errors import CoverslipError
-from coverslip.features.bags import read_features
+from coverslip.features.bags import read_bags, require_width
 from coverslip.methods.classification import class_table
 from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset, SlideInput
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.explain import by_slide, heatmap_exhibits
+from coverslip.methods.referral import Caller
+from coverslip.methods.slide_input import SlideInput
 from coverslip.methods.slide_label import SlideLabelSettings
 from coverslip.nets.pooling import BagEnsemble, OneBag
 from coverslip.nets.runtime import Outputs, Runtime
 from coverslip.nets.training import from_arrays
-from coverslip.slides.source import SlideError
 from coverslip.stats.calibration import calibrated
 
 
@@ -33,17 +35,14 @@ class BagPredictor(Predictor):
             np.array(part.info["scaling"]),
             settings.pooling == "attention",
         )
+        self._caller = Caller(part, classes, settings.referral)
         network = build(self._width, len(classes), settings)
         from_arrays(network, part.arrays)
         self._runtime = Runtime(OneBag(network), np.zeros((3, self._width), "f4"), ragged=True)
 
     def _run(self, bags: Iterable[np.ndarray], means: list[np.ndarray]) -> Iterator[Outputs]:
         def checked(bag: np.ndarray) -> np.ndarray:
-            if bag.shape[1] != self._width:
-                raise SlideError(
-                    f"its tiles have {bag.shape[1]} features, and the model takes {self._width}."
-                    " Use the encoder that the model was trained with."
-                )
+            require_width(bag, self._width)
             means.append(bag.mean(axis=0, dtype=float))
             return bag.astype(np.float32, copy=False)
 
@@ -53,10 +52,10 @@ class BagPredictor(Predictor):
         means: list[np.ndarray] = []
         logits = [pooled for pooled, *_ in self._run(map(data.bag, data.units["patient"]), means)]
         probabilities = calibrated(np.array(logits), self._scaling)
-        return Prediction(class_table(probabilities, self._classes), np.array(means))
+        return Prediction(self._caller.table(probabilities), np.array(means))
 
     def score(self, slides: list[SlideInput]) -> SlideScore:
-        bags = [read_features(slide.bag) for slide in slides if slide.bag]
+        bags = read_bags([slide.bag for slide in slides], self._width)
         if not bags:
             raise CoverslipError("slide-label scores bags of features.")
         means: list[np.ndarray] = []
@@ -64,15 +63,8 @@ class BagPredictor(Predictor):
         tile_score = class_table(calibrated(logits, self._scaling), self._classes)["score"]
         values = {"attention": attention} if self._attends else {}
         values["tile_score"] = tile_score.to_numpy()
-        ends = np.cumsum([len(bag) for bag in bags])
-        tiles = [
-            {name: value[end - len(bag) : end] for name, value in values.items()}
-            for bag, end in zip(bags, ends, strict=True)
-        ]
-        table = class_table(calibrated(pooled[None], self._scaling), self._classes)
-        return SlideScore(table.iloc[0].to_dict(), np.array(means), tiles)
+        table = self._caller.table(calibrated(pooled[None], self._scaling))
+        return SlideScore(table.iloc[0].to_dict(), np.array(means), by_slide(values, bags))
 
     def explain(self, data: Dataset) -> list[Exhibit]:
-        from coverslip.methods.explain import heatmap_exhibits
-
         return heatmap_exhibits(self, data)

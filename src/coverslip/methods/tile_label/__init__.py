@@ -1,4 +1,4 @@
-"""`tile-label`: a classifier of tiles, fine-tuned on folders of labelled ones."""
+"""`tile-label`: a classifier of tiles, from folders of labelled ones or from outlined regions."""
 
 from __future__ import annotations
 
@@ -7,21 +7,43 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from coverslip.methods.classifier import Classifier
+from coverslip.methods.classifier import Classifier, ReferralSettings
 from coverslip.methods.contract import FitContext, Part, PartSpec, Predictor, Range
-from coverslip.nets.schedule import Schedule
+from coverslip.nets.schedule import PixelSchedule
+from coverslip.slides.settings import Vocabulary
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from coverslip.methods.dataset import Dataset
+    from coverslip.methods.slide_input import SlideInput
 
 
-class TileLabelSettings(Schedule):
-    """The `model` section of a tile-label study."""
+class TileBackbone(PixelSchedule):
+    """A tile network, and its schedule."""
 
     backbone: str = Field("mobilenetv2_100.ra_in1k", description="a timm name or folder")
     pretrained: bool = True
+    stride: int | None = Field(None, ge=4, le=32, description="cut the backbone at this stride")
     epochs: int = Field(6, ge=1, le=10_000)
-    anneal: bool = True
+
+
+class TileTraining(TileBackbone):
+    """How a tile classifier is trained."""
+
+    balanced: bool = Field(True, description="draw each class as often")
+
+
+class TileLabelSettings(TileTraining):
+    """The `model` section of a tile-label study."""
+
+    crop_px: int | None = Field(None, ge=16, description="learn from random crops of each tile")
+    purity: float = Field(0.75, gt=0.5, le=1, description="of a tile, within its class's outlines")
+    tiles_per_class: int = Field(200, ge=1, description="the most that are cut from one slide")
+    referral: ReferralSettings = ReferralSettings()
+
+
+SPACE = {"learning_rate": Range(1e-4, 3e-3, log=True), "weight_decay": Range(1e-3, 0.3, log=True)}
 
 
 class TileLabel(Classifier[TileLabelSettings]):
@@ -29,33 +51,36 @@ class TileLabel(Classifier[TileLabelSettings]):
 
     name = "tile-label"
     summary = "Predicts the class of each tile from its pixels."
-    inputs = frozenset({"patches"})
+    inputs = frozenset({"patches", "pixels"})
     unit = "tile"
     settings_type = TileLabelSettings
     explanation = (
         "Each tile stands beside its Integrated Gradients for the predicted class, from a blurred"
         " copy of the tile: bright areas are the details that mattered most."
     )
-    parts = {  # noqa: RUF012
-        "network": PartSpec(
-            tuple(TileLabelSettings.model_fields),
-            space={
-                "learning_rate": Range(1e-4, 3e-3, log=True),
-                "weight_decay": Range(1e-3, 0.3, log=True),
-            },
-        )
-    }
+    patch_sets = {"tiles": ("purity", "tiles_per_class")}  # noqa: RUF012
+    parts = {"network": PartSpec((*TileTraining.model_fields, "crop_px"), space=SPACE)}  # noqa: RUF012
+
+    def vocabulary(self, settings: TileLabelSettings, outcome: Any) -> Vocabulary:
+        return Vocabulary(outcome.classes)
+
+    def cut(
+        self, patch_set: str, slide: SlideInput, settings: TileLabelSettings, outcome: Any
+    ) -> Mapping[str, np.ndarray]:
+        from coverslip.methods.tile_label.outlines import cut_outlined
+
+        return cut_outlined(slide, outcome.classes, settings)
 
     def fit(
         self, part: str, data: Dataset, settings: TileLabelSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.tile_label.fitting import fit_classifier
+        from coverslip.methods.tile_label.fitting import fit_classifier, labelled_tiles
 
-        return fit_classifier(data, settings, context)
+        return fit_classifier(labelled_tiles(data, settings.crop_px), settings, context)
 
     def load(
         self, parts: Mapping[str, Part], settings: TileLabelSettings, outcome: Any
     ) -> Predictor:
         from coverslip.methods.tile_label.predictor import TilePredictor
 
-        return TilePredictor(parts["network"], outcome.classes)
+        return TilePredictor(parts["network"], outcome.classes, settings.referral)

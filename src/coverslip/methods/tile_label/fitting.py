@@ -1,89 +1,98 @@
 """Fine-tuning a tile classifier."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from coverslip.cohort.settings import ClassOutcome
-from coverslip.cohort.splits import deal
+from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.core.errors import CoverslipError, some
+from coverslip.methods.augment import balancing, cropped, varied
 from coverslip.methods.classification import class_indices
 from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.dataset import Dataset
-from coverslip.methods.tile_label import TileLabelSettings
-from coverslip.nets.pixels import Normalise
-from coverslip.nets.pretrained import fetching, timm_network
-from coverslip.nets.training import Batch, Objective, on_device, seeded, to_arrays, train
-from coverslip.stats.calibration import fit_scaling
+from coverslip.methods.referral import calibration_part
+from coverslip.methods.tile_label import TileTraining
+from coverslip.methods.validation import set_aside
+from coverslip.nets.backbones import TileNetwork
+from coverslip.nets.training import Batch, Objective, in_batches, seeded, train
+from coverslip.stats.calibration import calibrated
 
-_VALIDATION_FOLDS = 5  # one of which validates
-
-
-class TileNetwork(nn.Module):
-    """From uint8 tiles to logits, and the features that they were computed from."""
-
-    def __init__(self, backbone: Any, info: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.normalise = Normalise(info["mean"], info["std"])
-        self.backbone = backbone.to(memory_format=torch.channels_last)
-        with torch.no_grad():
-            blank = torch.zeros(1, 3, info["tile_px"], info["tile_px"])
-            self.head = nn.Linear(backbone.eval()(blank).shape[1], info["classes"])
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.backbone(self.normalise(pixels))
-        return self.head(features), features
+_MOST_VALIDATED = 4000
 
 
-def backbone(source: str, pretrained: bool, tile_px: int) -> Any:
-    """A timm network without its head, sized for the tiles if it has a fixed input."""
-    with fetching(source):
-        network = timm_network(source, pretrained, num_classes=0)
-        if network.pretrained_cfg.get("fixed_input_size"):
-            return timm_network(source, pretrained, num_classes=0, img_size=tile_px)
-    return network
+@dataclass(frozen=True)
+class Examples:
+    """Labelled tiles. `tile` gives one's pixels, of which a square of `side_px` is used."""
+
+    classes: Sequence[str]
+    labels: np.ndarray
+    patients: np.ndarray
+    tile: Callable[[int], np.ndarray]
+    side_px: int
 
 
-def _turned(tiles: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each tile in one of its eight orientations, since tissue has no up."""
-    turns = rng.integers(8, size=len(tiles))
-    return np.stack(
-        [np.rot90(t[::-1] if k > 3 else t, k) for t, k in zip(tiles, turns, strict=True)]
+def labelled_tiles(data: Dataset, crop_px: int | None) -> Examples:
+    """A tile-label study's tiles."""
+    assert isinstance(data.outcome, ClassOutcome)
+    pixels, patches = data.pixels(), data.units["patch"].to_numpy()
+    side = len(pixels[patches[0]])
+    if (crop_px or side) > side:
+        raise CoverslipError(
+            f"model.crop_px is {crop_px}, and the tiles are {side} wide. Lower it."
+        )
+    labels = class_indices(data.units["label"], data.outcome.classes)
+    patients = data.units["patient"].to_numpy()
+    return Examples(
+        data.outcome.classes, labels, patients, lambda i: pixels[patches[i]], crop_px or side
     )
 
 
-def fit_classifier(data: Dataset, settings: TileLabelSettings, context: FitContext) -> Part:
+def fit_classifier(examples: Examples, settings: TileTraining, context: FitContext) -> Part:
     """Train on four fifths of the patients; stop and calibrate on the others."""
-    assert isinstance(data.outcome, ClassOutcome)
-    units, pixels = data.units, data.pixels()
-    patches = units["patch"].to_numpy()
-    labels = torch.from_numpy(class_indices(units["label"], data.outcome.classes))
-    validates = deal(units["patient"], units["label"], _VALIDATION_FOLDS, context.seed) == 0
-    learning, validation = np.flatnonzero(~validates), np.flatnonzero(validates)
+    labels, side = torch.from_numpy(examples.labels), examples.side_px
+    if absent := [name for k, name in enumerate(examples.classes) if k not in examples.labels]:
+        raise CoverslipError(
+            f"No training tile of {side} pixels is of the class {some(absent)}. Annotate more or"
+            " larger regions, or use smaller tiles."
+        )
+    most = min(_MOST_VALIDATED, (settings.epoch_tiles or 2 * _MOST_VALIDATED) // 2)
+    learning, validation = set_aside(examples.patients, examples.labels, context.seed, most)
+    chances = balancing(examples.labels[learning]) if settings.balanced else None
+    weights = torch.from_numpy(balancing(examples.labels[validation] * settings.balanced))
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
         rows = learning[indices]
-        return torch.from_numpy(_turned(pixels[patches[rows]], rng)), labels[rows]
+        tiles = [
+            varied(cropped(examples.tile(row), side, rng), rng, settings.stain_jitter)
+            for row in rows
+        ]
+        return torch.from_numpy(np.stack(tiles)), labels[rows]
 
     def held_out_logits() -> Tensor:
-        chunks = np.array_split(patches[validation], -(-len(validation) // settings.batch_size))
-        return torch.cat([network(*on_device([torch.tensor(pixels[c])]))[0].cpu() for c in chunks])
+        tiles = (cropped(examples.tile(row), side) for row in validation)
+        return in_batches(lambda pixels: network(pixels)[0], tiles, settings.batch_size)
+
+    def validate() -> float:
+        each = cross_entropy(held_out_logits(), labels[validation], reduction="none")
+        return float((each * weights).sum())
 
     with seeded(context.seed):
-        trunk = backbone(settings.backbone, settings.pretrained, pixels.shape[1])
-        info = {key: trunk.pretrained_cfg[key] for key in ("architecture", "mean", "std")}
-        info |= {"tile_px": pixels.shape[1], "classes": len(data.outcome.classes)}
-        network = TileNetwork(trunk, info)
+        shape = {"tile_px": side, "classes": len(examples.classes), "stride": settings.stride}
+        network = TileNetwork(settings.backbone, settings.pretrained, shape)
         objective = Objective(
             len(learning),
             batch,
             lambda tiles, truth: cross_entropy(network(tiles)[0], truth),
-            lambda: cross_entropy(held_out_logits(), labels[validation]).item(),
+            validate,
+            chances,
         )
         train(network, objective, settings, context.seed, context.on_epoch)
-    with torch.no_grad():
-        scaling = fit_scaling(held_out_logits().numpy(), labels[validation].numpy())
-    return Part(to_arrays(network), info | {"scaling": scaling.tolist()})
+    logits, truth = held_out_logits().numpy(), examples.labels[validation]
+    part = calibration_part(network, network.info, logits, truth)
+    right = calibrated(logits, np.array(part.info["scaling"])).argmax(axis=1) == truth
+    recalls = [right[truth == k].mean() if k in truth else None for k in range(logits.shape[1])]
+    return Part(part.arrays, {**part.info, "recalls": recalls})

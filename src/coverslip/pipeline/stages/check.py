@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from coverslip.core.files import write_json
+from coverslip.core.files import link, write_json
 from coverslip.core.progress import log
 from coverslip.pipeline.intake import Intake, take_in
 from coverslip.pipeline.inventory import cohort_digest
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.slide_sets import annotations_of
 from coverslip.pipeline.study import Study
 from coverslip.reports.pages import write_page
 from coverslip.reports.study import patient_flow
@@ -45,8 +46,10 @@ def run(project: Project, study: Study) -> None:
     )
     cohort = intake.require()
     cohort.save(work / "cohort")
+    for path in annotations_of(cohort.slides, project.store("slides")).values():
+        link(path, work / "cohort" / "annotations" / path.name)
     files = cohort.units[["test", "path", "digest"]] if study.cohort.tiles else cohort.slides
-    files = files.filter(["slide", "test", "path", "digest", "mpp"]).astype(object)
+    files = files.filter(["slide", "test", "path", "digest", "mpp", "annotation"]).astype(object)
     listed = files.where(files.notna(), None).to_dict("list")
     write_json(work / "files.json", {"files": listed, "failed": intake.failed})
     write_json(

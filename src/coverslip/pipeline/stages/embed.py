@@ -1,7 +1,5 @@
 """`embed`: encode each slide's tiles."""
 
-from dataclasses import replace
-
 from coverslip.core.files import read_json, write_json
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
@@ -10,7 +8,7 @@ from coverslip.pipeline.study import Study
 def run(project: Project, study: Study) -> None:
     """Write the study's bags."""
     work = project.work(study.name)
-    if not study.cohort.slides:
+    if not study.cohort.slides or "bags" not in study.reads:
         write_json(work / "features" / "index.json", {})
         return
     import pandas as pd
@@ -31,9 +29,7 @@ def run(project: Project, study: Study) -> None:
     )
 
     def embed(job: SlideJob) -> SlideJob:
-        entry = dict(tiled[job.file.id])
-        plan = entry.pop("file")
-        return store.embed(replace(job, plan=plan and work / "tiles" / plan, **entry), encoder)
+        return store.embed(slide_sets.restored(job, tiled, work / "tiles", "plan"), encoder)
 
     jobs = slide_sets.jobs_of(project, study, pd.DataFrame(listed["files"]))
     jobs = each_slide(embed, jobs, "Embedding")

@@ -18,7 +18,7 @@ def run(project: Project, study: Study) -> None:
     model = Model(work / "model")
     table = model.held_out(data)
     record_scoring(project.scorings(study.name), model, "evaluate")
-    summary = summarise(model, table, baseline_predictions(model.method, data, cohort.split))
+    summary = summarise(model, table, baseline_predictions(model, data, cohort.split))
     with atomic(work / "held_out.parquet") as scratch:
         table.to_parquet(scratch, index=False)
     write_json(work / "evaluation.json", summary)

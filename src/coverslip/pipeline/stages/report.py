@@ -12,10 +12,7 @@ from coverslip.reports.study import draw_figures, write_report
 def run(project: Project, study: Study) -> None:
     """Write `report.html`, and its figures as files."""
     work, results = project.work(study.name), project.results(study.name)
-    summary, index = (
-        read_json(work / "evaluation.json"),
-        read_json(results / "explanations/index.json"),
-    )
+    summary = read_json(work / "evaluation.json")
     figures = draw_figures(summary, read_json(work / "curves.json")[TEST])
     with atomic(results / "figures") as folder:
         folder.mkdir()
@@ -29,11 +26,6 @@ def run(project: Project, study: Study) -> None:
         load_data(project, study)[0],
         read_json(work / "model" / "model.json"),
         figures,
-        index["text"],
-        [
-            ((results / "explanations" / e["file"]).read_bytes(), e["caption"])
-            for e in index["exhibits"]
-        ],
     )
     log.info(
         "%s: the report is %s", study.name, (results / "report.html").relative_to(project.root)

@@ -11,7 +11,7 @@ def run(project: Project, study: Study) -> None:
     work, sheet = project.work(study.name), project.results(study.name) / "masks.html"
     if not study.cohort.slides:
         write_text(sheet, "<!doctype html><p>This study cuts no slides, so it has no masks.\n")
-    if study.cohort.features:
+    if not (study.cohort.slides or study.cohort.tiles):
         write_json(work / "tiles" / "index.json", {})
         return
     import pandas as pd
@@ -19,6 +19,7 @@ def run(project: Project, study: Study) -> None:
     from coverslip.features.recipe import Recipe
     from coverslip.features.store import SlideStore, each_slide
     from coverslip.pipeline import slide_sets
+    from coverslip.pipeline.cutting import PatchCutter
     from coverslip.pipeline.patch_sets import pack_tiles, tile_paths
     from coverslip.reports.masks import write_contact_sheet
 
@@ -34,6 +35,12 @@ def run(project: Project, study: Study) -> None:
     store = SlideStore(project.store("slides"), study.file.tiling)
     jobs = each_slide(store.tile, slide_sets.jobs_of(project, study, files), "Tiling")
     write_contact_sheet(sheet, jobs)
+    if "pixels" in study.reads:
+        shapes = slide_sets.annotations_of(files, work / "cohort" / "annotations")
+        cut = PatchCutter(
+            store.folder, study.method, study.model, study.outcome, store.tiling, shapes
+        )
+        jobs = each_slide(cut, jobs, "Cutting")
     slide_sets.require_allowed(study, jobs, listed["failed"])
     slide_sets.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
     log.info("%s: %d tiles on %d slides.", study.name, sum(job.tiles for job in jobs), len(jobs))

@@ -1,0 +1,176 @@
+"""Scoring a batch of new slides, bags or patients into a folder."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.assembly import patient_in
+from coverslip.core.errors import CoverslipError, some
+from coverslip.core.files import private_folder
+from coverslip.core.hashing import files_below
+from coverslip.core.settings import capturing
+from coverslip.core.spreadsheet import write_csv
+from coverslip.features.bags import BAG_SUFFIXES
+from coverslip.features.store import SlideJob, each_slide, start_job
+from coverslip.methods.facts import Facts, read_facts
+from coverslip.methods.model import Model
+from coverslip.methods.scoring import FAILED, Scorer
+from coverslip.reports.overlays import write_png
+from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile, find_slides
+from coverslip.slides.labelling import frame_of, read_labels
+from coverslip.slides.settings import AnnotationSettings
+from coverslip.slides.shapes import save_shapes
+from coverslip.slides.slide import open_slide
+from coverslip.slides.source import Box
+
+
+def _pattern(model: Model, given: str | None) -> str | None:
+    try:
+        return capturing(given) if given else model.manifest.get("patient_from_slide")
+    except ValueError as error:
+        raise CoverslipError(f"The pattern '{given}': {error}.") from None
+
+
+def _corrections(model: Model, folder: Path, files: list[SlideFile], out: Path) -> dict[str, Path]:
+    """Check each slide's corrected outlines, and store them as a method reads them."""
+    vocabulary, slides = model.method.correctable, {file.id: file for file in files}
+    if vocabulary is None:
+        raise CoverslipError(f"{model.method.name} takes no corrections. Leave --corrections out.")
+    if folder.resolve() == out.resolve():
+        raise CoverslipError(f"Scoring would overwrite the corrections in {out}. Move them out.")
+    given = [path for path in files_below(folder) if path.suffix.lower() == ".geojson"]
+    if not given:
+        raise CoverslipError(f"{folder} holds no file named <slide>.geojson.")
+    stored = {}
+    for path in given:
+        # QuPath names an export after the image, with its extension or without.
+        file = slides.get(path.stem) or slides.get(Path(path.stem).stem)
+        if file is None or file.id in stored:
+            raise CoverslipError(
+                f"{path} is not the one correction of a slide among {some(slides)}."
+            )
+        with open_slide(file.path, file.mpp, file.fallback_mpp) as slide:
+            shapes = read_labels([path], frame_of(slide), AnnotationSettings(folder=""), vocabulary)
+        stored[file.id] = out / ".store" / f"{file.id}.corrected.parquet"
+        save_shapes(shapes, stored[file.id])
+    return stored
+
+
+def _patient_rows(
+    scorer: Scorer, patients: Mapping[str, list[SlideJob]], facts: Facts
+) -> list[dict[str, Any]]:
+    rows = []
+    tabled = facts.values if "omics" in scorer.model.reads else {}
+    for patient in dict.fromkeys([*patients, *tabled]):
+        jobs = patients.get(patient, [])
+        if scorer.model.method.needs_every_slide and patient in facts.absent:
+            row = {"status": FAILED, "reason": f"no file for {some(facts.absent[patient])}"}
+        else:
+            row = scorer.score(jobs, facts=facts.values.get(patient))
+        rows.append({"patient": patient, "slides": len(jobs), **row})
+    return rows
+
+
+def explain_region(
+    model: Model,
+    slide: Path | str,
+    region: tuple[int, int, int, int],
+    out: Path | str,
+    slide_mpp: float | Mapping[str, float] | None = None,
+) -> Path:
+    """Draw what speaks for each class in a region, and return the picture's path.
+
+    `region` is x, y, width and height in pixels, from the corner of the scanned area as in QuPath.
+    """
+    file, *others = find_slides(slide, slide_mpp)
+    if others:
+        raise CoverslipError(f"{slide} holds several slides. Name one.")
+    private_folder(Path(out))
+    scorer = Scorer(model)
+    job = scorer.prepare(start_job(file), Path(out) / ".store")
+    if job.status != "ok":
+        raise CoverslipError(f"{file.id}: {job.message}")
+    given, (x, y, width, height) = scorer.input(job), region
+    bounds = given.plan.bounds
+    if (
+        min(x, y, width - 1, height - 1) < 0
+        or x + width > bounds.width
+        or y + height > bounds.height
+    ):
+        raise CoverslipError(
+            f"The region must lie within the slide's {bounds.width} by {bounds.height} pixels."
+        )
+    exhibit = model.predictor().explain_region(
+        given, Box(x + bounds.x, y + bounds.y, width, height)
+    )
+    path = Path(out) / f"{file.id}.{x}_{y}.png"
+    write_png(path, np.asarray(exhibit.image))
+    return path
+
+
+def predict(
+    model: Model,
+    slides: Iterable[Path | str] | Path | str,
+    out: Path | str,
+    slide_mpp: float | Mapping[str, float] | None = None,
+    patient_from_slide: str | None = None,
+    allow_unfamiliar: bool = False,
+    table: Path | str | None = None,
+    corrections: Path | str | None = None,
+) -> pd.DataFrame:
+    """Score slides or bags, and write `predictions.csv`, heatmaps and GeoJSON into `out`.
+
+    Returns a row for each slide or, given a `table` and no slides, for each of its patients.
+    Where the table, `patient_from_slide` or the training study's pattern gives patients,
+    `patients.csv` pools each one's slides, and the result's `attrs["patients"]` has
+    the same rows. `corrections` is a folder of outlines from QuPath.
+    """
+    out, pattern = Path(out), _pattern(model, patient_from_slide)
+    if not slides and not (table and "omics" in model.reads):
+        raise CoverslipError("Name some slides or, for a model that reads omics, give --table.")
+    files = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES) if slides else []
+    if any(file.path.parent == out.absolute() for file in files):
+        raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
+    if (out / "metrics.json").exists():
+        raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
+    facts = read_facts(model, Path(table), [f.id for f in files], pattern) if table else Facts()
+    private_folder(out)
+    corrected = _corrections(model, Path(corrections), files, out) if corrections else {}
+    scorer, patients = Scorer(model, allow_unfamiliar, corrected), dict[str, list[SlideJob]]()
+
+    def work(file: SlideFile) -> dict[str, Any]:
+        job = scorer.prepare(start_job(file), out / ".store")
+        patient = facts.owners.get(file.id) or (pattern and patient_in(file.id, pattern))
+        if patient:
+            patients.setdefault(patient, []).append(job)
+        return {
+            "slide": file.id,
+            **({"patient": patient} if pattern or table else {}),
+            **scorer.score([job], out, facts.values.get(patient or "")),
+        }
+
+    rows = each_slide(work, files, "Scoring")
+    pooled = _patient_rows(scorer, patients, facts) if model.method.unit == "patient" else []
+    result = scorer.table(rows, "slide") if rows else scorer.table(pooled, "patient")
+    if pooled and model.method.needs_every_slide:  # one of several slides has no stage
+        result = result.drop(columns=["predicted", "risk_group", "flag"], errors="ignore")
+    write_csv(out / "predictions.csv", result)
+    (out / "patients.csv").unlink(missing_ok=True)
+    if pooled:
+        write_csv(out / "patients.csv", scorer.table(pooled, "patient"))
+    for name, parts in scorer.tables.items():
+        whole = pd.concat(parts)
+        if "patient" in result:
+            whole.insert(0, "patient", whole["slide"].map(result.set_index("slide")["patient"]))
+        # A table with a column `doubt` is a queue for review.
+        ordered = (
+            whole.sort_values("doubt", ascending=False, kind="stable")
+            if "doubt" in whole
+            else whole
+        )
+        write_csv(out / f"{name}.csv", ordered)
+    result.attrs["patients"] = pooled if rows else []
+    return result

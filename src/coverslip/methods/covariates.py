@@ -1,0 +1,52 @@
+"""Clinical columns as a model's input, coded in a way that can be saved with it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.cells import numbers, present
+from coverslip.cohort.columns import CLINICAL
+from coverslip.cohort.outcomes import canonical
+from coverslip.slides.source import SlideError
+
+
+def fit_coding(units: pd.DataFrame) -> dict[str, Any]:
+    """For each clinical column, its mean and spread, or else the share of each of its values."""
+    coding = {}
+    for name in (name for name in units if name.startswith(CLINICAL)):
+        values = units[name].dropna()
+        if pd.api.types.is_numeric_dtype(values) and len(values):
+            coding[name] = {
+                "mean": float(values.mean()),
+                "spread": float(values.std(ddof=0)) or 1.0,
+            }
+        elif len(values):
+            coding[name] = {"shares": values.map(canonical).value_counts(normalize=True).to_dict()}
+    return coding
+
+
+def encoded(table: pd.DataFrame, coding: Mapping[str, Any]) -> np.ndarray:
+    """Centred numbers and indicators.
+
+    A value that is missing, or was never seen, is the average.
+    """
+    columns = []
+    for name in sorted(coding):
+        code = coding[name]
+        text = present(
+            table.reindex(columns=[name])[name].astype("string").fillna("").astype(object)
+        )
+        if "shares" in code:
+            kinds = text.map(canonical, na_action="ignore")
+            seen = kinds.isin(code["shares"])
+            columns += [
+                ((kinds == kind) - share) * seen for kind, share in sorted(code["shares"].items())
+            ]
+            continue
+        values = numbers(text.fillna(""))
+        if len(bad := text[values.isna()].dropna()):
+            raise SlideError(f"{name.removeprefix(CLINICAL)} is '{bad.iloc[0]}', not a number.")
+        columns.append(((values - code["mean"]) / code["spread"]).fillna(0).clip(-4, 4))
+    return np.column_stack(columns).astype(np.float32)

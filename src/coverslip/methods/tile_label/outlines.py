@@ -1,0 +1,43 @@
+"""Cutting labelled tiles from outlined regions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from coverslip.methods.slide_input import SlideInput, some_of
+from coverslip.methods.tile_label import TileLabelSettings
+from coverslip.slides.shapes import REGION, area_of, covered_shares, polygons
+
+
+def _areas(shapes: pd.DataFrame, classes: Sequence[str]) -> list[Any]:
+    """Where outlines overlap, the later class wins. The rest of a region is the first class."""
+    later = [area_of(shapes, classes[k + 1 :]) for k in range(len(classes))]
+    own = [area_of(shapes, [name, *([] if k else [REGION])]) for k, name in enumerate(classes)]
+    return [shapely.difference(*pair) for pair in zip(own, later, strict=True)]
+
+
+def cut_outlined(
+    slide: SlideInput, classes: Sequence[str], settings: TileLabelSettings
+) -> dict[str, np.ndarray]:
+    """Tiles of the slide's grid that lie in one class, and one in the middle of each outline that
+    the grid would miss."""
+    if slide.shapes is None:
+        return {}
+    plan, chosen = slide.plan, []
+    for label, area in enumerate(_areas(slide.shapes, classes)):
+        corners = plan.coords[covered_shares(area, plan.coords, plan.size0) >= settings.purity]
+        parts = polygons(area)
+        hit = shapely.STRtree(parts).query(shapely.points(corners + plan.size0 / 2), "within")[1]
+        small = np.delete(parts, hit)
+        middles = shapely.get_coordinates(shapely.point_on_surface(small)) - plan.size0 / 2
+        middles = middles[covered_shares(area, middles, plan.size0) >= settings.purity]
+        corners = np.vstack([corners, np.rint(middles).astype(np.int64)])
+        corners = corners[some_of(len(corners), settings.tiles_per_class)]
+        chosen.append(np.column_stack([corners, np.full(len(corners), label)]))
+    rows = np.vstack(chosen)
+    rows = rows[np.lexsort(rows.T[:2])]
+    kept, pixels = slide.cut(rows[:, :2], plan.size0, slide.tile_px)
+    return {"pixels": pixels, "coords": rows[kept, :2], "truth_label": rows[kept, 2]}

@@ -1,0 +1,79 @@
+"""Registered models that lend their network to a part of a study's model."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from coverslip.core.errors import CoverslipError, some
+from coverslip.core.settings import read_yaml
+from coverslip.methods.contract import Part, Reusable
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+
+if TYPE_CHECKING:
+    from coverslip.methods.model import Model
+
+
+@dataclass(frozen=True)
+class Loan:
+    """A model, and its network. A patient whom a `teacher` saw cannot be held out."""
+
+    model: "Model"
+    part: Part
+    teacher: bool
+
+
+def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
+    """For each reused part, a study and its version. A study alone means git's champion."""
+    found = {}
+    for part, reference in study.file.reuse.items():
+        name, _, version = reference.partition("/")
+        champion = project.registry(project.require(name)) / "champion.yaml"
+        if version in ("", "champion"):
+            version = (read_yaml(champion) if champion.exists() else {}).get(
+                "champion"
+            ) or "champion"
+        found[part] = name, version
+    return found
+
+
+def _misfit(model: "Model", wanted: Reusable, mpp: float) -> str:
+    if model.method.name != wanted.method:
+        return f"is of {model.method.name}, not of {wanted.method}"
+    tiling, classes = model.require_pixels().tiling, model.outcome.classes
+    if wanted.explains:
+        absent = [name for name in wanted.classes if name not in classes]
+        return f"has the classes {some(classes)}, and not {some(absent)}" if absent else ""
+    if len(classes) != len(wanted.classes) or (
+        wanted.method != "tile-label" and classes != wanted.classes
+    ):
+        return f"has the classes {some(classes)}, where {some(wanted.classes)} are needed, in order"
+    side = model.part("network").info.get("tile_px")
+    if abs(tiling.mpp / mpp - 1) > 0.1 or (wanted.tile_px or side) != side:
+        return (
+            f"takes {side or 'any'} pixels at {tiling.mpp:g} µm, not"
+            f" {wanted.tile_px or side or 'any'} at {mpp:g}; change tiling to match"
+        )
+    return ""
+
+
+def loans(project: Project, study: Study) -> dict[str, Loan]:
+    """Fetch and check the models that a study names under `reuse`."""
+    found = {}
+    for part, (name, version) in references(project, study).items():
+        from coverslip.pipeline.models import load_model
+
+        model, wanted = (
+            load_model(name, version, project.root),
+            study.method.reusable(study.model, study.file.tiling)[part],
+        )
+        if problem := _misfit(model, wanted, study.file.tiling.mpp):
+            raise CoverslipError(f"reuse.{part}: {model.name} {problem}.")
+        tiling = model.require_pixels().tiling
+        if not wanted.explains and tiling.stain != study.file.tiling.stain:
+            raise CoverslipError(f"reuse.{part}: {model.name} has another tiling.stain. Match it.")
+        network = model.part("network")
+        about = {"reused": model.hash, "mpp": tiling.mpp, "names": model.outcome.classes}
+        found[part] = Loan(
+            model, Part(network.arrays, {**network.info, **about}), not wanted.explains
+        )
+    return found

@@ -1,0 +1,105 @@
+"""The parts of a report that a method writes for itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import read_json, write_json
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+_ROWS_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A picture, as RGB pixels or as a PNG file's bytes."""
+
+    image: np.ndarray | bytes
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading, a paragraph, tables by their titles, and pictures."""
+
+    title: str
+    text: str = ""
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    exhibits: Sequence[Exhibit] = ()
+
+
+def _shown(cell: object) -> str:
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, float):
+        return f"{cell:.0f}" if cell.is_integer() or abs(cell) >= 1000 else f"{cell:.3g}"
+    return str(cell)
+
+
+def write_sections(folder: Path, sections: Iterable[Section]) -> None:
+    """Write each picture, each table whole as CSV, and an index of them."""
+    import cv2
+
+    from coverslip.core.spreadsheet import write_csv
+
+    folder.mkdir(parents=True, exist_ok=True)
+    index, count = [], 0
+    for section in sections:
+        tables, exhibits = [], []
+        for title, table in section.tables.items():
+            name = re.sub(r"[^a-z0-9]+", "-", title.casefold()).strip("-")[:80] + ".csv"
+            write_csv(folder / name, table)
+            # A table of patients is for a spreadsheet, and the page only names its file.
+            top = table.iloc[:0, :0] if "patient" in table else table[:_ROWS_SHOWN]
+            top = top.loc[:, [any(map(_shown, top[name])) for name in top]]
+            rows = [list(map(_shown, row)) for row in top.to_numpy(object)]
+            shown = {"title": title, "columns": list(top), "rows": rows}
+            tables.append(shown | {"file": name, "total": len(table)})
+        for exhibit in section.exhibits:
+            count, image = count + 1, exhibit.image
+            name = f"{count}.{'png' if isinstance(image, bytes) else 'jpg'}"
+            content = (
+                image if isinstance(image, bytes) else cv2.imencode(".jpg", image[..., ::-1])[1]
+            )
+            (folder / name).write_bytes(content)
+            exhibits.append({"file": name, "caption": exhibit.caption})
+        index.append(vars(section) | {"tables": tables, "exhibits": exhibits})
+    write_json(folder / "index.json", {"sections": index})
+
+
+def read_sections(folder: Path) -> list[dict[str, Any]]:
+    """What `write_sections` wrote, with each picture ready to stand in a page."""
+    from coverslip.reports.pages import data_uri
+
+    sections = read_json(folder / "index.json")["sections"]
+    for section in sections:
+        for table in section["tables"]:
+            table["file"] = f"{folder.name}/{table['file']}"
+        for exhibit in section["exhibits"]:
+            exhibit["figure"] = exhibit["file"].endswith("png")
+            kind = "png" if exhibit["figure"] else "jpeg"
+            exhibit["image"] = data_uri((folder / exhibit["file"]).read_bytes(), kind)
+    return sections
+
+
+def write_analysis(
+    out: Path, title: str, about: str, sections: Iterable[Section], simulated: bool = False
+) -> None:
+    """Write a page of sections alone, as `report.html`, with its tables in `tables/`."""
+    from coverslip.reports.pages import write_page
+
+    if (out / "metrics.json").exists():
+        raise CoverslipError(f"{out} holds an evaluation's report. Choose another folder.")
+    write_sections(out / "tables", sections)
+    values = {"title": title, "about": about, "simulated": simulated}
+    write_page(
+        out / "report.html", "analysis.html", **values, sections=read_sections(out / "tables")
+    )
