@@ -1,11 +1,14 @@
 """What the benchmarks share: arguments, timing, and large slides made from a small real one."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -13,6 +16,7 @@ import imagecodecs
 import numpy as np
 import openslide
 import tifffile
+import yaml
 
 TILE_PX = 240
 
@@ -22,6 +26,7 @@ def arguments(description: str | None, peers: bool = False) -> argparse.Namespac
     parser.add_argument(
         "data", type=lambda text: Path(text).resolve(), help="see docs/benchmarks.md"
     )
+    parser.add_argument("only", nargs="*", help="the parts to run; default: all")
     if peers:
         parser.add_argument("--peers", required=True, help="a Python with lazyslide and fastslide")
     return parser.parse_args()
@@ -51,10 +56,63 @@ def run(*command: object, cwd: Path | None = None) -> str:
     return done.stdout
 
 
+def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
+    """Run the parts that the command names, each with the data folder."""
+    given = arguments(description)
+    for part in parts:
+        if part.__name__ in given.only or not given.only:
+            part(given.data)
+
+
+@contextmanager
+def project() -> Iterator[Path]:
+    """A new project. It is kept if COVERSLIP_KEEP names a folder for it."""
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(tempfile.mkdtemp(dir=os.environ.get("COVERSLIP_KEEP", folder)))
+        run("coverslip", "init", root)
+        yield root
+
+
+def repro(root: Path, name: str, study: dict, until: str = "gate") -> dict:
+    """Run a study through DVC. Returns its metrics.json, with the `seconds` that it took."""
+    (root / "pipelines" / f"{name}.yaml").write_text(yaml.safe_dump(study))
+    (root / "params.yaml").write_text(f"studies: [{name}]")
+    took = seconds(lambda: run("dvc", "repro", f"{until}@{name}", cwd=root))
+    return json.loads((root / "results" / name / "metrics.json").read_text()) | {"seconds": took}
+
+
+def demo_study(root: Path, name: str, limit: float) -> dict:
+    """Simulate a demo study's cohort and run it, against a limit in seconds."""
+    import coverslip
+
+    templates = Path(coverslip.__file__).parent / "pipeline/templates/demo/pipelines"
+    took = seconds(lambda: run("coverslip", "simulate", root / "data" / name, "--cohort", name))
+    found = repro(root, name, yaml.safe_load((templates / f"{name}.yaml").read_text()))
+    verdict(f"Seconds to simulate and run {name}", took + found["seconds"], limit, at_most=True)
+    print(
+        shown(found["primary"]), (root / "results" / name / "gate.md").read_text().splitlines()[0]
+    )
+    return found
+
+
+def shown(estimate: dict) -> str:
+    values = [estimate[key] for key in ("value", "low", "high")]
+    return "{} ({} to {})".format(*("none" if v is None else f"{v:.3f}" for v in values))
+
+
+def peak_gb(*command: object, cwd: Path) -> float:
+    """The most memory that a command holds."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        " print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(run(sys.executable, "-c", script, *command, cwd=cwd).split()[-1]) * 1024 / 1e9
+
+
 def verdict(name: str, value: float, target: float, at_most: bool = False) -> None:
     met = value <= target if at_most else value >= target
     bound = f"{'at most ' * at_most}{target:g}"
-    print(f"{name}: {value:.6g} (target {bound}: {'met' if met else 'MISSED'})")
+    print(f"{name}: {value:.6g} (target {bound}: {'met' if met else 'MISSED'})", flush=True)
 
 
 def write_mosaic(

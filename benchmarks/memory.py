@@ -1,13 +1,9 @@
 """Peak memory of `coverslip embed` on a slide of 100,000 by 100,000 pixels."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from common import arguments, verdict, write_mosaic
+from common import arguments, peak_gb, verdict, write_mosaic
 
 
 def main() -> None:
@@ -23,23 +19,8 @@ def main() -> None:
                 downsamples,
                 lambda x, y: 0.45 < y < 0.53,
             )
-            command = [
-                Path(sys.executable).with_name("coverslip"),
-                "embed",
-                path,
-                "--out",
-                Path(folder, "out"),
-            ]
-            start = time.perf_counter()
-            _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
-            if status:
-                sys.exit("coverslip embed failed")
-        verdict(
-            f"GB {name}, in {time.perf_counter() - start:.0f} s",
-            usage.ru_maxrss / 1e6,
-            2,
-            at_most=True,
-        )
+            peak = peak_gb("coverslip", "embed", path, "--out", "out", cwd=Path(folder))
+        verdict(f"GB {name}", peak, 2, at_most=True)
 
 
 if __name__ == "__main__":

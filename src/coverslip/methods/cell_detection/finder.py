@@ -1,0 +1,114 @@
+"""Running a detector over windows, and over a slide with each cell counted once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import cv2
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.special import expit, logit
+
+from coverslip.methods.cell_detection.windows import BOX, CLASS, MARGIN_PX, XY, in_core, valid_mask
+from coverslip.methods.contract import Part
+from coverslip.methods.patch_set import PatchSet
+from coverslip.methods.slide_input import SlideInput
+from coverslip.nets import detector
+from coverslip.nets.runtime import Runtime
+from coverslip.nets.training import from_arrays
+from coverslip.slides.shapes import blocks_over, shape_table
+from coverslip.stats.matching import survivors
+
+CONFIDENCE = 5  # the column that detections have beyond those of marked cells
+Found = tuple[np.ndarray, np.ndarray]  # cells, and embeddings for judging novelty
+_CORE_PX = 512
+_FEWEST_TO_EMBED, _MOST_EMBEDDED = 5, 1000
+
+
+def cell_shapes(cells: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
+    """Cells as boxes, or as points if the detector learnt no sizes."""
+    xy, half = cells[:, XY].astype(float), cells[:, BOX] / 2
+    shapes = shapely.box(*(xy - half).T, *(xy + half).T) if half.any() else shapely.points(xy)
+    labels = pd.Categorical.from_codes(cells[:, CLASS].astype(int), list(classes))
+    return shape_table(shapes, "", confidence=cells[:, CONFIDENCE].round(3)).assign(label=labels)
+
+
+class CellFinder:
+    """A fitted detector. `confidence` overrides the one that was chosen in training."""
+
+    def __init__(self, part: Part, confidence: float | None = None) -> None:
+        self.info, self.confidence = part.info, confidence or part.info["confidence"]
+        self.network = detector.Detector(part.info["architecture"], False, part.info)
+        from_arrays(self.network, part.arrays)
+        self._runtimes: dict[int, Runtime] = {}
+
+    def decode(self, output: np.ndarray) -> np.ndarray:
+        """The cells in one window's output, in its pixels."""
+        heat = output[detector.OBJECT]
+        y, x = np.nonzero((heat >= cv2.dilate(heat, None)) & (heat >= logit(self.confidence)))
+        at = output[:, y, x].T
+        xy = (np.column_stack([x, y]) + 0.5 + at[:, detector.OFFSET].clip(-1, 1)) * detector.STRIDE
+        box = np.exp(at[:, detector.SIZE].clip(max=5)) * detector.STRIDE * self.info["sized"]
+        kind, confidence = at[:, detector.CLASSES].argmax(axis=1), expit(at[:, detector.OBJECT])
+        cells = np.column_stack([xy, box, kind, confidence])
+        return cells[survivors(xy, confidence, self.info["nearest_px"])]
+
+    def _run(self, windows: Iterable[np.ndarray], side: int) -> Iterator[Found]:
+        if side not in self._runtimes:
+            self._runtimes[side] = Runtime(self.network, np.zeros((side, side, 3), np.uint8))
+        for output, features in self._runtimes[side].stream(windows):
+            cells = self.decode(output)
+            x, y = (cells[in_core(cells[:, XY], side), XY] // detector.STRIDES[-1]).astype(int).T
+            # Features are taken at cells, so that glass and a window's size do not move them.
+            enough = len(x) >= _FEWEST_TO_EMBED
+            embedding = features[:, y, x].mean(axis=1)[None] if enough else features[:, 0, :0].T
+            yield cells, embedding
+
+    def in_windows(self, windows: PatchSet, rows: Sequence[int] | np.ndarray) -> Iterator[Found]:
+        """What each of some stored windows shows where it was annotated, in its own pixels."""
+        side = len(windows[0]) if len(rows) else _CORE_PX
+        for row, (cells, embedding) in zip(
+            rows, self._run((windows[r] for r in rows), side), strict=True
+        ):
+            x, y = cells[:, XY].astype(int).clip(0, side - 1).T
+            yield cells[valid_mask(windows, row)[y, x] > 0], embedding
+
+    def stitched(
+        self, found: Iterable[tuple[np.ndarray, Found]], side: int, every: int = 1
+    ) -> Found:
+        """One set of cells from windows, each given after its origin.
+
+        Two windows may place one cell on either side of their seam. So each keeps a little more
+        than its core, and near the seams the weaker of two close cells is dropped.
+        """
+        reach, inner, outer, embeddings = self.info["nearest_px"], [], [], []
+        for index, (origin, (cells, embedding)) in enumerate(found):
+            deep, kept = (in_core(cells[:, XY], side, slack) for slack in (-1.5 * reach, reach / 2))
+            placed = cells + np.r_[origin, np.zeros(4)]
+            inner.append(placed[deep])
+            outer.append(placed[kept & ~deep])
+            embeddings += list(embedding) if index % every == 0 else []
+        seams = np.vstack([np.empty((0, 6)), *outer])
+        seams = seams[survivors(seams[:, XY], seams[:, CONFIDENCE], reach)]
+        return np.vstack([seams, *inner]), np.array(embeddings)
+
+    def on_slide(self, slide: SlideInput, corners: np.ndarray, size0: float) -> Found:
+        """The cells, in level-0 pixels, of large windows that cover some squares of a slide."""
+        scale, side = self.info["mpp"] / slide.plan.slide_mpp, _CORE_PX + 2 * MARGIN_PX
+        cores = blocks_over(corners, size0, slide.plan.bounds[:2], _CORE_PX * scale)
+        origins, kept = np.rint(cores - MARGIN_PX * scale), list[int]()
+        results = self._run(slide.noting(origins, round(side * scale), side, kept), side)
+        found = ((origins[kept[index]] / scale, each) for index, each in enumerate(results))
+        cells, embeddings = self.stitched(found, side, len(origins) // _MOST_EMBEDDED + 1)
+        cells[:, :4] *= scale
+        x, y, width, height = slide.plan.bounds
+        inside = ((cells[:, XY] >= (x, y)) & (cells[:, XY] < (x + width, y + height))).all(axis=1)
+        return cells[inside], embeddings
+
+    def familiar(self, windows: PatchSet) -> tuple[np.ndarray, np.ndarray]:
+        """Embeddings of some training windows, and the patient of each."""
+        rows = np.unique(np.linspace(0, len(windows) - 1, min(len(windows), 300)).astype(int))
+        found = zip(rows, self.in_windows(windows, rows), strict=True)
+        pairs = [(vector, windows.patients[row]) for row, (_, own) in found for vector in own]
+        return np.array([vector for vector, _ in pairs]), np.array(
+            [patient for _, patient in pairs]
+        )

@@ -1,0 +1,58 @@
+"""Labelled tiles for the classifiers. A tile's class follows from the cells marked in it."""
+
+import cv2
+import numpy as np
+
+from coverslip.methods.cell_detection import CELLS
+from coverslip.methods.cell_detection.windows import CLASS, MARGIN_PX, XY, marked_cells, valid_mask
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.pdl1_tps import CLASSIFIERS, Pdl1Settings
+from coverslip.methods.tile_label.fitting import Examples
+
+NEGATIVE, POSITIVE, IMMUNE, OTHER = range(4)
+_ANNOTATED = 0.9  # of a tile's area
+
+
+def roles(settings: Pdl1Settings) -> np.ndarray:
+    """For each class of cell, whether it is `NEGATIVE`, `POSITIVE`, `IMMUNE` or `OTHER`."""
+    kinds = (settings.negative, settings.positive, settings.immune, settings.other)
+    return np.repeat(np.arange(4), list(map(len, kinds)))
+
+
+def category(part: str, present: np.ndarray) -> int | None:
+    """A tile's class for one classifier, from which roles it holds; None if it is not shown it.
+
+    Positive tumour among stained immune cells is ordinary tumour, so the filter leaves it alone.
+    """
+    tumour = present[NEGATIVE] or present[POSITIVE]
+    if part == "tumour_tiles":
+        return int(tumour)
+    if part == "immune_filter":
+        return int(present[IMMUNE] and not present[POSITIVE]) if tumour else None
+    return 3 if present[POSITIVE] else 2 if present[IMMUNE] else int(tumour)
+
+
+def examples(part: str, data: Dataset, settings: Pdl1Settings) -> Examples:
+    """Overlapping tiles from wherever cells were marked."""
+    assert data.recipe is not None
+    windows, role, found = data.patch_set(CELLS), roles(settings), []
+    side = data.recipe.tiling.tile_px // (1 + (part == "small_tiles"))
+    starts = range(0, data.recipe.tiling.tile_px + 2 * MARGIN_PX - side + 1, MARGIN_PX)
+    for row, cells in enumerate(marked_cells(windows)):
+        area = cv2.integral(valid_mask(windows, row))
+        for x, y in ((x, y) for y in starts for x in starts):
+            annotated = (
+                area[y + side, x + side] - area[y, x + side] - area[y + side, x] + area[y, x]
+            )
+            inside = ((cells[:, XY] >= (x, y)) & (cells[:, XY] < (x + side, y + side))).all(axis=1)
+            label = category(
+                part, np.bincount(role[cells[inside, CLASS].astype(int)], minlength=4) > 0
+            )
+            if annotated >= _ANNOTATED * side**2 and label is not None:
+                found.append((row, x, y, label))
+    rows, xs, ys, labels = np.array(found, int).reshape(-1, 4).T
+
+    def tile(index: int) -> np.ndarray:
+        return windows[rows[index]][ys[index] :, xs[index] :][:side, :side]
+
+    return Examples(CLASSIFIERS[part], labels, windows.patients[rows], tile, side)

@@ -1,0 +1,104 @@
+"""Evaluating a score against a pathologist's."""
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.outcomes import ScoreOutcome, group_names
+from coverslip.methods.baselines import ridge_scores
+from coverslip.methods.task import Plot, Task, roc, roc_plot
+from coverslip.stats import agreement
+from coverslip.stats.metrics import Metric, proportion
+
+
+def groups(values: pd.Series, cutoffs: tuple[float, ...]) -> np.ndarray:
+    """The number of each value's range."""
+    return np.searchsorted(cutoffs, values.fillna(0).to_numpy(), "right")
+
+
+class Scoring(Task):
+    """Agreement is over the slides that got a score; `evaluable` says how many did."""
+
+    chance = 0.0
+    scale = 100.0
+    truth = ("reference",)
+    lower_is_better = frozenset()
+
+    def __init__(self, outcome: ScoreOutcome) -> None:
+        self.outcome = outcome
+        kinds = ("Sensitivity", "Specificity", "Precision", "Accuracy", "F1")
+        self.titles = {
+            "kappa": "Kappa of the groups",
+            "correlation": "Correlation",
+            **{f"{k.lower()}_at_{c:g}": f"{k} at {c:g}" for c in outcome.cutoffs for k in kinds},
+            "evaluable": "Share of slides that are evaluable",
+            "combined_kappa": "Kappa of the combined score's groups",
+            "combined_correlation": "Correlation of the combined score",
+        }
+
+    def _agreement(
+        self, ours: pd.Series, theirs: pd.Series, cutoffs: tuple[float, ...]
+    ) -> dict[str, Metric]:
+        both = (ours.notna() & theirs.notna()).to_numpy()
+        return {
+            "kappa": agreement.kappa(groups(ours, cutoffs), groups(theirs, cutoffs), both),
+            "correlation": agreement.pearson(ours.to_numpy(float), theirs.to_numpy(float), both),
+        }
+
+    def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        score, reference, scored = (
+            table["score"],
+            table["reference"],
+            table["score"].notna().to_numpy(),
+        )
+        found = self._agreement(score, reference, self.outcome.cutoffs)
+        for cutoff in self.outcome.cutoffs:
+            calls = agreement.two_by_two(
+                (score >= cutoff).to_numpy(), (reference >= cutoff).to_numpy(), scored
+            )
+            found |= {f"{name}_at_{cutoff:g}": metric for name, metric in calls.items()}
+        found["evaluable"] = proportion(scored)
+        if {"combined", "reference_combined"} <= set(table):
+            combined = self._agreement(
+                table["combined"], table["reference_combined"], self.outcome.combined_cutoffs
+            )
+            found |= {f"combined_{name}": metric for name, metric in combined.items()}
+        return found
+
+    def events(self, table: pd.DataFrame) -> int:
+        counts = (
+            table["patient"][table["score"].notna()].groupby(table["reference_group"]).nunique()
+        )
+        return int(counts.reindex(group_names(self.outcome.cutoffs), fill_value=0).min())
+
+    def baseline(
+        self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
+    ) -> pd.DataFrame:
+        return ridge_scores(train["reference"], inputs, new)
+
+    def plots(self, table: pd.DataFrame) -> list[Plot]:
+        table = table.dropna(subset="score")
+        score, reference = table["score"].to_numpy(), table["reference"].to_numpy()
+        return [
+            roc_plot(
+                [
+                    c
+                    for at in self.outcome.cutoffs
+                    for c in roc(f"at {at:g}", reference >= at, score)
+                ]
+            )
+        ]
+
+    def illustrative(self, table: pd.DataFrame) -> list[str]:
+        """One of each group, the one that the filter changed most, and the worst miss."""
+        table = table.assign(miss=(table["score"] - table["reference"]).abs())
+        typical = (
+            table.sort_values("miss").groupby("reference_group").head(1).sort_values("reference")
+        )
+        odd = [table.nlargest(1, "removed"), table.nlargest(1, "miss")]
+        return list(dict.fromkeys(pd.concat([typical, *odd])["patient"]))
+
+    def verdict(self, row: pd.Series) -> str:
+        if pd.isna(row["score"]):
+            return "not evaluable"
+        text = f"{row['score']:.1f} ({row['score_low']:.1f} to {row['score_high']:.1f})"
+        return "; ".join(filter(None, [f"{text}, group {row['predicted']}", row["flag"]]))
