@@ -1,0 +1,75 @@
+"""Blending the candidates' risks, and turning the blend into survival probabilities.
+
+Both use the risks that each candidate gave the training patients whom it left out. There is a
+blend for every set of inputs that a new patient might come with.
+"""
+
+from collections.abc import Collection, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from coverslip.methods.contract import FitContext, Part
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.multimodal_survival import NETWORK_NEEDS, SurvivalSettings
+from coverslip.methods.survival import outcomes_of
+from coverslip.stats.ridge_cox import Risks
+
+NETWORK = "network"
+# The spread of the prior on each candidate's log hazard ratio, around their common one.
+_LEEWAY = 0.1
+_LEAST_SLOPE = 0.02  # the ranking is kept even where validation shows nothing
+
+
+def key_of(inputs: Collection[str]) -> str:
+    """The name of the blend for some inputs."""
+    return " and ".join(sorted(inputs, reverse=True))
+
+
+def _weights(risks: np.ndarray, outcomes: Risks) -> np.ndarray:
+    """A Cox model with positive weights, drawn towards equal ones as far as the evidence
+    is thin."""
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = outcomes.loss(risks @ weights)
+        apart = (weights - weights.mean()) / _LEEWAY**2
+        return len(risks) * loss + apart @ weights / 2, len(risks) * gradient @ risks + apart
+
+    start = np.full(risks.shape[1], 0.1)
+    return minimize(objective, start, jac=True, bounds=[(_LEAST_SLOPE, 5)] * len(start)).x
+
+
+def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
+    risks = np.column_stack(list(left_out.values()))
+    known, (time, event) = ~np.isnan(risks).any(axis=1), outcomes_of(data.units)
+    spread, outcomes = risks[known].std(axis=0).clip(1e-6), Risks(time[known], event[known])
+    weights = _weights(risks[known] / spread, outcomes) / spread
+    blended = risks[known] @ weights
+    hazards = outcomes.cumulative_hazard(blended, np.array(data.outcome.horizons_years))  # type: ignore[union-attr]
+    return {
+        "weights": dict(zip(left_out, weights.tolist(), strict=True)),
+        "median": float(np.median(blended)),
+        "hazards": [None if np.isnan(hazard) else hazard for hazard in hazards.tolist()],
+    }
+
+
+def fit_blend(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
+    """For each set of inputs: `weights`, the `median` risk, and the cumulative baseline
+    `hazards`."""
+    arrays = {**context.earlier["cox"].arrays, **context.earlier["network"].arrays}
+    left_out = {
+        k.removeprefix("left_out."): v
+        for k, v in sorted(arrays.items())
+        if k.startswith("left_out.")
+    }
+    needs = {
+        name: NETWORK_NEEDS[str(settings.network)] if name == NETWORK else {name}
+        for name in left_out
+    }
+    modalities, blends = context.earlier["inputs"].info["modalities"], {}
+    for given in (c for size in range(len(modalities)) for c in combinations(modalities, size + 1)):
+        if usable := {name: risk for name, risk in left_out.items() if needs[name] <= set(given)}:
+            blends[key_of(given)] = _blend(usable, data)
+    return Part({}, blends)

@@ -1,0 +1,78 @@
+"""A ridge Cox model of each input."""
+
+import numpy as np
+import pandas as pd
+
+from coverslip.methods.contract import FitContext, Part, Rival
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.multimodal_survival import (
+    CLINICAL_INPUT,
+    OMICS,
+    SHARES,
+    SLIDES,
+    SurvivalSettings,
+)
+from coverslip.methods.multimodal_survival.inputs import Scaler, shares_of, standardised
+from coverslip.methods.survival import outcomes_of
+from coverslip.stats.ridge_cox import Risks, ridge_cox
+
+# Penalties for each feature, so that they suit any width.
+_PENALTIES = {SLIDES: (2.6e-3, 1e-2), OMICS: (1.3e-3, 5e-3), CLINICAL_INPUT: (3e-3, 3e-2)}
+_PLAIN = {SLIDES: 0.5, OMICS: 3.0}
+
+
+def _unit_weights(
+    x: np.ndarray, time: np.ndarray, event: np.ndarray, penalties: list[float]
+) -> np.ndarray:
+    """The mean of the fits at several penalties, each scaled to give risks of unit spread."""
+    weights = ridge_cox(x.astype(float), Risks(time, event), penalties)
+    return (weights / (x @ weights.T).std(axis=0).clip(1e-9)[:, None]).mean(axis=0)
+
+
+def _weights(name: str, x: np.ndarray, time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Omics are also fitted with each feature scaled by its own link to survival, which suits a
+    sparse signal as the plain fit suits a diffuse one."""
+    penalties = [each * x.shape[1] for each in _PENALTIES[name]]
+    plain = _unit_weights(x, time, event, penalties)
+    if name != OMICS:
+        return plain
+    link = np.abs(Risks(time, event).loss(np.zeros(len(x)))[1] @ x)
+    link /= np.sqrt(np.mean(link**2)) + 1e-12
+    return (plain + link * _unit_weights(x * link, time, event, penalties)) / 2
+
+
+def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
+    """Weights from all training patients, and each one's risk from a fit that left them out.
+
+    A few hundred patients cannot choose a penalty reliably, so several are averaged.
+    """
+    (time, event), share = outcomes_of(data.units), shares_of(data, context.seed)
+    arrays: dict[str, np.ndarray] = {}
+    for name, x in Scaler(context.earlier["inputs"]).of_cohort(data).items():
+        left_out = np.zeros(len(x))
+        for k in range(SHARES):
+            rest = share != k
+            weights = _weights(name, x[rest], time[rest], event[rest])
+            # Centred on the other patients, so that a share's own mean says nothing of it.
+            left_out[~rest] = (x[~rest] - x[rest].mean(axis=0)) @ weights
+        arrays[name] = _weights(name, x, time, event).astype(np.float32)
+        arrays[f"left_out.{name}"] = left_out
+    return Part(arrays)
+
+
+def plain_ridge(data: Dataset) -> Rival:
+    """One untuned model of each modality, on clipped z-scores, with their standardised
+    risks added."""
+    blocks = {SLIDES: data.bag_means()} if "bags" in data.reads else {}
+    if data.omics is not None:
+        blocks[OMICS] = data.omics.loc[data.units["patient"]].to_numpy()
+
+    def learner(train: pd.DataFrame, seen: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+        score = np.zeros(len(new))
+        for name in blocks:
+            moments = seen[name].mean().to_numpy(), seen[name].std(ddof=0).to_numpy()
+            x, unseen = (standardised(side[name].to_numpy(), *moments) for side in (seen, new))
+            score += unseen @ _unit_weights(x, *outcomes_of(train), [_PLAIN[name]])
+        return pd.DataFrame({"score": score})
+
+    return Rival(pd.concat({name: pd.DataFrame(x) for name, x in blocks.items()}, axis=1), learner)

@@ -1,0 +1,135 @@
+"""Scaling omics, bags and clinical columns, by what the training patients alone show."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from coverslip.cohort.columns import CLINICAL
+from coverslip.cohort.splits import deal
+from coverslip.core.errors import CoverslipError
+from coverslip.methods.contract import FitContext, Part
+from coverslip.methods.covariates import encoded, fit_coding
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.multimodal_survival import (
+    CLINICAL_INPUT,
+    OMICS,
+    SHARES,
+    SLIDES,
+    SurvivalSettings,
+)
+
+_KNOTS = np.linspace(0, 1, 33)
+_LIMIT = 3  # standard deviations
+
+
+def standardised(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Clipped z-scores. A missing value is the mean, and a constant column is 0."""
+    scaled = (values - mean) * np.where(
+        spread > 1e-6 * (1 + np.abs(mean)), 1 / spread.clip(1e-9), 0
+    )
+    return np.nan_to_num(scaled).clip(-_LIMIT, _LIMIT).astype(np.float32)
+
+
+def _normal_scores(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Each value's rank among its column's knots, as a normal quantile.
+
+    Outliers lose their pull.
+    """
+    rank = np.zeros(values.shape, np.uint8)
+    for knot in knots:
+        rank += values > knot
+        rank += values >= knot
+    scores = ndtri((np.arange(2 * len(knots) + 1) / (2 * len(knots))).clip(0.01, 0.99)).astype("f4")
+    return np.where(np.isnan(values), np.nan, scores[rank])
+
+
+def _fit_omics(omics: pd.DataFrame, settings: SurvivalSettings) -> tuple[dict[str, Any], list[str]]:
+    omics = omics.loc[:, omics.notna().any()]
+    if settings.max_genes:
+        deviation = (omics - omics.median()).abs()
+        # Mutations have a median deviation of 0, so the mean one breaks ties.
+        order = np.lexsort((-deviation.mean(), -deviation.median()))
+        omics = omics.iloc[:, np.sort(order[: settings.max_genes])]
+    values, arrays = omics.to_numpy(np.float32), {}
+    if settings.scaling == "rank":
+        ordered, known = np.sort(values, axis=0), omics.count().to_numpy()
+        places = np.rint(_KNOTS[:, None] * (known - 1)).astype(int)
+        arrays["knots"] = np.take_along_axis(ordered, places, axis=0)
+        values = _normal_scores(values, arrays["knots"])
+    with warnings.catch_warnings(action="ignore"):
+        arrays |= {
+            "omics_mean": np.nanmean(values, axis=0),
+            "omics_spread": np.nanstd(values, axis=0),
+        }
+    return arrays, list(omics)
+
+
+def bag_summary(bag: np.ndarray) -> np.ndarray:
+    """What the Cox model sees of a bag."""
+    return bag.mean(axis=0, dtype="f8").astype("f4")
+
+
+def fit_inputs(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
+    """The scalers."""
+    arrays, info = dict[str, Any](), dict[str, Any](modalities=[])
+    if "bags" in data.reads:
+        means, rng = data.bag_means(), np.random.default_rng(context.seed)
+        spreads = [
+            data.sample(patient, 1000, rng).var(axis=0, dtype="f4")
+            for patient in data.units["patient"][:200]
+        ]
+        arrays |= {"bag_mean": means.mean(axis=0), "bag_spread": means.std(axis=0)}
+        arrays["tile_spread"] = np.sqrt(np.mean(spreads, axis=0) + means.var(axis=0)) + 1e-6
+        info["modalities"].append(SLIDES)
+    if data.omics is not None:
+        own, info["genes"] = _fit_omics(data.omics.loc[data.units["patient"]], settings)
+        arrays |= own
+        info["modalities"].append(OMICS)
+    if settings.clinical:
+        info["clinical"] = fit_coding(data.units)
+        if not info["clinical"]:
+            raise CoverslipError("model.clinical needs columns in cohort.clinical. Name some.")
+        info["modalities"].append(CLINICAL_INPUT)
+    return Part(arrays, info)
+
+
+def shares_of(data: Dataset, seed: int) -> np.ndarray:
+    """Each training patient's share, the same for every part."""
+    return deal(data.units["patient"], data.units["event"], SHARES, seed)
+
+
+class Scaler:
+    """Applies `fit_inputs`. Columns are matched by name."""
+
+    def __init__(self, part: Part) -> None:
+        self.arrays, self.modalities = part.arrays, part.info["modalities"]
+        self.genes: list[str] = part.info.get("genes", [])
+        self.coding: Mapping[str, Any] = part.info.get("clinical", {})
+
+    def omics(self, table: pd.DataFrame) -> np.ndarray:
+        values = table.reindex(columns=self.genes).to_numpy(np.float32)
+        if "knots" in self.arrays:
+            values = _normal_scores(values, self.arrays["knots"])
+        return standardised(values, self.arrays["omics_mean"], self.arrays["omics_spread"])
+
+    def summaries(self, values: np.ndarray) -> np.ndarray:
+        return standardised(values, self.arrays["bag_mean"], self.arrays["bag_spread"])
+
+    def tiles(self, bag: np.ndarray) -> np.ndarray:
+        return (bag - self.arrays["bag_mean"]) / self.arrays["tile_spread"]
+
+    def of_cohort(self, data: Dataset) -> dict[str, np.ndarray]:
+        """Each input, with a row for each unit."""
+        found = {}
+        if SLIDES in self.modalities:
+            found[SLIDES] = self.summaries(data.bag_means())
+        if OMICS in self.modalities:
+            assert data.omics is not None
+            found[OMICS] = self.omics(data.omics.loc[data.units["patient"]])
+        if self.coding:
+            found[CLINICAL_INPUT] = encoded(data.units.filter(like=CLINICAL), self.coding)
+        return found

@@ -1,0 +1,162 @@
+"""From whichever inputs a patient has to a risk, a risk group and survival probabilities."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import rankdata
+from torch import Tensor
+
+from coverslip.cohort.outcomes import SurvivalOutcome
+from coverslip.features.bags import read_bags
+from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
+from coverslip.methods.covariates import encoded
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.explain import by_slide
+from coverslip.methods.multimodal_survival import CLINICAL_INPUT, OMICS, SLIDES, SurvivalSettings
+from coverslip.methods.multimodal_survival.blend import NETWORK, key_of
+from coverslip.methods.multimodal_survival.inputs import Scaler, bag_summary
+from coverslip.methods.multimodal_survival.network import Networks
+from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.survival import HIGH, LOW, survival_column
+from coverslip.slides.source import SlideError
+
+POOLED = "pooled"  # the networks' view of the slides
+Inputs = dict[str, np.ndarray]
+_ENOUGH_GENES = 0.8
+
+
+class RiskPredictor(Predictor):
+    """The score is a log hazard ratio against the average training patient."""
+
+    def __init__(
+        self, parts: Mapping[str, Part], settings: SurvivalSettings, outcome: SurvivalOutcome
+    ) -> None:
+        self.scaler, self.settings, self.detector = (
+            Scaler(parts["inputs"]),
+            settings,
+            parts["cells"],
+        )
+        self._cox, self._blends, self._horizons = (
+            parts["cox"].arrays,
+            parts["blend"].info,
+            outcome.horizons_years,
+        )
+        self.networks = (
+            Networks(parts["network"], self.scaler, settings) if settings.network else None
+        )
+        self._attends = self.networks is not None and SLIDES in self.networks.needs
+        self.columns = [*self.scaler.genes, *self.scaler.coding]
+
+    def _blend(self, inputs: Collection[str]) -> Mapping[str, Any] | None:
+        return self._blends.get(key_of(set(inputs) - {POOLED}))
+
+    def risk(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Differentiable in its inputs, whichever candidates are in the blend."""
+        nothing, risks = torch.zeros(len(next(iter(inputs.values()))), 0), []
+        for name, weight in (self._blend(inputs) or {})["weights"].items():
+            if name == NETWORK and self.networks:
+                risks.append(
+                    weight
+                    * self.networks.risk(inputs.get(POOLED, nothing), inputs.get(OMICS, nothing))
+                )
+            else:
+                risks.append(weight * inputs[name] @ torch.tensor(self._cox[name]))
+        return torch.stack(risks).sum(0)
+
+    def scores(self, inputs: Inputs) -> np.ndarray:
+        return self.risk({name: torch.from_numpy(x) for name, x in inputs.items()}).double().numpy()
+
+    def _table(self, inputs: Inputs) -> pd.DataFrame:
+        blend, score = self._blend(inputs) or {}, self.scores(inputs)
+        table = pd.DataFrame(
+            {"score": score, "predicted": np.where(score > blend["median"], HIGH, LOW)}
+        )
+        for years, hazard in zip(self._horizons, np.array(blend["hazards"], float), strict=True):
+            table[survival_column(years)] = np.exp(-hazard * np.exp(score))
+        return table
+
+    def of_bag(self, bag: np.ndarray) -> tuple[Inputs, dict[str, np.ndarray]]:
+        """A bag's inputs, and its tiles' values, of which the first says which mattered most."""
+        inputs, values = {SLIDES: self.scaler.summaries(bag_summary(bag)[None])}, {}
+        if self.networks and self._attends:
+            ((pooled, values["attention"]),) = self.networks.pool([bag])
+            inputs[POOLED] = pooled[None]
+        if SLIDES in self._cox:
+            values["tile_risk"] = (
+                bag @ (self._cox[SLIDES] / self.scaler.arrays["bag_spread"].clip(1e-6))
+            ).astype(float)
+        return inputs, values
+
+    def of_cohort(self, data: Dataset) -> Inputs:
+        inputs = self.scaler.of_cohort(data)
+        if self.networks and self._attends:
+            inputs[POOLED] = np.array(
+                [v for v, _ in self.networks.pool(map(data.bag, data.units["patient"]))]
+            )
+        return inputs
+
+    def predict(self, data: Dataset) -> Prediction:
+        inputs = self.of_cohort(data)
+        table = self._table(inputs)
+        for name in self.scaler.modalities if len(self.scaler.modalities) > 1 else ():
+            alone = {k: v for k, v in inputs.items() if k == name or (k, name) == (POOLED, SLIDES)}
+            if self._blend(alone):
+                table[f"score:{name}"] = self.scores(alone)
+        return Prediction(
+            table, data.bag_means() if SLIDES in inputs else np.empty((len(table), 0))
+        )
+
+    def familiar(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        means = data.bag_means() if SLIDES in self.scaler.modalities else np.empty((0, 0))
+        return means, data.units["patient"].to_numpy()
+
+    def _of_facts(self, facts: Mapping[str, Any]) -> tuple[Inputs, list[str]]:
+        inputs, notes, genes = Inputs(), [], self.scaler.genes
+        try:
+            omics = pd.DataFrame([[facts.get(gene) for gene in genes]], columns=genes, dtype="f4")
+        except (ValueError, TypeError) as error:
+            raise SlideError(f"omics must be numbers ({error}).") from None
+        if genes and (known := int(omics.count().sum())):
+            enough = known >= _ENOUGH_GENES * len(genes)
+            inputs |= {OMICS: self.scaler.omics(omics)} if enough else {}
+            fate = "the rest count as average" if enough else "too few to use"
+            notes += [f"{known} of {len(genes)} omics values are given; {fate}"] * (
+                known < len(genes)
+            )
+        given = [name for name in self.scaler.coding if pd.notna(facts.get(name))]
+        if given:
+            inputs[CLINICAL_INPUT] = encoded(
+                pd.DataFrame([{n: facts[n] for n in given}]), self.scaler.coding
+            )
+            notes += [
+                f"{name} is not given, and counts as average"
+                for name in self.scaler.coding
+                if name not in given
+            ]
+        return inputs, notes
+
+    def score(self, slides: list[SlideInput]) -> SlideScore:
+        return self.score_patient(slides, {})
+
+    def score_patient(self, slides: list[SlideInput], facts: Mapping[str, Any]) -> SlideScore:
+        (inputs, notes), overlays, embedding = self._of_facts(facts), [], np.empty(0)
+        if slides:
+            bags = read_bags([slide.bag for slide in slides], len(self.scaler.arrays["bag_mean"]))
+            own, values = self.of_bag(bag := np.concatenate(bags))
+            if "tile_risk" in values:
+                values["tile_risk"] = (rankdata(values["tile_risk"]) - 0.5) / len(bag)
+            inputs, overlays, embedding = own | inputs, by_slide(values, bags), bag_summary(bag)
+        lacking = key_of(set(self.scaler.modalities) - set(inputs))
+        if not self._blend(inputs):
+            return SlideScore({}, embedding, overlays, f"the model needs {lacking} too", notes)
+        row = self._table(inputs).iloc[0].to_dict() | {"based_on": key_of(set(inputs) - {POOLED})}
+        notes += [f"no {lacking}, so from {row['based_on']} alone"] * bool(lacking)
+        return SlideScore(row, embedding, overlays, notes=notes)
+
+    def explain(self, data: Dataset) -> list[Exhibit]:
+        from coverslip.methods.multimodal_survival.explain import patient_exhibits
+
+        return patient_exhibits(self, data)

@@ -1,0 +1,198 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import coverslip
+from coverslip.methods import dataset
+from coverslip.methods.multimodal_survival import CellSettings, network
+from coverslip.methods.multimodal_survival.cells import composition, per_tile
+from coverslip.methods.multimodal_survival.explain import attribute
+from coverslip.mlops.pyfunc import SlideModel
+from coverslip.pipeline.outputs import load_data
+from support import projects
+from support.studies import write_survival
+
+
+def run(root, until="evaluate", **changes):
+    project = projects.write_study(root, write_survival(root), **changes)
+    projects.run_stages(project, until)
+    return project, coverslip.Model(project.work("s") / "model")
+
+
+@pytest.fixture(scope="module")
+def blended(tmp_path_factory):
+    return run(
+        tmp_path_factory.mktemp("blend"),
+        "report",
+        model={"network": "fusion", "epochs": 3, "members": 5, "clinical": True},
+    )
+
+
+def test_the_primary_metric_is_the_mean_of_the_folds_and_both_inputs_help(blended):
+    from lifelines.utils import concordance_index
+
+    results = blended[0].results("s")
+    table = pd.read_csv(results / "predictions.csv")
+    each = {
+        c: np.mean(
+            [concordance_index(f["time_days"], -f[c], f["event"]) for _, f in table.groupby("fold")]
+        )
+        for c in ("score", "score:slides", "score:omics")
+    }
+    assert json.loads((results / "metrics.json").read_text())["primary"]["value"] == pytest.approx(
+        each["score"], abs=1e-5
+    )
+    assert each["score"] > max(each["score:slides"], each["score:omics"]) > 0.6
+    assert (table.filter(like="p_event_free").diff(axis=1).iloc[:, 1:] <= 0).all(axis=None)
+    assert pd.read_csv(results / "explanations/omics-by-attribution.csv")["feature"][0] == "g0_rna"
+
+
+def test_attributions_are_complete(blended):
+    project, model = blended
+    found = attribute(
+        model.predictor(), model.predictor().of_cohort(load_data(project, project.study("s"))[1])
+    )
+    assert np.abs(found.gap).sum() < 0.02 * np.abs(found.change).sum()
+    assert sum(found.by_modality().values()) == pytest.approx(found.change - found.gap, abs=1e-4)
+
+
+def test_columns_match_by_name_and_a_missing_input_is_stated(blended, tmp_path):
+    project, model = blended
+    table, bags = (
+        pd.read_csv(project.root / "data/table.csv")[:4],
+        sorted(project.root.glob("data/bags/*"))[:3],
+    )
+    table.loc[1, table.columns.str.endswith("_rna")], table.loc[2, "g7_rna"] = np.nan, np.nan
+    table[table.columns[::-1]].to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",")
+    coverslip.predict(
+        model, bags, tmp_path / "out", table=tmp_path / "new.csv", allow_unfamiliar=True
+    )
+    rows = pd.read_csv(tmp_path / "out/patients.csv")
+    whole = (
+        model.predictor()
+        .predict(load_data(project, project.study("s"))[1].of(table["patient"]).blind())
+        .table
+    )
+    assert rows["score"][0] == pytest.approx(whole["score"][0], abs=1e-5)
+    assert rows["based_on"].tolist() == [
+        "slides and omics and clinical",
+        "slides and clinical",
+        "slides and omics and clinical",
+        "omics and clinical",
+    ]
+    assert "no omics" in rows["reason"][1]
+    assert "7 of 8 omics values" in rows["reason"][2]
+    facts = json.dumps(
+        {
+            ("clinical:" * (k == "age")) + k: v
+            for k, v in table.iloc[0].drop("patient").astype(float).items()
+        }
+    )
+    served = SlideModel(model).predict(
+        pd.DataFrame({"slide": [str(bags[0])] * 2, "facts": [facts, "[1"]})
+    )
+    assert served["score"][0] == pytest.approx(rows["score"][0], abs=1e-5)
+    assert served["status"][1] == "failed"
+
+
+def test_the_fusion_network_alone_declines_a_patient_without_omics(tmp_path):
+    project, model = run(tmp_path, model={"cox": False, "network": "concat", "epochs": 1})
+    (row,) = coverslip.predict(
+        model, project.root / "data/bags/PAT00000.h5", tmp_path / "out"
+    ).itertuples()
+    assert (row.status, row.reason.split(";")[0]) == ("not evaluable", "the model needs omics too")
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"), [({"omics": None}, "amil"), ({"cohort": {"features": None}}, "snn")]
+)
+def test_one_modality_is_a_whole_study(tmp_path, changes, kind):
+    project, model = run(tmp_path, "report", model={"network": kind, "epochs": 2}, **changes)
+    slides = [] if kind == "snn" else project.root / "data/bags"
+    table = coverslip.predict(
+        model,
+        slides,
+        tmp_path / "out",
+        table=project.root / "data/table.csv",
+        allow_unfamiliar=True,
+    )
+    assert len(table) == 90
+    assert set(table["based_on"]) == {"omics" if kind == "snn" else "slides"}
+
+
+def test_a_large_bag_pools_alike_in_chunks_and_a_large_cohort_is_sampled_from_disk(
+    blended, monkeypatch
+):
+    project, model = blended
+    bag, networks = (
+        np.random.default_rng(0).normal(size=(50, 6)).astype("f4"),
+        model.predictor().networks,
+    )
+    (whole,) = networks.pool([bag])
+    monkeypatch.setattr(network, "_CHUNK", 16)
+    for ours, theirs in zip(*networks.pool([bag]), whole, strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-5)
+    data = load_data(project, project.study("s"))[1]
+    stored = data.bag("PAT00003")
+    monkeypatch.setattr(dataset, "_BAG_CACHE_BYTES", 0)
+    monkeypatch.setattr(dataset, "_bag", None)
+    assert (data.sample("PAT00003", 16, np.random.default_rng(0)) == stored).all()
+
+
+def test_the_til_rule_is_strict_unless_told():
+    xy, kinds = (
+        np.r_[np.full((21, 2), 5), np.full((20, 2), 15)],
+        np.r_[[0] * 11, [1] * 10, [0] * 10, [1] * 10],
+    )
+    counts = per_tile(xy, kinds, np.array([[0, 0], [10, 10]]), 10)
+    assert counts.tolist() == [[11, 10, 0], [10, 10, 0]]
+    assert composition(counts, CellSettings())[["TIL tiles", "Lymphocyte fraction"]].tolist() == [
+        0.5,
+        21 / 41,
+    ]
+    assert composition(counts, CellSettings(inclusive=True))["TIL tiles"] == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "words"),
+    [
+        ("dead", 2, "row 2: dead is '2', which is not declared"),
+        ("days", -5, "row 2: days is -5"),
+        ("g3_rna", "high", "row 2: g3_rna is 'high'"),
+    ],
+)
+def test_check_names_a_bad_cell(tmp_path, column, value, words):
+    projects.write_study(tmp_path, write_survival(tmp_path, 30))
+    table = pd.read_csv(tmp_path / "data/table.csv").astype(object)
+    table.loc[0, column] = value
+    table.to_csv(tmp_path / "data/table.csv", index=False)
+    assert words in projects.cli(tmp_path, "check", "s", status=1)
+
+
+def test_check_refuses_a_fold_without_events_and_omics_that_hold_the_outcome(tmp_path):
+    study = write_survival(tmp_path, 40) | {"split": None}
+    table = pd.read_csv(tmp_path / "data/table.csv")
+    (tmp_path / "folds").mkdir()
+    sides = {
+        side: table["patient"][table["dead"] == dead].reset_index(drop=True)
+        for side, dead in (("train", 1), ("val", 0))
+    }
+    pd.DataFrame(sides).to_csv(tmp_path / "folds/splits_0.csv")
+    projects.write_study(tmp_path, study, cohort={"folds": "folds"}, omics={"columns": ["*"]})
+    said = projects.cli(tmp_path, "check", "s", status=1)
+    assert "the held-out set of fold 0 has 0 patients with an event" in said
+    assert "takes in the outcome (days, dead)" in said
+
+
+def test_studies_are_compared_in_one_table(blended, tmp_path):
+    project = blended[0]
+    projects.write_study(
+        project.root, project.study("s").resolved(), "plain", model={"network": None}
+    )
+    projects.run_stages(project, "evaluate", "plain")
+    assert "gain over s" in projects.cli(
+        project.root, "compare", "s", "plain", "--out", tmp_path / "both"
+    )
+    assert pd.read_csv(tmp_path / "both/tables/studies.csv")["study"].tolist() == ["s", "plain"]
