@@ -1,0 +1,69 @@
+"""Training patches and their masks. A mask is `UNKNOWN` where nothing was annotated."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from coverslip.methods.nodal_burden import TUMOUR
+from coverslip.methods.nodal_burden.staging import nodes_of
+from coverslip.methods.slide_input import SlideInput
+from coverslip.slides.shapes import REGION, area_of, blocks_over, paint, points_in, polygons
+
+UNKNOWN = 255
+OVERVIEW_PX = 320
+MASK_SHRINK = 4  # of the tiles' masks
+_RIM_PX = 4  # a node less its rim is its core, and cores do not touch
+
+
+def cut_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> dict[str, np.ndarray]:
+    """Overlapping windows over all tissue. The mask is 1 in a node's rim, and 2 in its core."""
+    plan, scale, nodes = (
+        slide.plan,
+        mpp / slide.plan.slide_mpp,
+        nodes_of(shapes)["shape"].to_numpy(),
+    )
+    step = 0.75 * OVERVIEW_PX * scale
+    corners = np.rint(blocks_over(plan.coords, plan.size0, plan.bounds[:2], step) - step / 6)
+    kept, pixels = slide.cut(corners, round(OVERVIEW_PX * scale), OVERVIEW_PX)
+    whole, cores = (
+        shapely.union_all(nodes),
+        shapely.union_all(shapely.buffer(nodes, -_RIM_PX * scale)),
+    )
+    regions, masks = area_of(shapes, [REGION]), []
+    for corner in corners[kept]:
+        node, core, known = (
+            paint(area, corner, scale, OVERVIEW_PX) for area in (whole, cores, regions)
+        )
+        masks.append(np.where(known | node | regions.is_empty, node.view(np.uint8) + core, UNKNOWN))
+    return {"pixels": pixels, "truth_mask": np.array(masks, np.uint8)}
+
+
+def cut_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[str, np.ndarray]:
+    """Tiles in nodes: half clear of tumour, a quarter in it, and a quarter on deposits' edges, of
+    each deposit as many whatever its size. The mask is 1 in tumour."""
+    nodes: Any = shapely.union_all(nodes_of(shapes)["shape"].to_numpy())
+    tumour, size0, rng = (
+        area_of(shapes, [TUMOUR]) & nodes,
+        slide.plan.size0,
+        np.random.default_rng(0),
+    )
+    middles = [points_in(nodes - tumour, count // 2, rng), points_in(tumour, count // 4, rng)]
+    if len(deposits := polygons(tumour)):
+        edges = shapely.boundary(rng.choice(deposits, min(count // 4, 12 * len(deposits))))
+        on_edges = shapely.line_interpolate_point(edges, rng.random(len(edges)), normalized=True)
+        middles.append(
+            shapely.get_coordinates(on_edges) + rng.uniform(-0.4, 0.4, (len(edges), 2)) * size0
+        )
+    corners = np.rint(np.vstack(middles) - size0 / 2)
+    corners = corners[np.lexsort(corners.T)]
+    kept, pixels = slide.cut(corners, size0, slide.tile_px)
+    side = slide.tile_px // MASK_SHRINK
+    masks = [
+        np.where(
+            paint(nodes, at, size0 / side, side), paint(tumour, at, size0 / side, side), UNKNOWN
+        )
+        for at in corners[kept]
+    ]
+    return {"pixels": pixels, "truth_mask": np.array(masks, np.uint8).reshape(-1, side, side)}

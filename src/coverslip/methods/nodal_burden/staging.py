@@ -1,0 +1,93 @@
+"""From outlines, whether drawn, found or corrected, to a table of nodes and a patient's stage."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial.distance import pdist
+
+from coverslip.cohort.outcomes import NodalOutcome
+from coverslip.methods.nodal_burden import NODE, TUMOUR, Staging
+from coverslip.slides.shapes import area_of, polygons, shape_table
+
+CLASSES = ("negative", "isolated cells", "micro", "macro")
+IDENTIFIER = "#"  # nodes with the same name that starts so are sections of one node
+
+
+def longest(shape: Any) -> float:
+    """The longest diameter."""
+    return float(pdist(shapely.get_coordinates(shapely.convex_hull(shape))).max(initial=0))
+
+
+def nodes_of(shapes: pd.DataFrame) -> pd.DataFrame:
+    """The nodes, each one polygon.
+
+    In a mask, tumour is painted over its node, so is added to it.
+    """
+    if "painted" in shapes and shapes["painted"].any():
+        return shape_table(polygons(area_of(shapes, [NODE, TUMOUR])), NODE)
+    nodes = shapes[shapes["label"] == NODE].reset_index(drop=True)
+    parts, index = shapely.get_parts(nodes["shape"].to_numpy(), return_index=True)
+    return nodes.iloc[index].assign(shape=parts)[shapely.area(parts) > 0].reset_index(drop=True)
+
+
+def measure(shapes: pd.DataFrame, mpp: float, settings: Staging) -> pd.DataFrame:
+    """`nodes_of`, with each one's areas, ratio, largest deposit and class."""
+    nodes, mm = nodes_of(shapes), mpp / 1000
+    outlines = nodes["shape"].to_numpy()
+    inside = shapely.intersection(outlines, area_of(shapes, [TUMOUR]))
+    largest = mm * np.array([max(map(longest, polygons(own)), default=0) for own in inside], float)
+    kind = np.searchsorted([0, settings.micro_mm, settings.macro_mm], largest.round(6))
+    return nodes.assign(
+        area_mm2=shapely.area(outlines) * mm**2,
+        tumour_mm2=shapely.area(inside) * mm**2,
+        ratio=shapely.area(inside) / shapely.area(outlines),
+        largest_mm=largest,
+        deposit=np.array(CLASSES, object)[kind],
+        positive=kind >= (1 if settings.isolated_positive else 2),
+    )
+
+
+def burden(nodes: pd.DataFrame) -> dict[str, Any]:
+    """A patient's counts, and T/MLN: the mean, over positive nodes, of the share that is tumour."""
+    own = pd.Series(range(len(nodes)), nodes.index).astype(str)
+    names = nodes["name"].astype(str).str.strip().str.casefold()
+    each = nodes.groupby(names.where(names.str.startswith(IDENTIFIER), own).to_numpy())
+    positive, kind = (
+        each["positive"].any(),
+        each["deposit"].agg(lambda d: max(map(CLASSES.index, d))),
+    )
+    ratios = (each["tumour_mm2"].sum() / each["area_mm2"].sum())[positive.astype(bool)]
+    return {
+        "score": int(positive.sum()),
+        "examined": len(positive),
+        **{name.split()[0]: int((kind == k).sum()) for k, name in enumerate(CLASSES) if k},
+        "t_mln": float(ratios.mean()),
+    }
+
+
+def stage(
+    nodes: pd.DataFrame, cutoff: float, settings: Staging, outcome: NodalOutcome
+) -> dict[str, Any]:
+    """`burden`, with the stage and the risk group. With no node there is neither."""
+    row = burden(nodes)
+    if not row["examined"]:
+        return row | {"score": np.nan, "predicted": None, "risk_group": None, "flag": "no node"}
+    group = "no positive node" if not row["score"] else "high" if row["t_mln"] > cutoff else "low"
+    few = f"under {settings.min_nodes} nodes" * (row["examined"] < settings.min_nodes)
+    return row | {"predicted": outcome.stage(row["score"]), "risk_group": group, "flag": few}
+
+
+def doubt(nodes: pd.DataFrame, settings: Staging, threshold: float) -> np.ndarray:
+    """How much each found node needs a look, from 0 to 1.
+
+    It is high where the peak probability is near the threshold, the largest deposit is near the
+    size that makes a node positive, or the outline is so dented that it may be two nodes.
+    """
+    peak, outlines = nodes["peak"].to_numpy(float), nodes["shape"].to_numpy()
+    unsure = np.minimum(peak / threshold, (1 - peak) / (1 - threshold))
+    size = nodes["largest_mm"].to_numpy() / settings.micro_mm
+    borderline = np.where(size > 1, 1 / size.clip(1) ** 2, np.where(size > 0, 0.5 + size / 2, 0))
+    dented = 4 * (0.95 - shapely.area(outlines) / shapely.area(shapely.convex_hull(outlines)))
+    return np.maximum.reduce([unsure, borderline, dented.clip(0, 0.8)]).round(3)

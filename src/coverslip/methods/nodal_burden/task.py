@@ -1,0 +1,126 @@
+"""Evaluating N stage against the table's, and nodes against outlines where there are any."""
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.outcomes import NodalOutcome
+from coverslip.methods.baselines import ridge_scores
+from coverslip.methods.task import Plot, Task, roc, roc_plot
+from coverslip.stats import agreement
+from coverslip.stats.metrics import Metric, Share, mean_of, proportion, ratio_of
+
+# A metric: its title, and the counts of `truth.node_counts` that it divides.
+_OF_OUTLINES = {
+    "nodes_separated": ("Share of outlined nodes found apart", "separated", "nodes"),
+    "node_sensitivity": ("Nodes with any deposit: sensitivity", "deposit_hit", "deposit_true"),
+    "node_specificity": ("Nodes with any deposit: specificity", "deposit_cleared", "deposit_clear"),
+    "positive_node_sensitivity": ("Positive nodes: sensitivity", "positive_hit", "positive_true"),
+    "positive_node_specificity": (
+        "Positive nodes: specificity",
+        "positive_cleared",
+        "positive_clear",
+    ),
+}
+
+
+class NodalStaging(Task):
+    """Agreement is over the patients who got a stage; `evaluable` says how many did."""
+
+    chance = 0.0
+    truth = ("reference",)
+    lower_is_better = frozenset({"t_mln_error"})
+
+    def __init__(self, outcome: NodalOutcome) -> None:
+        self.outcome = outcome
+        self.titles = {
+            "stage_kappa": "Weighted kappa of N stage",
+            "stage_accuracy": "Same N stage",
+            "sensitivity": "Patients with a positive node: sensitivity",
+            "specificity": "Patients with a positive node: specificity",
+            "evaluable": "Share of patients who are evaluable",
+            **{
+                f"{a}_{b.lower()}": f"{a.capitalize()} {b}"
+                for a in ("node", "tumour")
+                for b in ("Dice", "Jaccard")
+            },
+            **{name: title for name, (title, _, _) in _OF_OUTLINES.items()},
+            "t_mln_error": "Mean error in T/MLN",
+        }
+
+    def stages(self, counts: pd.Series) -> np.ndarray:
+        """The number of each count's stage."""
+        return (
+            np.searchsorted(
+                sorted(self.outcome.stages.values()), counts.fillna(0).round().clip(0), "right"
+            )
+            - 1
+        )
+
+    def _of_outlines(self, table: pd.DataFrame) -> dict[str, Metric]:
+        def column(name: str) -> np.ndarray:
+            return table[f"outlines:{name}"].fillna(0).to_numpy(float)
+
+        found: dict[str, Metric] = {}
+        for name in ("node", "tumour"):
+            shared, summed = column(f"{name}_shared"), column(f"{name}_summed")
+            found |= {
+                f"{name}_dice": ratio_of(2 * shared, summed),
+                f"{name}_jaccard": ratio_of(shared, summed - shared),
+            }
+        for name, (_, top, bottom) in _OF_OUTLINES.items():
+            found[name] = Share(ratio_of(column(top), column(bottom)), [column(bottom) > 0])
+        # A patient in whom only one of the two finds a positive node is off by the other's all.
+        ours, theirs = table["t_mln"], table["outlined_t_mln"]
+        counted = theirs.notna() | (ours.notna() & (table["reference"] == 0))
+        error = (ours.fillna(0) - theirs.fillna(0)).abs()
+        return found | {"t_mln_error": mean_of(error.to_numpy(), counted.to_numpy())}
+
+    def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        ours, theirs, staged = (
+            self.stages(table["score"]),
+            self.stages(table["reference"]),
+            table["score"].notna().to_numpy(),
+        )
+        calls = agreement.two_by_two(ours > 0, theirs > 0, staged)
+        return {
+            "stage_kappa": agreement.kappa(ours, theirs, staged, linear=True),
+            "stage_accuracy": proportion(ours == theirs, staged),
+            **{name: calls[name] for name in ("sensitivity", "specificity")},
+            "evaluable": proportion(staged),
+            **(self._of_outlines(table) if "outlines:nodes" in table else {}),
+        }
+
+    def events(self, table: pd.DataFrame) -> int:
+        counts = table["reference"][table["score"].notna()]
+        return int(min((counts == 0).sum(), (counts > 0).sum()))
+
+    def baseline(
+        self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
+    ) -> pd.DataFrame:
+        return ridge_scores(train["reference"], inputs, new)
+
+    def plots(self, table: pd.DataFrame) -> list[Plot]:
+        table = table.dropna(subset="score")
+        return [
+            roc_plot(
+                roc(
+                    "a positive node",
+                    (table["reference"] > 0).to_numpy(),
+                    table["score"].to_numpy(),
+                )
+            )
+        ]
+
+    def illustrative(self, table: pd.DataFrame) -> list[str]:
+        """The most burdened, one with small deposits, and the worst miss."""
+        table = table.assign(miss=(table["score"] - table["reference"]).abs())
+        return list(
+            dict.fromkeys(
+                p for key in ("score", "micro", "miss") for p in table.nlargest(1, key)["patient"]
+            )
+        )
+
+    def verdict(self, row: pd.Series) -> str:
+        text = f"{row['score']:.0f} of {row['examined']:.0f} nodes positive"
+        ratio = "" if pd.isna(row["t_mln"]) else f"T/MLN {row['t_mln']:.2f}"
+        return ", ".join(filter(None, [text, row.get("predicted"), ratio, row.get("flag")]))
