@@ -1,0 +1,140 @@
+"""Training the autoencoders, and running their encoders."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from coverslip.methods.augment import varied
+from coverslip.methods.contract import FitContext, Part
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.key_features import TILES, AutoencoderTraining, KeyFeatureSettings
+from coverslip.methods.validation import set_aside
+from coverslip.nets.autoencoder import Autoencoder
+from coverslip.nets.runtime import Runtime
+from coverslip.nets.training import (
+    Batch,
+    Objective,
+    from_arrays,
+    in_batches,
+    mean_loss,
+    seeded,
+    to_arrays,
+    train,
+)
+
+_DEPTHS = {"low": 4, "high": 2}
+_VALIDATED, _STEADIED = 512, 2000
+_RESTAINING, _FLOOR = 0.4, 0.3
+_STACK_PX = 128 * 128 * 4
+
+
+def _steadying(first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
+    """From the codes of two views of some tiles: their moments, and a projection that plays down
+    whatever differs between the views. Without it, clusters follow the hospitals' stains."""
+    mean, spread = first.mean(axis=0), first.std(axis=0) + 0.05 * first.std(axis=0).mean() + 1e-9
+    noise, axes = np.linalg.eigh(np.cov(((first - second) / spread).T) / 2)
+    projection = axes / np.sqrt(noise.clip(0) + _FLOOR)
+    found = {"mean": mean, "spread": spread, "projection": projection}
+    return {f"codes.{name}": value.astype(np.float32) for name, value in found.items()}
+
+
+def fit_autoencoder(
+    tile: Callable[[int], np.ndarray],
+    patients: np.ndarray,
+    depth: int,
+    pooled: bool,
+    settings: AutoencoderTraining,
+    context: FitContext,
+) -> Part:
+    """For pooled codes it also keeps `_steadying`."""
+    learning, validation = set_aside(patients, None, context.seed, _VALIDATED)
+    checks = torch.from_numpy(np.stack([tile(row) for row in validation])).split(
+        settings.batch_size
+    )
+
+    def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
+        return (
+            torch.from_numpy(
+                np.stack(
+                    [varied(tile(row), rng, settings.stain_jitter) for row in learning[indices]]
+                )
+            ),
+        )
+
+    shape = {"depth": depth, "width": settings.width, "pooled": pooled}
+    with seeded(context.seed):
+        network = Autoencoder(**shape)  # type: ignore[arg-type]
+        objective = Objective(
+            len(learning), batch, network.loss, lambda: mean_loss(network.loss, zip(checks))
+        )
+        train(network, objective, settings, context.seed, context.on_epoch)
+    arrays = to_arrays(network)
+    if pooled:
+        rng = np.random.default_rng(context.seed)
+        tiles = [tile(row) for row in rng.permutation(learning)[:_STEADIED]]
+        views = [
+            in_batches(network, (varied(t, rng, _RESTAINING) for t in tiles), settings.batch_size)
+            for _ in "ab"
+        ]
+        arrays |= _steadying(*(view.double().numpy() for view in views))
+    return Part(arrays, {"shape": shape, "side": len(tile(0))})
+
+
+def fit_level(level: str, data: Dataset, settings: KeyFeatureSettings, context: FitContext) -> Part:
+    """The autoencoder of the `low` or the `high` magnification."""
+    patches, each = data.patch_set(TILES), settings.subpatches if level == "high" else 1
+
+    def tile(index: int) -> np.ndarray:
+        return (
+            patches.of_patch("details", index // each)[index % each]
+            if level == "high"
+            else patches[index]
+        )
+
+    owners = np.repeat(np.unique(patches.patients, return_inverse=True)[1], each)
+    return fit_autoencoder(
+        tile, owners, _DEPTHS[level], settings.codes == "pooled", getattr(settings, level), context
+    )
+
+
+class _Stacked(torch.nn.Module):
+    def __init__(self, network: Autoencoder) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, stacks: torch.Tensor) -> torch.Tensor:
+        return self.network(stacks.flatten(0, 1)).unflatten(0, (-1, stacks.shape[1]))
+
+
+class Coder:
+    """A fitted autoencoder."""
+
+    def __init__(self, part: Part) -> None:
+        self.network, self._part = Autoencoder(**part.info["shape"]), part
+        from_arrays(
+            self.network, {k: v for k, v in part.arrays.items() if not k.startswith("codes.")}
+        )
+        side = part.info["side"]
+        self._example = np.zeros((max(1, _STACK_PX // side**2), side, side, 3), np.uint8)
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return Runtime(_Stacked(self.network), self._example)
+
+    def codes(self, tiles: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+        """Pooled codes are standardised, since their layers differ in scale."""
+        size, arrays = len(self._example), self._part.arrays
+        stacks = (
+            np.resize(tiles[at : at + size], self._example.shape)
+            for at in range(0, len(tiles), size)
+        )
+        codes = np.concatenate([own for (own,) in self._runtime.stream(stacks)])[: len(tiles)]
+        pooled = self.network.pooled
+        return (codes - arrays["codes.mean"]) / arrays["codes.spread"] if pooled else codes
+
+    def steady_codes(self, tiles: np.ndarray) -> np.ndarray:
+        """Codes for clustering."""
+        codes = self.codes(tiles)
+        return codes @ self._part.arrays["codes.projection"] if self.network.pooled else codes

@@ -1,0 +1,140 @@
+"""Clustering tiles into features, and assigning tiles to them. No outcome is read here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xxhash
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.progress import progress
+from coverslip.features.bags import require_width
+from coverslip.methods.contract import FitContext, Part
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.key_features import KeyFeatureSettings
+from coverslip.methods.key_features.autoencoding import Coder
+from coverslip.methods.key_features.tiles import SlideTiles, tiles_of
+from coverslip.methods.slide_input import some_of
+
+_SAMPLE_VALUES, _MOST_SAMPLED = 40_000_000, 50_000
+_OTHER_SIZES = (1, 0.7, 1, 1.4)  # of the restarts, against the number of features
+
+
+def _codes(tiles: SlideTiles, low: Coder | None) -> np.ndarray:
+    return low.steady_codes(tiles.arrays["pixels"]) if low else tiles.features()[0]
+
+
+def _stability(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarray:
+    """Each cluster's best Jaccard overlap with a cluster of another run."""
+    shared = np.zeros((count, theirs.max() + 1))
+    np.add.at(shared, (ours, theirs), 1)
+    return (shared / (shared.sum(axis=0) + shared.sum(axis=1, keepdims=True) - shared).clip(1)).max(
+        axis=1
+    )
+
+
+def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContext) -> Part:
+    """Mini-batch k-means on a bounded sample, which every slide has an equal right to."""
+    from sklearn.cluster import MiniBatchKMeans
+
+    low, samples = Coder(context.earlier["low"]) if context.earlier["low"].arrays else None, []
+    for tiles in progress(tiles_of(data, settings, False), "Coding", len(data.slides), "slides"):
+        codes = _codes(tiles, low)
+        most = min(_MOST_SAMPLED, _SAMPLE_VALUES // codes.shape[1]) // len(data.slides) + 1
+        samples.append(codes[some_of(len(codes), most)])
+    sample = np.concatenate(samples)
+    if len(sample) < 2 * settings.features:
+        raise CoverslipError(
+            f"{len(sample)} training tiles are too few for {settings.features} features."
+            " Lower model.features."
+        )
+    mean, spread = sample.mean(axis=0), sample.std(axis=0)
+    spread = np.ones_like(mean) if low else spread + 0.05 * spread.mean() + 1e-9
+    sample = (sample - mean) / spread
+
+    def clustered(count: int, run: int) -> MiniBatchKMeans:
+        return MiniBatchKMeans(
+            max(2, count), batch_size=2048, n_init=1 if run else 3, random_state=context.seed + run
+        ).fit(sample)
+
+    first, sizes = clustered(settings.features, 0), np.resize(_OTHER_SIZES, settings.restarts)
+    others = [
+        clustered(round(size * settings.features), run + 1).labels_
+        for run, size in enumerate(sizes)
+    ]
+    overlaps = [_stability(first.labels_, other, settings.features) for other in others]
+    arrays = {"mean": mean, "spread": spread, "centres": first.cluster_centers_.astype(np.float32)}
+    return Part(arrays | ({"stability": np.mean(overlaps, axis=0)} if others else {}))
+
+
+@dataclass(frozen=True)
+class Described:
+    """For each of a slide's tiles: its feature, its distance from that feature's centre, and the
+    most active node (tiles, sub-patches) at high magnification. Then the tiles' mean code."""
+
+    feature: np.ndarray
+    distance: np.ndarray
+    nodes: np.ndarray
+    mean: np.ndarray
+
+
+class Codebook:
+    """The fitted autoencoders and clusters. A feature's id holds a hash of them all."""
+
+    def __init__(self, parts: Mapping[str, Part]) -> None:
+        self.low, self.high = (
+            Coder(parts[level]) if parts[level].arrays else None for level in ("low", "high")
+        )
+        self.arrays = parts["features"].arrays
+        self.size, tag = (
+            len(self.arrays["centres"]),
+            xxhash.xxh32_hexdigest(self.arrays["centres"].tobytes())[:4].upper(),
+        )
+        self.ids = [f"F{k + 1:02d}-{tag}" for k in range(self.size)]
+        shape = parts["high"].info.get("shape", {})
+        self.nodes = shape["width"] * (1 if shape["pooled"] else 49) if self.high else 0
+
+    def _nodes(self, details: np.ndarray) -> np.ndarray:
+        assert self.high is not None
+        codes = self.high.codes(details.reshape(-1, *details.shape[2:]))
+        middle = codes[:, -2 * self.nodes : -self.nodes] if self.high.network.pooled else codes
+        return middle.argmax(axis=1).reshape(len(details), -1).astype(np.int16)
+
+    def describe(self, tiles: SlideTiles) -> Described:
+        codes, centres = _codes(tiles, self.low), self.arrays["centres"]
+        require_width(codes, centres.shape[1])
+        codes = (codes - self.arrays["mean"]) / self.arrays["spread"]
+        squared = (
+            (codes**2).sum(axis=1, keepdims=True) - 2 * codes @ centres.T + (centres**2).sum(axis=1)
+        )
+        nodes = (
+            self._nodes(tiles.arrays["details"])
+            if self.high
+            else np.empty((len(codes), 0), np.int16)
+        )
+        return Described(
+            squared.argmin(axis=1), squared.min(axis=1).clip(0) ** 0.5, nodes, codes.mean(axis=0)
+        )
+
+    def of_cohort(self, data: Dataset, settings: KeyFeatureSettings) -> list[Described]:
+        """For each of the slides."""
+        return [
+            self.describe(t)
+            for t in progress(tiles_of(data, settings), "Describing", len(data.slides), "slides")
+        ]
+
+
+def together(slides: list[Described]) -> Described:
+    """One patient's slides as one."""
+    parts = (
+        np.concatenate([getattr(s, name) for s in slides])
+        for name in ("feature", "distance", "nodes")
+    )
+    return Described(
+        *parts, np.average([s.mean for s in slides], 0, [len(s.feature) for s in slides])
+    )  # type: ignore[call-arg]
+
+
+def by_patient(data: Dataset, slides: list[Described]) -> list[Described]:
+    """For each unit."""
+    return [together([slides[position] for position in own]) for own in data.slides_of_units()]

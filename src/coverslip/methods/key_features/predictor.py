@@ -1,0 +1,158 @@
+"""From a patient's tiles to their mix of features, and from that to each predictor's
+probability."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.features.bags import read_grid
+from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.methods.covariates import encoded
+from coverslip.methods.dataset import Dataset
+from coverslip.methods.explain import heatmap_exhibits
+from coverslip.methods.key_features import KeyFeatureSettings
+from coverslip.methods.key_features.codebook import Codebook, Described, by_patient, together
+from coverslip.methods.key_features.fitting import COMBINED, FEATURES, Matrices
+from coverslip.methods.key_features.impact import Impacts
+from coverslip.methods.key_features.learners import probability
+from coverslip.methods.key_features.tiles import SlideTiles, cut_tiles
+from coverslip.methods.referral import Caller
+from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.survival import HIGH, LOW, survival_column
+from coverslip.reports.overlays import class_map, heatmap
+from coverslip.slides.qupath import tile_shapes
+from coverslip.slides.source import Grid, SlideError
+
+VARIANT = "risk:"  # then the endpoint, the learner and its inputs
+
+
+class FeaturePredictor(Predictor):
+    """The score is the probability of the later class, or of the event by the last horizon."""
+
+    def __init__(
+        self, parts: Mapping[str, Part], settings: KeyFeatureSettings, outcome: Any
+    ) -> None:
+        self.book, self._part, self._settings, self._outcome = (
+            Codebook(parts),
+            parts["predictor"],
+            settings,
+            outcome,
+        )
+        arrays, self._coding = self._part.arrays, self._part.info["coding"]
+        self.impacts, self._fits = (
+            Impacts(arrays["impact.features"], arrays["impact.nodes"]),
+            dict[str, Any](),
+        )
+        for variant, _, key in (name.partition("/") for name in sorted(arrays) if "/" in name):
+            self._fits.setdefault(variant, {})[key] = arrays[f"{variant}/{key}"]
+        self.columns = list(self._coding) if settings.clinical else []
+
+    def matrices(self, patients: list[Described], facts: pd.DataFrame) -> Matrices:
+        rows = (
+            [self.impacts.row(p, on, self._settings.counts == "shares") for p in patients]
+            for on in (True, False)
+        )
+        return Matrices(
+            *map(np.array, rows), encoded(facts, self._coding) if self._coding else None
+        )  # type: ignore[call-arg]
+
+    def _table(
+        self, patients: list[Described], facts: pd.DataFrame
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The registered predictor's columns, and every variant's probability."""
+        inputs = self.matrices(patients, facts).inputs(self._part.arrays)
+        risks = pd.DataFrame(
+            {name: probability(fit, inputs[name.split(":")[2]]) for name, fit in self._fits.items()}
+        )
+        chosen = f"{self._settings.learner}:{COMBINED if self._settings.clinical else FEATURES}"
+        if isinstance(self._outcome, ClassOutcome):
+            later = risks[f"class:{chosen}"].to_numpy()
+            caller = Caller(self._part, self._outcome.classes, self._settings.referral)
+            return caller.table(np.column_stack([1 - later, later])), risks
+        by_horizon = {
+            survival_column(h): risks.get(f"{h:g}y:{chosen}", np.nan)
+            for h in self._outcome.horizons_years
+        }
+        score, usual = (
+            [*by_horizon.values()][-1],
+            np.median(np.concatenate(self._part.info["validation"])),
+        )
+        table = pd.DataFrame({"score": score, "predicted": np.where(score > usual, HIGH, LOW)})
+        # Fitted apart, an early horizon could get a higher risk than a later one.
+        return table.assign(
+            **{name: 1 - np.minimum(risk, score) for name, risk in by_horizon.items()}
+        ), risks
+
+    def predict(self, data: Dataset) -> Prediction:
+        patients = by_patient(data, self.book.of_cohort(data, self._settings))
+        table, risks = self._table(patients, data.units)
+        return Prediction(
+            table.join(risks.add_prefix(VARIANT)), np.array([p.mean for p in patients])
+        )
+
+    def label(self, feature: int) -> str:
+        """A feature's id, and its name if it has been given one."""
+        key = self.book.ids[feature]
+        return f"{key} {self._settings.names.get(key, ('', ''))[0]}".strip()
+
+    def _overlay(self, slide: SlideInput, tiles: SlideTiles, found: Described) -> Overlay:
+        try:
+            whole = (
+                slide.plan
+                if tiles.arrays
+                else read_grid(slide.job.file.path if slide.bag is None else slide.bag)
+            )
+        except SlideError:
+            return Overlay()
+        coords = tiles.arrays["coords"] if tiles.arrays else whole.coords[tiles.features()[1]]
+        grid, impact, kept = (
+            Grid(coords, whole.size0, whole.bounds),
+            self.impacts.features[found.feature],
+            self.impacts.kept(found),
+        )
+        shapes = tile_shapes(grid, {"impact": impact, "kept": kept.astype(float)})
+        shapes["label"] = pd.Categorical.from_codes(
+            found.feature, list(map(self.label, range(self.book.size)))
+        )
+        picture = slide.plan.thumbnail if slide.job.plan else None
+        pictures = {"impact": heatmap(picture, grid, "impact", impact)}
+        if picture is not None and self.book.high:
+            pictures["filter"] = class_map(
+                picture, grid, (~kept).astype(int), ["kept", "discarded"]
+            )
+        return Overlay(grid=grid, objects={"tile": shapes}, pictures=pictures)
+
+    def score(self, slides: list[SlideInput]) -> SlideScore:
+        return self.score_patient(slides, {})
+
+    def score_patient(self, slides: list[SlideInput], facts: Mapping[str, Any]) -> SlideScore:
+        described, overlays, pixels = [], [], self.book.low or self.book.high
+        for slide in slides:
+            tiles = SlideTiles(
+                self._settings.tiles_per_slide,
+                cut_tiles(slide, self._settings) if pixels else {},
+                slide.bag,
+            )
+            described.append(self.book.describe(tiles))
+            overlays.append(self._overlay(slide, tiles, described[-1]))
+        if not slides:
+            return SlideScore({}, np.empty(0), refusal="no slide")
+        patient, absent = (
+            together(described),
+            [name for name in self.columns if pd.isna(facts.get(name))],
+        )
+        if absent:
+            return SlideScore(
+                {},
+                patient.mean,
+                overlays,
+                f"the model needs {', '.join(absent)}; give it with --table",
+            )
+        row = self._table([patient], pd.DataFrame([dict(facts)], index=[0]))[0].iloc[0].to_dict()
+        return SlideScore(row, patient.mean, overlays)
+
+    def explain(self, data: Dataset) -> list[Exhibit]:
+        return heatmap_exhibits(self, data)

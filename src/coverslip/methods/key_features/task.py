@@ -1,0 +1,34 @@
+"""Evaluating yes-or-no predictions of an event by some horizons."""
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.outcomes import SurvivalOutcome
+from coverslip.methods.survival import Survival, outcomes_of, survival_column
+from coverslip.stats.metrics import Metric
+
+
+class AtHorizons(Survival):
+    """`auc` is at the last horizon.
+
+    Patients censored before it are weighed, never called negative.
+    """
+
+    def __init__(self, outcome: SurvivalOutcome) -> None:
+        super().__init__(outcome)
+        self._last = f"auc_{self.horizons[-1]:g}y"
+        self.titles = {"auc": self.titles[self._last], **self.titles}
+
+    def risk_at(self, table: pd.DataFrame, horizon: float) -> np.ndarray:
+        own = table.get(survival_column(horizon)) if horizon != self.horizons[-1] else None
+        return (table["score"] if own is None or own.isna().any() else -own).to_numpy(float)
+
+    def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        found = super().metrics(table)
+        return {"auc": found.pop(self._last), **found}
+
+    def events(self, table: pd.DataFrame) -> int:
+        time, event = outcomes_of(table)
+        return int(
+            min((event & (time <= self.horizons[-1])).sum(), (time > self.horizons[-1]).sum())
+        )
