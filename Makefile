@@ -1,5 +1,6 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+STUDIES := demo pdl1 survival nodes receptor prostate
 
 .PHONY: setup demo test test-long lint
 
@@ -9,11 +10,11 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 	touch $@
 
 setup: .venv/installed
-	.venv/bin/coverslip simulate data/demo
+	for study in $(STUDIES); do .venv/bin/coverslip simulate data/$$study --cohort $$study; done
 
 demo: setup
 	.venv/bin/dvc repro
-	.venv/bin/coverslip promote demo --reason "make demo"
+	for study in $(STUDIES); do .venv/bin/coverslip promote $$study --reason "make demo" || exit; done
 
 lint: .venv/installed
 	.venv/bin/ruff format --check .
@@ -21,8 +22,8 @@ lint: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-logo
 
-test: setup lint
+test: lint
 	.venv/bin/pytest -q -n 2 --dist loadfile
 
-test-long: setup
+test-long: .venv/installed
 	.venv/bin/pytest -q -m long

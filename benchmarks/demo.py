@@ -1,4 +1,4 @@
-"""The demo study from nothing, and the time of each way to use its champion."""
+"""The demo studies from nothing, and the time of each way to use a champion."""
 
 import subprocess
 import sys
@@ -29,9 +29,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         root, start = Path(folder, "demo"), time.perf_counter()
         run("coverslip", "init", root, "--demo")
-        run("dvc", "repro", cwd=root)
+        run("dvc", "repro", "gate@demo", cwd=root)
         run("coverslip", "promote", "demo", cwd=root)
         verdict("Seconds from init to a champion", time.perf_counter() - start, 180, at_most=True)
+        run("dvc", "repro", cwd=root)
+        verdict("Seconds for every study", time.perf_counter() - start, 1200, at_most=True)
         run("dvc", "repro", cwd=root)
         verdict(
             "Idle dvc repro", seconds(lambda: run("dvc", "repro", cwd=root), 3), 5, at_most=True

@@ -6,7 +6,8 @@ import pytest
 import typer
 
 from coverslip.cli.main import app
-from coverslip.cohort.settings import ClassOutcome, CohortSettings, SplitSettings
+from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.cohort.settings import CohortSettings, SplitSettings
 from coverslip.core.settings import parse_yaml
 from coverslip.features.recipe import EncoderSettings
 from coverslip.methods.catalogue import BUILT_IN, find_method

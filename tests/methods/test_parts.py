@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.settings import ClassOutcome
+from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.core.settings import Settings
 from coverslip.methods.classifier import Classifier
 from coverslip.methods.contract import Part, PartSpec

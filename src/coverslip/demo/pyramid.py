@@ -13,7 +13,8 @@ from coverslip.core.files import atomic
 _TILE_PX = 256
 
 
-def _tiles(image: np.ndarray) -> Iterator[bytes]:
+def jpeg_tiles(image: np.ndarray) -> Iterator[bytes]:
+    """An image in storage tiles, row by row."""
     padding = [(0, -side % _TILE_PX) for side in image.shape[:2]]
     image = np.pad(image, [*padding, (0, 0)], mode="edge")
     for y in range(0, image.shape[0], _TILE_PX):
@@ -31,7 +32,7 @@ def write_pyramid(
             size = [round(side / downsample) for side in image.shape[1::-1]]
             level = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
             tiff.write(
-                _tiles(level),
+                jpeg_tiles(level),
                 shape=level.shape,
                 dtype=np.uint8,
                 tile=(_TILE_PX, _TILE_PX),

@@ -1,0 +1,3 @@
+label: demo policy, for simulated data only
+min_patients: 30
+beat_baselines: [hospital]
