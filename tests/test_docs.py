@@ -1,40 +1,43 @@
 import re
 import shlex
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import typer
 
 from coverslip.cli.main import app
-from coverslip.cohort.outcomes import ClassOutcome
-from coverslip.cohort.settings import CohortSettings, SplitSettings
-from coverslip.core.settings import parse_yaml
-from coverslip.features.recipe import EncoderSettings
+from coverslip.core.settings import Settings, parse_yaml
 from coverslip.methods.catalogue import BUILT_IN, find_method
 from coverslip.mlops.policy import Policy
 from coverslip.pipeline.external import CohortFile
-from coverslip.pipeline.study import StudyFile, TuneSettings, parse_study
-from coverslip.slides.settings import Tiling
+from coverslip.pipeline.prognosis import PrognosisFile
+from coverslip.pipeline.study import StudyFile, parse_study
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 TEXT = "\n".join(PAGES.values())
 
 
-def test_every_setting_is_documented():
-    kinds = [
-        StudyFile,
-        CohortSettings,
-        ClassOutcome,
-        SplitSettings,
-        TuneSettings,
-        Tiling,
-        EncoderSettings,
-        Policy,
+def keys_of(kind):
+    """Those of some settings, and of every section within them."""
+    inner = [
+        t
+        for field in kind.model_fields.values()
+        for t in (field.annotation, *get_args(field.annotation))
     ]
-    kinds += [find_method(name).settings_type for name in BUILT_IN]
-    keys = {key for kind in kinds for key in kind.model_fields}
-    assert not {key for key in keys if not re.search(rf"`{key}`|^{key}:", TEXT, re.MULTILINE)}
+    sections = [
+        t for t in inner if isinstance(t, type) and not get_args(t) and issubclass(t, Settings)
+    ]
+    return set(kind.model_fields).union(*map(keys_of, sections))
+
+
+def test_every_setting_is_documented():
+    methods = list(map(find_method, BUILT_IN))
+    kinds = [StudyFile, Policy, CohortFile, PrognosisFile]
+    kinds += [kind for method in methods for kind in (method.settings_type, method.outcome_type)]
+    keys = set().union(*map(keys_of, kinds))
+    assert not {key for key in keys if not re.search(rf"[`.]{key}[`:]|^{key}:", TEXT, re.MULTILINE)}
 
 
 @pytest.mark.parametrize(
@@ -45,9 +48,9 @@ def test_each_yaml_example_is_valid(block):
     if "method" in given:
         assert parse_study("s", given, {}, "docs").method.name == given["method"]
     else:
-        assert (CohortFile if "cohort" in given else Policy).parse(
-            given, "docs"
-        ).model_fields_set == set(given)
+        assert (
+            PrognosisFile if "marker" in given else CohortFile if "cohort" in given else Policy
+        ).parse(given, "docs").model_fields_set == set(given)
 
 
 def test_each_command_in_the_docs_parses():

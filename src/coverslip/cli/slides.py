@@ -43,6 +43,9 @@ def embed(
     icc: Annotated[
         bool, typer.Option("--icc", help="Convert to sRGB by the slide's profile.")
     ] = False,
+    stain: Annotated[
+        str, typer.Option(help="vahadane, macenko, reinhard or haematoxylin.")
+    ] = "none",
     weights: Annotated[str | None, typer.Option(help="A folder with a preset's weights.")] = None,
     input_px: Annotated[int | None, typer.Option(help="Default: the encoder's own size.")] = None,
     slide_mpp: options.SlideMpp = None,
@@ -53,7 +56,8 @@ def embed(
     from coverslip.slides.settings import Tiling
 
     tiling = Tiling.parse(
-        {"mpp": mpp, "tile_px": tile_px, "overlap": overlap, "icc": icc}, "The command"
+        {"mpp": mpp, "tile_px": tile_px, "overlap": overlap, "icc": icc, "stain": stain},
+        "The command",
     )
     chosen = {"name": encoder, "weights": weights, "precision": precision, "input_px": input_px}
     settings, stated = EncoderSettings.parse(chosen, "The command"), options.pixel_sizes(slide_mpp)
