@@ -26,4 +26,5 @@ test: lint
 	.venv/bin/pytest -q -n 2 --dist loadfile
 
 test-long: .venv/installed
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,long]'
 	.venv/bin/pytest -q -m long

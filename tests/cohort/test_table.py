@@ -52,3 +52,12 @@ def test_what_cannot_be_read_safely_is_named(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(CoverslipError, match=message):
         read_table(tmp_path / "t.csv", "patient")
+
+
+def test_a_workbooks_error_cell_is_empty_and_a_repeated_column_must_agree(tmp_path):
+    rows = [["patient", "a", "a", "b", "b"], ["p", "#N/A", "#N/A", 1, 2], ["q", 3, 3, 4, 4]]
+    pd.DataFrame(rows).to_excel(tmp_path / "t.xlsx", index=False, header=False)
+    table = read_table(tmp_path / "t.xlsx", "patient")
+    assert column(table, "a", "t").tolist() == ["", "3"]
+    with pytest.raises(CoverslipError, match="2 columns called 'b', which differ"):
+        column(table, "b", "t")

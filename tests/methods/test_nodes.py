@@ -12,9 +12,11 @@ import coverslip
 from coverslip.cohort.outcomes import NodalOutcome
 from coverslip.demo.pyramid import write_pyramid
 from coverslip.methods.nodal_burden import Staging, staging
+from coverslip.methods.nodal_burden.finder import NodeFinder
 from coverslip.nets.backbones import DenseTiles, TileNetwork
 from coverslip.pipeline.outputs import load_data
 from coverslip.slides.shapes import shape_table
+from coverslip.slides.source import SlideError
 from support import projects, studies
 from support.slides import PINK, glass
 
@@ -236,3 +238,69 @@ def test_prognosis_from_two_tables_equals_lifelines(tmp_path):
     assert "follow.csv, row 4: dead is 'yes'" in projects.cli(
         tmp_path, "prognosis", "p.yaml", "--out", "out", status=1
     )
+
+
+def test_slivers_and_excluded_nodes_are_not_counted_and_a_tumour_mask_joins_none():
+    crossed = shapely.MultiPolygon([shapely.box(0, 0, 1000, 1000), shapely.box(-9, -9, -1, -1)])
+    beside, hidden = shapely.box(1000, 0, 2000, 1000), shapely.box(5000, 0, 6000, 1000)
+    drawn = shape_table([crossed, beside, hidden, hidden], ["node"] * 3 + ["exclusion"])
+    mask = shape_table([shapely.box(500, 0, 1500, 1000)], "tumour", painted=1.0)
+    assert staging.measure(pd.concat([drawn, mask]), 1.0, Staging())["ratio"].tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("second", "words"), [(("tumour", 200), "is in no node"), (("node", 5), "is outlined twice")]
+)
+def test_a_correction_that_would_miscount_is_refused(model, tmp_path, second, words):
+    write(tmp_path / "in", "a1", [240])
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.box(x, 0, x + 100, 100).__geo_interface__,
+            "properties": {"classification": {"name": name}},
+        }
+        for name, x in (("node", 0), second)
+    ]
+    (tmp_path / "fixed").mkdir()
+    (tmp_path / "fixed/a1.json").write_text(json.dumps(features))
+    with pytest.raises(coverslip.CoverslipError, match=words):
+        staged(model, tmp_path, corrections=tmp_path / "fixed")
+
+
+def test_no_slide_of_a_patient_is_lost_or_counted_twice(model, tmp_path):
+    for name in ("a1", "A2"):
+        write(tmp_path / "in", name, [240])
+    patients, _ = staged(model, tmp_path)
+    assert patients["score"].tolist() == [1]
+    assert "is a copy" in patients["reason"].iloc[0]
+    with pytest.raises(coverslip.CoverslipError, match="finds no patient in A2"):
+        coverslip.predict(model, tmp_path / "in", tmp_path / "out", 8, "^(.)1")
+    (tmp_path / "list.csv").write_text("patient,slide\na,a1\na,A2\nb,b1")
+    assert staged(model, tmp_path, table=tmp_path / "list.csv")[0]["status"]["b"] == "failed"
+
+
+def test_the_least_familiar_slide_speaks_for_the_patient(model, tmp_path):
+    for name, deposits in {"a1": [], "a2": [160]}.items():
+        write(tmp_path / "in", name, deposits)
+    blue = studies.lymph_nodes(500, [240])[0] * np.array([0.8, 0.8, 1])
+    write_pyramid(tmp_path / "in/a3.tiff", blue.astype(np.uint8), 8.0, (1,))
+    patients, _ = staged(model, tmp_path)
+    each = pd.read_csv(tmp_path / "out/predictions.csv")["novelty"]
+    assert patients["novelty"]["a"] == each.max() > each.median()
+
+
+def test_an_unreadable_held_out_slide_leaves_its_patient_unstaged(trained, model, monkeypatch):
+    project = trained("nodal-burden")
+    data = load_data(project, project.study("s"))[1]
+    bad = model.split_of(data).folds["test"].held_out[0]
+    find = NodeFinder.find
+
+    def failing(self, slide):
+        if slide.id == bad:
+            raise SlideError("damaged")
+        return find(self, slide)
+
+    monkeypatch.setattr(NodeFinder, "find", failing)
+    table = model.held_out(data, mark_unfamiliar=True)
+    assert table["patient"][table["score"].isna()].tolist() == [bad]
+    assert model.task.metrics(table)["evaluable"](np.ones((1, len(table))))[0] < 1

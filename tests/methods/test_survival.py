@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 
 import coverslip
 from coverslip.methods import dataset
+from coverslip.methods.covariates import unusable
 from coverslip.methods.multimodal_survival import CellSettings, network
 from coverslip.methods.multimodal_survival.cells import composition, per_tile
 from coverslip.methods.multimodal_survival.explain import attribute
@@ -196,3 +198,19 @@ def test_studies_are_compared_in_one_table(blended, tmp_path):
         project.root, "compare", "s", "plain", "--out", tmp_path / "both"
     )
     assert pd.read_csv(tmp_path / "both/tables/studies.csv")["study"].tolist() == ["s", "plain"]
+
+
+def test_another_cohorts_omics_match_in_any_case_and_must_be_there(blended):
+    project, model = blended
+    data = load_data(project, project.study("s"))[1]
+    shouted = replace(data, omics=data.omics.rename(columns=str.upper))
+    assert model.held_out(shouted)["score"].tolist() == model.held_out(data)["score"].tolist()
+    for omics, words in ((data.omics.iloc[:, :1], "lacks 7 of"), (None, "reads omics")):
+        with pytest.raises(coverslip.CoverslipError, match=words):
+            model.held_out(replace(data, omics=omics))
+
+
+def test_a_clinical_value_that_training_never_showed_is_named():
+    coding = {"clinical:stage": {"shares": {"i": 0.5, "ii": 0.5}}}
+    assert unusable({"clinical:stage": "II"}, coding) == {}
+    assert "is 'Stage II'" in unusable({"clinical:stage": "Stage II"}, coding)["clinical:stage"]

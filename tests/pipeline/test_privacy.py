@@ -88,6 +88,7 @@ def test_nothing_is_addressed_beyond_loopback(traced):
     trace = (traced.root / "trace").read_text(errors="replace")
     assert trace.count("127.0.0.1") > 20  # Ray's own traffic, so the tracer did follow it
     assert beyond_loopback(trace) == []
+    assert not list(traced.root.glob("*ray*"))  # the run had this folder for its home
 
 
 def test_each_fit_takes_the_best_of_its_own_trials(traced):

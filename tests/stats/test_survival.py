@@ -89,3 +89,8 @@ def test_ridge_cox_equals_lifelines(width):
         baseline.to_numpy(), rel=0.01
     )
     assert np.isnan(risks.cumulative_hazard(x @ weights, np.array([time.max() + 1]))).all()
+
+
+def test_follow_up_capped_at_the_horizon_leaves_negatives():
+    time, event = np.array([1, 2, 1826 / 365.25, 1826 / 365.25]), np.array([1, 0, 0, 0], bool)
+    assert survival.status_at(time, event, 5)[1] == pytest.approx([1, 0, 1.5, 1.5])

@@ -67,7 +67,11 @@ def run_stages(project, until="gate", name="s"):
     """The stages, in this process and without DVC."""
     plan(project)
     for stage in STAGES[: STAGES.index(until) + 1]:
-        import_module(f"coverslip.pipeline.stages.{stage}").run(project, project.study(name))
+        run_stage(project, stage, name)
+
+
+def run_stage(project, stage, name="s"):
+    import_module(f"coverslip.pipeline.stages.{stage}").run(project, project.study(name))
 
 
 def environment(**more):

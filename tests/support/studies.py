@@ -28,7 +28,8 @@ def name(number):
 
 
 def write_table(root, rows):
-    pd.DataFrame(rows).to_csv(root / "data/table.csv", index=False)
+    rows = pd.DataFrame(rows)  # a generator may be making the folder
+    rows.to_csv(root / "data/table.csv", index=False)
 
 
 def noisy(image, seed):

@@ -1,6 +1,7 @@
 """The entry point. Commands import what they need when they run, so that help is instant."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -53,6 +54,10 @@ def main() -> None:
     except CoverslipError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit(
+                "Error: the disk is full. Free some space and run again; finished work is kept."
+            )
         sys.exit(
             f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}"
         )

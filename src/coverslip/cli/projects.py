@@ -72,3 +72,21 @@ def stage(name: str, study: Annotated[str, typer.Argument()] = "") -> None:
         import_module(f"coverslip.pipeline.stages.{name}").run(project, project.study(study))
     else:
         raise CoverslipError(f"There is no stage '{name}'. {suggest(name, STAGES)}")
+
+
+@app.command()
+def doctor() -> None:
+    """Check the GPU, cluster, shared storage, versions, MLflow and DVC remote.
+
+    Exits 1 on a fault.
+    """
+    from coverslip.pipeline.doctor import diagnose
+    from coverslip.pipeline.project import Project
+
+    faults = 0
+    for each in diagnose(Project.find()):
+        typer.echo(
+            f"{'FAULT' if each.mend else 'ok':6}{each.subject}: {each.found}. {each.mend}".rstrip()
+        )
+        faults += bool(each.mend)
+    raise typer.Exit(1 if faults else 0)

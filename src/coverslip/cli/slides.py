@@ -62,8 +62,10 @@ def embed(
     chosen = {"name": encoder, "weights": weights, "precision": precision, "input_px": input_px}
     settings, stated = EncoderSettings.parse(chosen, "The command"), options.pixel_sizes(slide_mpp)
     from coverslip.features.folder import embed
+    from coverslip.mlops.cluster import slide_executor
 
-    table = embed(slides, out, settings, tiling, stated)
+    with slide_executor() as executor:
+        table = embed(slides, out, settings, tiling, stated, executor=executor)
     typer.echo(f"{table['tiles'].sum()} tiles are in {out}. Look at {out / 'masks.html'}")
     for row in (
         table[(table["status"] != "failed") & (table["message"] != "")]
@@ -99,12 +101,22 @@ def predict(
     import pandas as pd
 
     from coverslip.methods.batch import predict
+    from coverslip.mlops.cluster import slide_executor
     from coverslip.pipeline.models import load_model
 
     stated, model = options.pixel_sizes(slide_mpp), load_model(study, version)
-    rows = predict(
-        model, slides or [], out, stated, patient_from_slide, allow_unfamiliar, table, corrections
-    )
+    with slide_executor() as executor:
+        rows = predict(
+            model,
+            slides or [],
+            out,
+            stated,
+            patient_from_slide,
+            allow_unfamiliar,
+            table,
+            corrections,
+            executor,
+        )
     simulated = " (trained on simulated data)" * bool(model.manifest.get("simulated"))
     typer.echo(f"{model.name}{simulated} wrote {out / 'predictions.csv'}")
     patients = pd.DataFrame(rows.attrs.pop("patients"))
@@ -132,7 +144,7 @@ def explain(
     slide_mpp: options.SlideMpp = None,
 ) -> None:
     """Draw a region of a slide beside its LRP and SmoothGrad heatmaps."""
-    from coverslip.methods.batch import explain_region
+    from coverslip.methods.region import explain_region
     from coverslip.pipeline.models import load_model
 
     model = load_model(study, version)

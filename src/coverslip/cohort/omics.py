@@ -11,6 +11,14 @@ from coverslip.cohort.settings import OmicsSettings
 from coverslip.cohort.sources import Source
 from coverslip.core.errors import some
 
+ENOUGH_OMICS = 0.8  # a patient with a smaller share of the values counts as having none
+
+
+def respelt(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The table, with a column that differs from one of `names` only in letter case renamed."""
+    absent = {name.casefold(): name for name in set(names) - set(table.columns)}
+    return table.rename(columns=lambda name: absent.get(name.casefold(), name))
+
 
 def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
     """The names that match a pattern, in any letter case."""

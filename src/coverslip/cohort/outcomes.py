@@ -2,6 +2,7 @@
 
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -147,6 +148,14 @@ class NodalOutcome(Settings):
 
 
 Outcome = ClassOutcome | SurvivalOutcome | CellOutcome | ScoreOutcome | NodalOutcome
+
+
+def lines_up(theirs: Sequence[str], ours: Sequence[str]) -> bool:
+    """Whether two lists of classes can mean the same: names may differ, but not change places."""
+    theirs, ours = ([name.casefold() for name in names] for names in (theirs, ours))
+    return len(theirs) == len(ours) and all(
+        name == own or name not in ours for name, own in zip(theirs, ours, strict=True)
+    )
 
 
 def is_truth(column: str) -> bool:

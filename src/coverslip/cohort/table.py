@@ -73,7 +73,7 @@ def _rows(path: Path, key: str, sheet: str | None, encoding: str) -> Rows:
         if path.suffix.lower() not in (".xlsx", ".xlsm"):
             return _text_rows(path, encoding, key)
         cells = pd.read_excel(path, sheet or 0, header=None, dtype=str, keep_default_na=False)
-        return list(enumerate(cells.to_numpy().tolist(), start=1))
+        return list(enumerate(cells.fillna("").to_numpy().tolist(), start=1))  # #N/A
     except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
         raise CoverslipError(f"{path} cannot be read as a table: {error}") from None
 
@@ -114,6 +114,8 @@ def column(table: pd.DataFrame, name: str, source: object) -> pd.Series:
     ]
     if not matches:
         raise CoverslipError(f"{source} has no column '{name}'. {suggest(name, table.columns)}")
-    if len(matches) > 1:
-        raise CoverslipError(f"{source} has {len(matches)} columns called '{name}'. Rename one.")
+    if not all(table.iloc[:, other].equals(table.iloc[:, matches[0]]) for other in matches[1:]):
+        raise CoverslipError(
+            f"{source} has {len(matches)} columns called '{name}', which differ. Rename one."
+        )
     return table.iloc[:, matches[0]]

@@ -1,18 +1,49 @@
-"""Overlapping one piece of work with the next."""
+"""Sharing work out: this process's cores, overlapping, and the executor of many items."""
 
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+_LIMIT = "COVERSLIP_THREADS"
+# Does some work on each item, and yields each item's position and result as they come.
+Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
+
+
+@dataclass(frozen=True)
+class LostWork:
+    """An executor's result for an item whose workers kept dying."""
+
+    why: str
+
+
+def in_turn(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    """The executor of one machine."""
+    return enumerate(map(work, items))
 
 
 def usable_cores() -> int:
     """The number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(cores, int(os.environ.get(_LIMIT, cores)))
+
+
+def limit_threads(count: int) -> None:
+    """Keep this process's libraries, loaded or yet to be, to so many threads."""
+    import cv2
+    import threadpoolctl
+
+    if os.environ.get(_LIMIT) != str(count):
+        os.environ.update(dict.fromkeys((_LIMIT, "OMP_NUM_THREADS"), str(count)))
+        cv2.setNumThreads(count)
+        threadpoolctl.threadpool_limits(count)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(count)
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:

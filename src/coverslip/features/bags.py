@@ -122,7 +122,8 @@ def writing_bag(
 ) -> Iterator["BagWriter"]:
     """Write a bag piece by piece. It appears at `path` only if the block finishes."""
     assert recipe.encoder is not None
-    with atomic(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+    # Through a Python file, so that a full disk is an OSError and not a crash inside HDF5.
+    with atomic(path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(
             coverslip_format=FORMAT,
             recipe=json.dumps(recipe.plain()),

@@ -7,12 +7,13 @@ import pandas as pd
 
 from coverslip.core.files import private_folder
 from coverslip.core.spreadsheet import write_csv
+from coverslip.core.threads import Executor, in_turn
 from coverslip.features.bags import bag_info
 from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings
 from coverslip.features.store import SlideJob, SlideStore, each_slide, start_job
 from coverslip.reports.masks import write_contact_sheet
-from coverslip.slides.discovery import SlideFile, find_slides
+from coverslip.slides.discovery import find_slides
 from coverslip.slides.settings import Tiling
 from coverslip.slides.source import SlideError
 
@@ -24,6 +25,7 @@ def embed(
     tiling: Tiling | None = None,
     slide_mpp: float | Mapping[str, float] | None = None,
     readers: int | None = None,
+    executor: Executor = in_turn,
 ) -> pd.DataFrame:
     """Write `out/<slide id>.h5` for each slide, and return a row for each with its `status`.
 
@@ -34,15 +36,15 @@ def embed(
     private_folder(out)
     store = SlideStore(out / ".tiles", tiling or Tiling(), readers)
 
-    def work(file: SlideFile) -> SlideJob:
-        job, path = start_job(file), out / f"{file.id}.h5"
+    def work(job: SlideJob) -> SlideJob:
+        job, path = start_job(job.file), out / f"{job.file.id}.h5"
         if job.status == "failed":
             return job
         if path.exists() and not _is_ours(path):
             return job.failed(SlideError(f"{path} was not made by Coverslip. Move it away."))
         return store.embed(store.tile(job), network, path)
 
-    jobs = each_slide(work, files, "Embedding")
+    jobs = each_slide(work, [SlideJob(file, "") for file in files], "Embedding", executor)
     table = pd.DataFrame(
         [(job.file.id, job.status, job.tiles, job.message) for job in jobs],
         columns=["slide", "status", "tiles", "message"],

@@ -1,12 +1,12 @@
 """Per-slide work, kept under a name made from the slide's content and the recipe."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coverslip.core.progress import progress
-from coverslip.core.threads import usable_cores
+from coverslip.core.threads import Executor, LostWork, in_turn, usable_cores
 from coverslip.features.bags import bag_info, writing_bag
 from coverslip.features.recipe import Recipe
 from coverslip.slides.discovery import SlideFile
@@ -18,8 +18,6 @@ from coverslip.slides.tiling import TilePlan, plan_tiles
 
 if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
-
-Map = Callable[..., Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,7 @@ class SlideJob:
     plan: Path | None = None
     bag: Path | None = None
     sets: Mapping[str, Path] = field(default_factory=dict)  # the patches that a method cut
+    result: Any = None  # what scoring gave
 
     def key(self, recipe: Recipe) -> str:
         return recipe.key(self.digest, self.file.mpp, self.file.fallback_mpp)
@@ -56,7 +55,12 @@ class SlideStore:
     """Tile plans and bags in one folder. What is already there is not made again."""
 
     def __init__(self, folder: Path, tiling: Tiling, readers: int | None = None) -> None:
-        self.folder, self.tiling, self.readers = folder, tiling, readers or default_readers()
+        self.folder, self.tiling, self._readers = folder, tiling, readers
+
+    @property
+    def readers(self) -> int:
+        """Asked where the work runs, which may be another machine."""
+        return self._readers or default_readers()
 
     def tile(self, job: SlideJob) -> SlideJob:
         """Plan one slide's tiles. A slide that cannot be read comes back as failed."""
@@ -100,11 +104,27 @@ class SlideStore:
         return replace(job, bag=path, tiles=info.tiles, message="; ".join(filter(None, notes)))
 
 
+def _size(job: SlideJob) -> int:
+    files = (job.file.path, *job.file.companions)
+    return job.tiles or sum(path.stat().st_size for path in files if path.exists())
+
+
 def each_slide(
-    work: Callable[[Any], Any], slides: list[Any], what: str, executor: Map = map
-) -> list[Any]:
-    """Do `work` on each slide, through `executor`, showing progress."""
-    return list(progress(executor(work, slides), what, len(slides), "slides"))
+    work: Callable[[SlideJob], SlideJob],
+    jobs: list[SlideJob],
+    what: str,
+    executor: Executor = in_turn,
+) -> list[SlideJob]:
+    """Do `work` on each slide, largest first so that none is left running alone at the end."""
+    order, done = sorted(range(len(jobs)), key=lambda index: -_size(jobs[index])), list(jobs)
+    for position, result in progress(
+        executor(work, [jobs[i] for i in order]), what, len(jobs), "slides"
+    ):
+        job = jobs[order[position]]
+        if isinstance(result, LostWork):
+            result = job.failed(SlideError(f"{job.file.path.name}: {result.why}."))
+        done[order[position]] = result
+    return done
 
 
 def start_job(file: SlideFile) -> SlideJob:

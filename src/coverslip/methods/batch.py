@@ -1,10 +1,10 @@
 """Scoring a batch of new slides, bags or patients into a folder."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from coverslip.cohort.assembly import patient_in
@@ -13,18 +13,17 @@ from coverslip.core.files import private_folder
 from coverslip.core.hashing import files_below
 from coverslip.core.settings import capturing
 from coverslip.core.spreadsheet import write_csv
+from coverslip.core.threads import Executor, in_turn
 from coverslip.features.bags import BAG_SUFFIXES
 from coverslip.features.store import SlideJob, each_slide, start_job
 from coverslip.methods.facts import Facts, read_facts
 from coverslip.methods.model import Model
 from coverslip.methods.scoring import FAILED, Scorer
-from coverslip.reports.overlays import write_png
 from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile, find_slides
 from coverslip.slides.labelling import frame_of, read_labels
 from coverslip.slides.settings import AnnotationSettings
 from coverslip.slides.shapes import save_shapes
 from coverslip.slides.slide import open_slide
-from coverslip.slides.source import Box
 
 
 def _pattern(model: Model, given: str | None) -> str | None:
@@ -41,7 +40,9 @@ def _corrections(model: Model, folder: Path, files: list[SlideFile], out: Path) 
         raise CoverslipError(f"{model.method.name} takes no corrections. Leave --corrections out.")
     if folder.resolve() == out.resolve():
         raise CoverslipError(f"Scoring would overwrite the corrections in {out}. Move them out.")
-    given = [path for path in files_below(folder) if path.suffix.lower() == ".geojson"]
+    given = [path for path in files_below(folder) if path.suffix.lower() in (".geojson", ".json")]
+    if others := [path.name for path in files_below(folder) if path.suffix.lower() == ".xml"]:
+        raise CoverslipError(f"Corrections are GeoJSON, and {some(others)} is not. Use QuPath's.")
     if not given:
         raise CoverslipError(f"{folder} holds no file named <slide>.geojson.")
     stored = {}
@@ -64,9 +65,10 @@ def _patient_rows(
 ) -> list[dict[str, Any]]:
     rows = []
     tabled = facts.values if "omics" in scorer.model.reads else {}
-    for patient in dict.fromkeys([*patients, *tabled]):
+    incomplete = facts.absent if scorer.model.method.needs_every_slide else {}
+    for patient in dict.fromkeys([*patients, *tabled, *incomplete]):
         jobs = patients.get(patient, [])
-        if scorer.model.method.needs_every_slide and patient in facts.absent:
+        if patient in incomplete:
             row = {"status": FAILED, "reason": f"no file for {some(facts.absent[patient])}"}
         else:
             row = scorer.score(jobs, facts=facts.values.get(patient))
@@ -74,41 +76,30 @@ def _patient_rows(
     return rows
 
 
-def explain_region(
-    model: Model,
-    slide: Path | str,
-    region: tuple[int, int, int, int],
-    out: Path | str,
-    slide_mpp: float | Mapping[str, float] | None = None,
-) -> Path:
-    """Draw what speaks for each class in a region, and return the picture's path.
-
-    `region` is x, y, width and height in pixels, from the corner of the scanned area as in QuPath.
-    """
-    file, *others = find_slides(slide, slide_mpp)
-    if others:
-        raise CoverslipError(f"{slide} holds several slides. Name one.")
-    private_folder(Path(out))
-    scorer = Scorer(model)
-    job = scorer.prepare(start_job(file), Path(out) / ".store")
-    if job.status != "ok":
-        raise CoverslipError(f"{file.id}: {job.message}")
-    given, (x, y, width, height) = scorer.input(job), region
-    bounds = given.plan.bounds
-    if (
-        min(x, y, width - 1, height - 1) < 0
-        or x + width > bounds.width
-        or y + height > bounds.height
-    ):
+def _owners(model: Model, files: list[SlideFile], pattern: str | None) -> dict[str, str]:
+    """Each slide's patient, from its name. Ids that differ only in letter case are one."""
+    spelt: dict[str, str] = {}
+    named = {file.id: patient_in(file.id, pattern) for file in files if pattern}
+    owners = {name: spelt.setdefault(own.casefold(), own) for name, own in named.items() if own}
+    if owners and model.method.needs_every_slide and (strays := named.keys() - owners):
         raise CoverslipError(
-            f"The region must lie within the slide's {bounds.width} by {bounds.height} pixels."
+            f"The pattern '{pattern}' finds no patient in {some(sorted(strays))}, so a patient"
+            " might be scored without a slide. Rename it, or give --patient-from-slide."
         )
-    exhibit = model.predictor().explain_region(
-        given, Box(x + bounds.x, y + bounds.y, width, height)
-    )
-    path = Path(out) / f"{file.id}.{x}_{y}.png"
-    write_png(path, np.asarray(exhibit.image))
-    return path
+    return owners
+
+
+def _write_tables(
+    out: Path, tables: Mapping[str, list[pd.DataFrame]], owners: Mapping[str, str]
+) -> None:
+    """A method's own tables, over all slides. One with a column `doubt` is a queue for review."""
+    for name, parts in tables.items():
+        whole = pd.concat(parts)
+        if owners:
+            whole.insert(0, "patient", whole["slide"].map(owners))
+        if "doubt" in whole:
+            whole = whole.sort_values("doubt", ascending=False, kind="stable")
+        write_csv(out / f"{name}.csv", whole)
 
 
 def predict(
@@ -120,6 +111,7 @@ def predict(
     allow_unfamiliar: bool = False,
     table: Path | str | None = None,
     corrections: Path | str | None = None,
+    executor: Executor = in_turn,
 ) -> pd.DataFrame:
     """Score slides or bags, and write `predictions.csv`, heatmaps and GeoJSON into `out`.
 
@@ -137,22 +129,30 @@ def predict(
     if (out / "metrics.json").exists():
         raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
     facts = read_facts(model, Path(table), [f.id for f in files], pattern) if table else Facts()
+    owners = facts.owners or _owners(model, files, pattern)
     private_folder(out)
     corrected = _corrections(model, Path(corrections), files, out) if corrections else {}
     scorer, patients = Scorer(model, allow_unfamiliar, corrected), dict[str, list[SlideJob]]()
 
-    def work(file: SlideFile) -> dict[str, Any]:
-        job = scorer.prepare(start_job(file), out / ".store")
-        patient = facts.owners.get(file.id) or (pattern and patient_in(file.id, pattern))
-        if patient:
-            patients.setdefault(patient, []).append(job)
-        return {
-            "slide": file.id,
-            **({"patient": patient} if pattern or table else {}),
-            **scorer.score([job], out, facts.values.get(patient or "")),
-        }
+    def work(job: SlideJob) -> SlideJob:
+        job, scorer.tables = scorer.prepare(start_job(job.file), out / ".store"), {}
+        row = scorer.score([job], out, facts.of_slides.get(job.file.id))
+        return replace(job, result=(row, scorer.tables))
 
-    rows = each_slide(work, files, "Scoring")
+    rows, tables = [], dict[str, list[pd.DataFrame]]()
+    for job in each_slide(work, [SlideJob(file, "") for file in files], "Scoring", executor):
+        row, own = job.result or (scorer.score([job]), {})
+        rows.append(
+            {
+                "slide": job.file.id,
+                **({"patient": owners.get(job.file.id)} if pattern or table else {}),
+                **row,
+            }
+        )
+        for name, found in own.items():
+            tables.setdefault(name, []).append(found)
+        if job.file.id in owners:
+            patients.setdefault(owners[job.file.id], []).append(job)
     pooled = _patient_rows(scorer, patients, facts) if model.method.unit == "patient" else []
     result = scorer.table(rows, "slide") if rows else scorer.table(pooled, "patient")
     if pooled and model.method.needs_every_slide:  # one of several slides has no stage
@@ -161,16 +161,6 @@ def predict(
     (out / "patients.csv").unlink(missing_ok=True)
     if pooled:
         write_csv(out / "patients.csv", scorer.table(pooled, "patient"))
-    for name, parts in scorer.tables.items():
-        whole = pd.concat(parts)
-        if "patient" in result:
-            whole.insert(0, "patient", whole["slide"].map(result.set_index("slide")["patient"]))
-        # A table with a column `doubt` is a queue for review.
-        ordered = (
-            whole.sort_values("doubt", ascending=False, kind="stable")
-            if "doubt" in whole
-            else whole
-        )
-        write_csv(out / f"{name}.csv", ordered)
+    _write_tables(out, tables, owners)
     result.attrs["patients"] = pooled if rows else []
     return result

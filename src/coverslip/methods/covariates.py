@@ -9,6 +9,7 @@ import pandas as pd
 from coverslip.cohort.cells import numbers, present
 from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.outcomes import canonical
+from coverslip.core.errors import some
 from coverslip.slides.source import SlideError
 
 
@@ -25,6 +26,18 @@ def fit_coding(units: pd.DataFrame) -> dict[str, Any]:
         elif len(values):
             coding[name] = {"shares": values.map(canonical).value_counts(normalize=True).to_dict()}
     return coding
+
+
+def unusable(facts: Mapping[str, Any], coding: Mapping[str, Any]) -> dict[str, str]:
+    """The coded columns that a patient lacks or has a new value in, each with the reason."""
+    found = {}
+    for name, code in coding.items():
+        value, shown = facts.get(name), name.removeprefix(CLINICAL)
+        if pd.isna(value):
+            found[name] = f"{shown} is not given"
+        elif "shares" in code and canonical(str(value)) not in code["shares"]:
+            found[name] = f"{shown} is '{value}', which is none of {some(sorted(code['shares']))}"
+    return found
 
 
 def encoded(table: pd.DataFrame, coding: Mapping[str, Any]) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from coverslip.cohort.assembly import match_rows
 from coverslip.cohort.cells import present
 from coverslip.cohort.columns import CLINICAL
-from coverslip.cohort.omics import read_omics
+from coverslip.cohort.omics import read_omics, respelt
 from coverslip.cohort.sources import Source
 from coverslip.cohort.table import column, read_table
 from coverslip.core.errors import CoverslipError, bulleted, some
@@ -20,16 +20,17 @@ from coverslip.methods.model import Model
 @dataclass(frozen=True)
 class Facts:
     """`owners` gives each slide's patient, `values` each patient's columns by name, and `absent`
-    each patient's listed slides that have no file."""
+    each patient's listed slides that have no file. `of_slides` has the columns of each slide."""
 
     owners: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     absent: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    of_slides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
 def _values(source: Source, wanted: Sequence[str]) -> dict[str, dict[str, Any]]:
     names = [name for name in wanted if not name.startswith(CLINICAL)]
-    omics, problems = read_omics(source.table, source.patients, names, source.name)
+    omics, problems = read_omics(respelt(source.table, names), source.patients, names, source.name)
     if problems:
         raise CoverslipError(bulleted("The table cannot be used:", problems))
     patients = pd.Series(source.patients[source.patients != ""].unique())
@@ -70,4 +71,9 @@ def read_facts(model: Model, path: Path, slide_ids: Sequence[str], pattern: str 
         )
         absent = rows[~found].groupby("patient")["slide"].agg(list).to_dict()
     owners = dict(zip(slide_ids, rows["patient"].iloc[positions.astype(int)], strict=True))
-    return Facts(owners, _values(source, model.predictor().columns), absent)
+    if model.method.unit == "slide" and "slide" in rows:  # one patient's slides may differ
+        values = _values(Source(source.table, path.name, slide), model.predictor().columns)
+        listed = zip(slide_ids, rows["slide"].iloc[positions.astype(int)], strict=True)
+        return Facts(owners, {}, absent, {name: values.get(own, {}) for name, own in listed})
+    values = _values(source, model.predictor().columns)
+    return Facts(owners, values, absent, {name: values[own] for name, own in owners.items()})

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.splits import TEST, Fold, Split
-from coverslip.core.errors import CoverslipError
+from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import read_json, require_format
 from coverslip.core.hashing import digest, folder_digest
 from coverslip.features.recipe import Recipe, mismatch
@@ -53,6 +53,10 @@ class Model:
         self.task = self.method.task(self.outcome)
         self.reads = frozenset(self.manifest.get("reads") or self.method.inputs)
         self._predictors: dict[str, Predictor] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker compiles its own networks."""
+        return vars(self) | {"_predictors": {}}
 
     @cached_property
     def hash(self) -> str:
@@ -153,6 +157,8 @@ class Model:
         A patient whom every fit saw has no row. The index is that of `data.units`.
         """
         self.require_recipe(data.recipe, "The cohort's data")
+        if absent := (self.reads - data.reads) & {"bags", "omics"}:
+            raise CoverslipError(f"The model reads {some(sorted(absent))}. Add them to the cohort.")
         units, tables = data.units.assign(content=data.unit_content()), []
         known = units.filter(data.outcome.required).notna().all(axis=1)
         for name, fold in self.split_of(data).folds.items():

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from coverslip.core.errors import CoverslipError
 from coverslip.core.files import atomic, require_format
 
 FORMAT = 1
@@ -19,7 +20,7 @@ def save_patches(arrays: Mapping[str, np.ndarray], path: Path) -> None:
     """Write what a method cut from one slide."""
     contiguous = {name: np.ascontiguousarray(value) for name, value in arrays.items()}
     with atomic(path) as scratch:
-        safetensors.numpy.save_file(contiguous, scratch, {"format": str(FORMAT)})
+        scratch.write_bytes(safetensors.numpy.save(contiguous, {"format": str(FORMAT)}))
 
 
 @lru_cache(_OPEN_FILES)
@@ -65,7 +66,10 @@ class PatchSet:
 
     def of_slide(self, name: str, slide: int) -> np.ndarray:
         """One slide's whole array."""
-        return self._file(name, slide).get_tensor(name)
+        file = self._file(name, slide)
+        if name not in file.keys():  # noqa: SIM118
+            raise CoverslipError(f"The slides were cut without the {name} that this model reads.")
+        return file.get_tensor(name)
 
     def patches_of(self, slide: int) -> range:
         return range(self.starts[slide], self.starts[slide + 1])

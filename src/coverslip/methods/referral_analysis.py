@@ -51,9 +51,9 @@ def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[
             )
     how = {
         "precision": "where the one-sided 95% bound of its precision in validation"
-        " reached {rule.precision:g}",
+        f" reached {rule.precision:g}",
         "paper": "from the most precise threshold that called over"
-        " {rule.min_coverage:.0%} in validation",
+        f" {rule.min_coverage:.0%} in validation",
     }
     unit = model.method.unit
     text = (

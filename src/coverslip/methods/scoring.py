@@ -43,13 +43,13 @@ def _encoder(model: Model) -> "Encoder":
 class Scorer:
     """Takes slides to scores. With `allow_unfamiliar`, slides unlike its cohort get one.
 
-    `corrections` has files of shapes by slide id. `tables` gathers what scoring into `out` gave.
+    `corrections` has files of shapes by slide id. `tables` holds the last score's tables.
     """
 
     model: Model
     allow_unfamiliar: bool = False
     corrections: Mapping[str, Path] = field(default_factory=dict)
-    tables: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def prepare(self, job: SlideJob, store_folder: Path) -> SlideJob:
         """Tile and encode a slide as the model's recipe says, or check that a bag follows it."""
@@ -85,8 +85,10 @@ class Scorer:
         self, jobs: list[SlideJob], out: Path | None = None, facts: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """One row for one patient's prepared slides. Overlays are written into `out`."""
+        jobs, notes = _without_copies(jobs)
         usable = [self.input(job) for job in jobs if job.status == "ok"]
-        notes, tiles = [job.message for job in jobs if job.message], sum(j.tiles for j in jobs)
+        notes += [job.message for job in jobs if job.message]
+        tiles = sum(job.tiles for job in jobs)
         row: dict[str, Any] = {"status": NOT_EVALUABLE, "score": np.nan, "tiles": tiles}
         if any(job.status == "failed" for job in jobs):
             return row | {"status": FAILED, "reason": "; ".join(notes)}
@@ -102,9 +104,11 @@ class Scorer:
         if out:
             for slide, overlay in zip(usable, score.overlays, strict=False):
                 notes += _write_overlay(out, slide, overlay)
-            for name, table in score.tables.items():
-                self.tables.setdefault(name, []).append(table)
-        row["novelty"] = round(self.model.unit_novelty(score.embedding), 3)
+            self.tables |= score.tables
+        notes += [
+            f"damaged parts of {each.id} were left out" for each in usable if any(each.damaged)
+        ]
+        row["novelty"] = round(self._novelty(usable, score.embedding), 3)
         doubts = self._doubts(tiles, row["novelty"]) if usable else []
         if score.refusal:
             row |= score.row | {"score": np.nan}
@@ -113,6 +117,13 @@ class Scorer:
         return row | {
             "reason": "; ".join(filter(None, [score.refusal, *doubts, *score.notes, *notes]))
         }
+
+    def _novelty(self, slides: list[SlideInput], embedding: np.ndarray) -> float:
+        """Where every slide counts, familiar slides must not outvote an unfamiliar one."""
+        each = [embedding]
+        if self.model.method.needs_every_slide and len(slides) > 1:
+            each = [self.model.predictor().score([slide]).embedding for slide in slides]
+        return float(np.fmax.reduce([self.model.unit_novelty(own) for own in each]))
 
     def _doubts(self, tiles: int, novelty: float) -> list[str]:
         doubts, fewest = [], self.model.manifest["fewest_tiles"]
@@ -129,6 +140,12 @@ class Scorer:
         table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
         simulated = self.model.manifest.get("simulated", False)
         return table.assign(model=self.model.name, model_hash=self.model.hash, simulated=simulated)
+
+
+def _without_copies(jobs: list[SlideJob]) -> tuple[list[SlideJob], list[str]]:
+    first: dict[str, SlideJob] = {}
+    copies = [job for job in jobs if first.setdefault(job.digest or job.file.id, job) is not job]
+    return [*first.values()], [f"{job.file.id} is a copy, and counts once" for job in copies]
 
 
 def _write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:

@@ -1,7 +1,7 @@
 """One slide, as a method meets it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class SlideInput:
     tiling: Tiling | None = None
     annotation: Path | None = None
     memo: Path | None = None
+    damaged: list[int] = field(default_factory=list, compare=False)  # squares lost in each reading
 
     @property
     def id(self) -> str:
@@ -75,6 +76,7 @@ class SlideInput:
                 for index, tile in stream.numbered():
                     kept.append(index)
                     yield tile
+                self.damaged.append(stream.damaged)
 
     def cut(self, coords: np.ndarray, size0: int, out_px: int) -> tuple[np.ndarray, np.ndarray]:
         """The positions in `coords` that could be read, and their pixels."""

@@ -135,8 +135,11 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
 
 def _same_outcome(model: Model, table: pd.DataFrame, champion: _Scored, keys: list[str]) -> bool:
     """A column of another name is the same outcome only if it says the same of each patient."""
+    titles = {each.task.titles[each.method.primary_metric] for each in (model, champion.model)}
+    if len(titles) > 1 and model.method.name == champion.model.method.name:
+        return False  # as with AUCs at two horizons
     names = [
-        each.outcome.model_dump(include={"column", "time", "merge"})
+        each.outcome.model_dump(include={"column", "time", "merge", "event", "unit"})
         for each in (model, champion.model)
     ]
     if names[0] == names[1] or champion.logged is None:

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +15,40 @@ from coverslip.core.environment import environment
 from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
 
-_QUIET = {
+_CONNECT_S = 10
+QUIET = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
+
+
+def on_cluster() -> bool:
+    """Whether work goes to an existing cluster."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def _connect() -> Any:
+    import ray
+
+    address = os.environ["RAY_ADDRESS"]
+    if "://" in address:
+        raise CoverslipError(
+            f"RAY_ADDRESS is {address}. Run Coverslip on a node of the cluster, with the head's"
+            " HOST:PORT or `auto`, or send it there with `ray job submit`."
+        )
+    try:
+        if address != "auto":  # Ray itself would go on trying for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise CoverslipError(
+            f"The Ray cluster at RAY_ADDRESS={address} cannot be used: {str(error).strip()[:400]}"
+            " Check the address and RAY_AUTH_TOKEN with `ray status`, or unset RAY_ADDRESS."
+        ) from None
+    return ray
 
 
 def _start_local(home: Path) -> Any:
@@ -52,17 +81,14 @@ def _start_local(home: Path) -> Any:
 @contextmanager
 def ray_session() -> Iterator[Any]:
     """Ray, started for the length of a block."""
-    address = os.environ.get("RAY_ADDRESS")
     # Without the first of these, Ray listens on every interface and connects towards 8.8.8.8 to
     # learn its address. The switch works on Linux too, and is read on import.
     local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with environment(_QUIET | ({} if address else local)), tempfile.TemporaryDirectory() as home:
-        if address:
-            import ray
-
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        else:
-            ray = _start_local(Path(home))
+    with (
+        environment(QUIET | ({} if on_cluster() else local)),
+        tempfile.TemporaryDirectory() as home,
+    ):
+        ray = _connect() if on_cluster() else _start_local(Path(home))
         try:
             yield ray
         finally:

@@ -1,27 +1,54 @@
-"""Searching a method's space with Ray Tune: Optuna proposes, and ASHA stops poor trials early."""
+"""Searching a method's space with Ray Tune: Optuna proposes, and ASHA stops poor trials early.
+
+Each finished trial is kept in a journal. A search that starts again proposes the same trials, and
+replays those that it finds there, so it ends as an unbroken one would.
+"""
 
 import math
+import tempfile
 import time
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from coverslip.core.errors import CoverslipError
+from coverslip.core.files import read_json, write_json
+from coverslip.core.hashing import digest
 from coverslip.core.progress import progress
 from coverslip.core.settings import Settings, merged
-from coverslip.methods.contract import Choice, Range
+from coverslip.methods.contract import Choice, Part, Range
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.parts import Fitter
+from coverslip.mlops.budget import TuneSettings
+from coverslip.mlops.cluster import RETRIES, settle_in
 
 _GRACE_EPOCHS = 4
+Record = dict[str, Any]
 
 
-def _trial(config: dict[str, Any], job: tuple[Fitter, str, Dataset, Settings, Any]) -> None:
+@dataclass(frozen=True)
+class _Job:
+    """The search of one part. `journal` is a folder of its own."""
+
+    fitter: Fitter
+    part: str
+    data: Dataset
+    base: Settings
+    earlier: Mapping[str, Part]
+    journal: Path
+    folder: str
+    share: Mapping[str, float]
+
+    def entry(self, config: Mapping[str, Any]) -> Path:
+        return self.journal / f"{digest(config)}.json"
+
+
+def _trial(config: dict[str, Any], job: _Job) -> None:
     from ray import tune
 
-    fitter, part, data, base, earlier = job
     lowest = math.inf
 
     def report(epoch: int, losses: Mapping[str, float]) -> None:
@@ -30,9 +57,13 @@ def _trial(config: dict[str, Any], job: tuple[Fitter, str, Dataset, Settings, An
         tune.report({"lowest": lowest, "row": {"epoch": epoch, **losses}})
 
     try:
-        fitter.fit_part(
-            part, data, base.parse(merged(base.plain(), config), "A trial"), earlier, report
-        )
+        settle_in(job.folder, job.share["cpu"])
+        if job.entry(config).exists():
+            for row in read_json(job.entry(config))["curve"]:
+                report(row["epoch"], row)
+            return
+        settings = job.base.parse(merged(job.base.plain(), config), "A trial")
+        job.fitter.fit_part(job.part, job.data, settings, job.earlier, report)
     except CoverslipError as error:
         tune.report({"lowest": 1e9, "failure": str(error)})
 
@@ -49,100 +80,137 @@ def _contains(space: Range | Choice, value: Any) -> bool:
     return value in space.values if isinstance(space, Choice) else space.low <= value <= space.high
 
 
-def _recorder(part: str, trials: dict[str, dict[str, Any]], bar: Any) -> Any:
+def _recorder(job: _Job, trials: dict[str, Record], bar: Any) -> Any:
     from ray import tune
 
     class Recorder(tune.Callback):
+        def __reduce__(self) -> Any:  # Tune saves its callbacks, and a bar cannot be saved
+            return tune.Callback, ()
+
         def on_trial_start(self, trial: Any, **_: Any) -> None:
-            record = {"part": part, "settings": trial.config, "curve": [], "loss": None}
+            record = {"part": job.part, "settings": trial.config, "curve": [], "loss": None}
             trials[trial.trial_id] = record | {"start_ms": int(1000 * time.time())}
 
         def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
             record = trials[trial.trial_id]
             if "failure" in result:
                 record |= {"loss": None, "failure": result["failure"]}
-            else:
-                record["curve"].append(result["row"])
-                record["loss"] = result["lowest"]
+            else:  # a trial whose worker died starts again from its first epoch
+                earlier = [row for row in record["curve"] if row["epoch"] < result["row"]["epoch"]]
+                record |= {"curve": [*earlier, result["row"]], "loss": result["lowest"]}
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
-            trials[trial.trial_id]["end_ms"] = int(1000 * time.time())
+            record, entry = trials[trial.trial_id], job.entry(trial.config)
+            record["end_ms"] = int(1000 * time.time())
+            if entry.exists():
+                record |= {key: read_json(entry)[key] for key in ("start_ms", "end_ms")}
+            elif record["loss"] is not None:
+                write_json(entry, record)
             bar.update()
 
         def on_trial_error(self, trial: Any, **_: Any) -> None:
-            record = trials.setdefault(trial.trial_id, {})
-            record |= {"loss": None, "failure": str(trial.get_error()).strip()[-600:]}
+            if trial.trial_id not in trials:
+                self.on_trial_start(trial)
+            trials[trial.trial_id] |= {
+                "loss": None,
+                "failure": str(trial.get_error()).strip()[-600:],
+            }
             self.on_trial_complete(trial)
 
     return Recorder()
 
 
 def _search_part(
-    job: tuple[Fitter, str, Dataset, Settings, Any],
-    space: Mapping[str, Range | Choice],
-    count: int,
-    parallel: int,
-    storage: Path,
-) -> list[dict[str, Any]]:
+    job: _Job, space: Mapping[str, Range | Choice], budget: TuneSettings
+) -> list[Record]:
     import optuna
-    import ray
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
     from ray.tune.search.optuna import OptunaSearch
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    fitter, part, _, base, _ = job
-    defaults = {key: attrgetter(key)(base) for key in space}
+    defaults = {key: attrgetter(key)(job.base) for key in space}
     first = [defaults] if all(_contains(space[key], v) for key, v in defaults.items()) else None
-    node = max((n["Resources"] for n in ray.nodes() if n["Alive"]), key=lambda r: r.get("CPU", 0))
-    share = {
-        "cpu": max(1, node.get("CPU", 1) // parallel),
-        "gpu": min(1, node.get("GPU", 0) / parallel),
-    }
-    trials: dict[str, dict[str, Any]] = {}
-    with progress(None, "Tuning", count, "trials") as bar, warnings.catch_warnings(action="ignore"):
+    trials, seconds, start = (
+        dict[str, Record](),
+        budget.minutes and 60 * budget.minutes,
+        time.time(),
+    )
+    job.journal.mkdir(parents=True, exist_ok=True)
+    with (
+        progress(None, "Tuning", budget.trials or None, "trials") as bar,
+        warnings.catch_warnings(action="ignore"),
+        tempfile.TemporaryDirectory(dir=job.journal, ignore_cleanup_errors=True) as storage,
+    ):
         tune.Tuner(
-            tune.with_resources(tune.with_parameters(_trial, job=job), share),
+            tune.with_resources(tune.with_parameters(_trial, job=job), dict(job.share)),
             param_space={key: _domain(values) for key, values in space.items()},
             tune_config=tune.TuneConfig(
                 metric="lowest",
                 mode="min",
-                num_samples=count,
-                max_concurrent_trials=parallel,
+                num_samples=budget.trials or -1,
+                time_budget_s=seconds,
+                max_concurrent_trials=budget.parallel,
                 reuse_actors=True,
-                search_alg=OptunaSearch(points_to_evaluate=first, seed=fitter.seed),
+                search_alg=OptunaSearch(points_to_evaluate=first, seed=job.fitter.seed),
                 scheduler=ASHAScheduler(
                     max_t=10**6, grace_period=_GRACE_EPOCHS, reduction_factor=2
                 ),
             ),
             run_config=tune.RunConfig(
-                storage_path=str(storage), verbose=0, callbacks=[_recorder(part, trials, bar)]
+                name=Path(storage).name,
+                storage_path=storage,
+                verbose=0,
+                callbacks=[_recorder(job, trials, bar)],
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
             ),
         ).fit()
-    if sum("end_ms" in trial for trial in trials.values()) < count:
+    ended = [trial for trial in trials.values() if "end_ms" in trial]
+    if len(ended) < (budget.trials or math.inf) and not (
+        seconds and time.time() - start >= seconds
+    ):
         raise KeyboardInterrupt  # Tune takes Ctrl-C as a request to return what it has
-    return list(trials.values())
+    return ended
 
 
 def search(
-    fitter: Fitter, data: Dataset, base: Settings, trials: int, parallel: int, storage: Path
-) -> dict[str, Any]:
+    fitter: Fitter,
+    data: Dataset,
+    base: Settings,
+    budget: TuneSettings,
+    share: Mapping[str, float],
+    store: Path,
+) -> Record:
     """The best `settings` on `data`, part by part, and the `trials`. Ray must be running.
 
-    The first trial is the defaults. Settings that the study gives are not searched.
+    The first trial is the defaults. Settings that the study gives are not searched. Each trial
+    gets `share` of a node, and journals are kept below `store`.
     """
     settings, records = base, []
     for part, spec in fitter.method.parts.items():
-        space = {key: v for key, v in spec.space.items() if not base.gives(key)}
+        space = {key: values for key, values in spec.space.items() if not base.gives(key)}
         if not space or part in fitter.given or not fitter.method.trains(part, base, data.reads):
             continue
         earlier = fitter.fit(data, settings, before=part).parts if spec.after else {}
-        found = _search_part(
-            (fitter, part, data, settings, earlier), space, trials, parallel, storage
+        key = [
+            fitter.method.name,
+            fitter.code,
+            fitter.seed,
+            data.digest(),
+            part,
+            settings.plain(),
+            [*space],
+        ]
+        job = _Job(
+            fitter, part, data, settings, earlier, store / digest(key), str(Path.cwd()), share
         )
+        whole = job.journal / f"search-{digest(budget.plain())}.json"
+        found = read_json(whole) if whole.exists() else _search_part(job, space, budget)
         finished = [trial for trial in found if trial["loss"] is not None]
         if not finished:
-            raise CoverslipError(f"Every trial failed. The first: {found[0].get('failure')}")
+            why = f"The first: {found[0].get('failure')}" if found else "Raise tune.minutes."
+            raise CoverslipError(f"No trial finished. {why}")
+        write_json(whole, found)
         best = min(finished, key=lambda trial: trial["loss"])["settings"]
         settings = base.parse(merged(settings.plain(), best), "The best trial")
         records += found

@@ -102,6 +102,10 @@ class SurvivalNetwork(nn.Module):
             )
             self.second = _dense(_WIDTH * (1 + 2 * skip), _WIDTH, dropout)
         self.head = nn.Linear(_PROJECTED if kind == "amil" else _WIDTH, BINS)
+        # A few hundred steps cannot undo a random function of thousands of genes.
+        nn.init.zeros_(self.head.weight)
+        if kind != "amil":
+            self.omics[0].weight.data *= 0.1  # type: ignore[operator]
 
     def forward(self, pooled: Tensor, omics: Tensor) -> Tensor:
         if self.kind in ("amil", "snn"):

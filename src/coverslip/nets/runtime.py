@@ -1,11 +1,13 @@
 """The inference runtime of every network: OpenVINO on a CPU, mixed precision on CUDA."""
 
 import contextlib
+import copy
 import io
 import logging
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,10 @@ from coverslip.core.threads import usable_cores
 
 Outputs = tuple[np.ndarray, ...]
 _CUDA_BATCH, _CUDA_VALUES = 128, 128 * 256 * 256 * 3
+NO_ROOM = (
+    "The GPU has no room for even the smallest batch. Free it, choose a smaller network or tiles,"
+    " or set CUDA_VISIBLE_DEVICES= to use the CPU."
+)
 
 
 def best_device() -> torch.device:
@@ -61,7 +67,8 @@ class Runtime:
             device = best_device()
         self._device = device
         if device is not None:
-            self._network = network.to(device)
+            # A copy: explanations and heads go on using the caller's network where it is.
+            self._network = copy.deepcopy(network).to(device)
             return
         shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
         try:
@@ -114,17 +121,32 @@ class Runtime:
 
     def _on_device(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
         assert self._device is not None
-        cuda = self._device.type == "cuda"
-        iterator = iter(samples)
-        running: tuple[torch.Tensor, ...] = ()
+        iterator, running = iter(samples), list[tuple[torch.Tensor, ...]]()
         while True:
             # The device works on the last batch while this one is gathered.
-            chunk = [sample for _, sample in zip(range(self._batch), iterator, strict=False)]
-            yield from zip(*(output.float().cpu().numpy() for output in running), strict=True)
+            chunk = list(islice(iterator, self._batch))
+            for outputs in running:
+                yield from zip(*(output.float().cpu().numpy() for output in outputs), strict=True)
             if not chunk:
                 return
-            batch = torch.from_numpy(np.stack(chunk))
+            running = self._started(chunk)
+
+    def _started(self, chunk: list[np.ndarray]) -> list[tuple[torch.Tensor, ...]]:
+        """Set the device to work.
+
+        A batch that does not fit is halved, and so are all later ones.
+        """
+        assert self._device is not None
+        cuda, batch = self._device.type == "cuda", torch.from_numpy(np.stack(chunk))
+        try:
             batch = (batch.pin_memory() if cuda else batch).to(self._device, non_blocking=True)
             with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=cuda):
                 result = self._network(batch)
-            running = result if isinstance(result, tuple) else (result,)
+            return [result if isinstance(result, tuple) else (result,)]
+        except torch.OutOfMemoryError:
+            if len(chunk) == 1:
+                raise CoverslipError(NO_ROOM) from None
+        self._batch = half = min(self._batch, len(chunk) // 2)
+        return [
+            own for at in range(0, len(chunk), half) for own in self._started(chunk[at : at + half])
+        ]

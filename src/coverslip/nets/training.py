@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from coverslip.core.errors import CoverslipError
-from coverslip.nets.runtime import best_device
+from coverslip.nets.runtime import NO_ROOM, best_device
 from coverslip.nets.schedule import OnEpoch, Schedule
 
 Batch = tuple[torch.Tensor, ...]
@@ -43,7 +43,9 @@ def seeded(seed: int) -> Iterator[None]:
 
 def on_device(batch: Iterable[torch.Tensor]) -> Batch:
     """The tensors, on the training device."""
-    return tuple(tensor.to(best_device(), non_blocking=True) for tensor in batch)
+    device = best_device()
+    pinned = (tensor.pin_memory() if device.type == "cuda" else tensor for tensor in batch)
+    return tuple(tensor.to(device, non_blocking=True) for tensor in pinned)
 
 
 def mixed_precision(heavy: bool = True) -> torch.autocast:
@@ -81,6 +83,35 @@ def _rate(progress: float) -> float:
     return min(1, 0.05 + progress / 0.1) * (1 + math.cos(math.pi * progress)) / 2
 
 
+def _gradients(
+    network: torch.nn.Module,
+    objective: Objective,
+    indices: np.ndarray,
+    rng: np.random.Generator,
+    pieces: int,
+    heavy: bool,
+) -> tuple[torch.Tensor, int]:
+    """Set one batch's gradients, in more `pieces` if memory runs out.
+
+    Returns its loss, and those.
+    """
+    while True:
+        network.zero_grad()
+        total = torch.zeros((), device=best_device())
+        try:
+            for piece in np.array_split(indices, min(pieces, len(indices))):
+                with mixed_precision(heavy):
+                    loss = objective.loss(*on_device(objective.batch(piece, rng)))
+                loss = loss * (len(piece) / len(indices))
+                loss.backward()
+                total += loss.detach()
+            return total, pieces
+        except torch.OutOfMemoryError:
+            if pieces >= len(indices):
+                raise CoverslipError(NO_ROOM) from None
+            pieces *= 2
+
+
 def train(
     network: torch.nn.Module, objective: Objective, schedule: Schedule, seed: int, on_epoch: OnEpoch
 ) -> None:
@@ -96,7 +127,7 @@ def train(
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: _rate(step / (steps * schedule.epochs)) if schedule.anneal else 1
     )
-    rng = np.random.default_rng(seed)
+    rng, pieces = np.random.default_rng(seed), 1
     best_loss, best_epoch, best_state = math.inf, 0, None
     if objective.validate is not None:  # the starting point may be the best there is
         with torch.no_grad():
@@ -107,13 +138,10 @@ def train(
         total = torch.zeros((), device=best_device())
         # Batches of even size: a last batch of one sample would break batch normalisation.
         for indices in np.array_split(_order(objective, size, rng), steps):
-            with mixed_precision(schedule.heavy):
-                loss = objective.loss(*on_device(objective.batch(indices, rng)))
-            optimiser.zero_grad()
-            loss.backward()
+            loss, pieces = _gradients(network, objective, indices, rng, pieces, schedule.heavy)
             optimiser.step()
             rates.step()
-            total += loss.detach()
+            total += loss
         network.eval()
         losses = {"train_loss": total.item() / steps}
         if objective.validate is not None:

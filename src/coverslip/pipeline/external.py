@@ -9,6 +9,7 @@ from pydantic import Field
 
 from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.columns import CLINICAL
+from coverslip.cohort.outcomes import lines_up
 from coverslip.cohort.settings import CohortSettings, SplitSettings
 from coverslip.cohort.splits import TEST, Fold, Split, draw_split
 from coverslip.core.errors import CoverslipError, some
@@ -76,11 +77,7 @@ def _study(model: Model, path: Path) -> Study:
 
 def _in_model_terms(model: Model, study: Study, cohort: Cohort) -> Cohort:
     theirs, ours = (getattr(outcome, "classes", ()) for outcome in (study.outcome, model.outcome))
-    shuffled = any(
-        name.casefold() in map(str.casefold, ours) and name.casefold() != own.casefold()
-        for name, own in zip(theirs, ours, strict=False)
-    )
-    if len(theirs) != len(ours) or shuffled:
+    if not lines_up(theirs, ours):
         raise CoverslipError(f"outcome.classes must match the model's, in order: {some(ours)}.")
     if "label" not in cohort.units:
         return cohort

@@ -11,7 +11,7 @@ from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.columns import type_table
 from coverslip.cohort.expectations import Finding, validate
 from coverslip.cohort.folds import import_split
-from coverslip.cohort.omics import gather_omics
+from coverslip.cohort.omics import ENOUGH_OMICS, gather_omics
 from coverslip.cohort.sources import read_sources
 from coverslip.cohort.splits import TEST, draw_split
 from coverslip.core.errors import CoverslipError, bulleted
@@ -145,6 +145,10 @@ class Intake:
         if self.omics is not None and len(self.omics):
             lacking = sorted(set(cohort.units["patient"]) - set(self.omics.index))
             cohort = cohort.without_patients(dict.fromkeys(lacking, "no omics"))
+            given = self.omics.dropna(axis=1, how="all").notna().mean(axis=1)
+            sparse = sorted(set(given.index[given < ENOUGH_OMICS]) & set(cohort.units["patient"]))
+            reason = f"under {ENOUGH_OMICS:.0%} of the omics values"
+            cohort = cohort.without_patients(dict.fromkeys(sparse, reason))
             note = (
                 f"{self.omics.shape[1]} omics columns;"
                 f" {self.omics.isna().mean(axis=None):.1%} of values are missing."

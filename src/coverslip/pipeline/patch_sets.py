@@ -35,9 +35,10 @@ def _read(path: Path) -> np.ndarray:
 def pack_tiles(paths: list[Path], target: Path, mpp: float | None) -> Recipe:
     """Write tiles of one size to a NumPy file, and return how to cut such tiles from a slide."""
     shape = _read(paths[0]).shape
-    with atomic(target) as scratch:
-        pixels = np.lib.format.open_memmap(scratch, "w+", np.uint8, (len(paths), *shape))
-        for index, path in enumerate(progress(paths, "Packing", unit="tiles")):
-            pixels[index] = _read(path)
-        pixels.flush()
+    # Written in order and not mapped: on a full disk, a mapped file kills the process.
+    with atomic(target) as scratch, scratch.open("wb") as file:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for path in progress(paths, "Packing", unit="tiles"):
+            file.write(_read(path).tobytes())
     return Recipe(tiling=Tiling.parse({"mpp": mpp, "tile_px": shape[0]}, "cohort.mpp"))

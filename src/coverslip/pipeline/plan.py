@@ -69,7 +69,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
         "check": cohort_digest(project, study),
         "tile": [cutting, patches] if cohort.slides or cohort.tiles else None,
         "embed": encoding if cohort.slides and "bags" in study.reads else None,
-        "tune": [fitting, resolved["tune"]] if study.file.tune.trials else None,
+        "tune": [fitting, resolved["tune"]] if study.file.tune.searches else None,
         "train": [
             fitting,
             cohort.simulated,
@@ -80,7 +80,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
         ],
         "evaluate": [],
         "explain": [],
-        "report": [study.file.intended_use],
+        "report": [study.file.intended_use, resolved["tune"]],
         "register": [bool(head(project.root))],
         "gate": [file_digest(path) if path.exists() else None for path in policy],
     }

@@ -98,6 +98,11 @@ def prognosis(path: Path | str, out: Path | str) -> dict[str, pd.DataFrame]:
         else "this cohort's median; give it as marker.cutoff to test it on another"
     )
     name = " / ".join(filter(None, [file.marker.column, file.marker.over]))
+    if (table["marker"] > cutoff).nunique() < 2:
+        raise CoverslipError(
+            f"{path}: every patient's {name} is on one side of {cutoff:g}. Set marker.cutoff"
+            f" between {table['marker'].min():g} and {table['marker'].max():g}."
+        )
     marker = Marker(
         "marker", table["marker"], table["marker"] > cutoff, f"High is above {cutoff:.4g}, {how}."
     )

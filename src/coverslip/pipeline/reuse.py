@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from coverslip.cohort.outcomes import lines_up
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.settings import read_yaml
 from coverslip.methods.contract import Part, Reusable
@@ -43,7 +44,7 @@ def _misfit(model: "Model", wanted: Reusable, mpp: float) -> str:
     if wanted.explains:
         absent = [name for name in wanted.classes if name not in classes]
         return f"has the classes {some(classes)}, and not {some(absent)}" if absent else ""
-    if len(classes) != len(wanted.classes) or (
+    if not lines_up(classes, wanted.classes) or (
         wanted.method != "tile-label" and classes != wanted.classes
     ):
         return f"has the classes {some(classes)}, where {some(wanted.classes)} are needed, in order"

@@ -14,6 +14,7 @@ from coverslip.core.settings import Settings, merged
 from coverslip.features.recipe import EncoderSettings
 from coverslip.methods.catalogue import find_method
 from coverslip.methods.contract import Input, Method
+from coverslip.mlops.budget import TuneSettings
 from coverslip.slides.settings import AnnotationSettings, Tiling, Vocabulary
 
 # A study's name goes into shell commands, paths and registry queries.
@@ -26,13 +27,6 @@ _OFFERS: dict[str, set[Input]] = {
     "cohort.tiles": {"patches"},
     "omics": {"omics"},
 }
-
-
-class TuneSettings(Settings):
-    """The search that precedes each fit."""
-
-    trials: int = Field(0, ge=0, le=10_000, description="for each fit; 0 uses the defaults")
-    parallel: int = Field(1, ge=1, description="above 1, the result depends on timing")
 
 
 class Shared(Settings):
@@ -113,7 +107,7 @@ class Study:
         """A study file that spells out every setting that applies, but those to be searched."""
         searched = {key for part in self.method.parts.values() for key in part.space}
         model = self.model.plain()
-        for key in searched if self.file.tune.trials else ():
+        for key in searched if self.file.tune.searches else ():
             outer, _, inner = key.partition(".")
             if not self.model.gives(key):
                 del (model[outer] if inner else model)[inner or outer]

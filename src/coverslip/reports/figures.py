@@ -163,3 +163,18 @@ def strips(
     axes.set_yticks(range(len(rows)), list(rows), fontsize=8)
     axes.set_ylim(len(rows) - 0.4, -0.6)
     return finished(axes, title, x_label, "", False)
+
+
+@styled
+def search(title: str, setting: str, trials: Sequence[tuple[Any, float]]) -> bytes:
+    """Each trial's lowest validation loss against one setting. The best is ringed."""
+    axes, (values, losses) = new_axes(4, 3), zip(*trials, strict=True)
+    axes.scatter(values, losses, 18)
+    axes.scatter(
+        *min(trials, key=lambda trial: trial[1]), s=110, facecolors="none", edgecolors=_COLOURS[1]
+    )
+    if all(isinstance(value, float) and value > 0 for value in values) and max(values) > 8 * min(
+        values
+    ):
+        axes.set_xscale("log")
+    return finished(axes, title, setting, "Validation loss", False)

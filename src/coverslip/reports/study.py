@@ -39,9 +39,12 @@ def patient_flow(cohort: Cohort) -> dict[str, Any]:
 
 
 def draw_figures(
-    summary: Mapping[str, Any], curves: Mapping[str, Sequence[Mapping[str, float]]]
+    summary: Mapping[str, Any],
+    curves: Mapping[str, Sequence[Mapping[str, float]]],
+    trials: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, bytes]:
-    """Every figure of a report by name, from an evaluation and the final fit's curves."""
+    """Every figure of a report by name, from an evaluation and the final fit's curves
+    and trials."""
     from coverslip.reports import figures
 
     drawn = {plot["name"]: figures.curves(plot) for plot in summary["plots"]}
@@ -54,8 +57,12 @@ def draw_figures(
             everyone = {"Everyone": summary["all_held_out"]}
             drawn[f"group-{number}"] = figures.forest(everyone | shown, metric, summary["chance"])
     for part, curve in curves.items():
-        if curve:
+        if len(curve) > 1:
             drawn[f"learning-{part}"] = figures.learning(f"Final fit: {part}", curve)
+    finished = [trial for trial in trials if trial["loss"] is not None]
+    for part, key in dict.fromkeys((t["part"], key) for t in finished for key in t["settings"]):
+        points = [(t["settings"][key], t["loss"]) for t in finished if t["part"] == part]
+        drawn[f"learning-search-{part}-{key}"] = figures.search(f"Search: {part}", key, points)
     return drawn
 
 

@@ -80,6 +80,23 @@ def _checked(
     return table.assign(label=labels)[labels != _IGNORED]
 
 
+def _misplaced(table: pd.DataFrame, outer: str, inner: str) -> str:
+    """Outlines that would be lost or counted twice. In a mask neither can happen."""
+    if "painted" in table and table["painted"][table["label"] == outer].any():
+        return ""
+    holders, held = (table["shape"][table["label"] == name].to_numpy() for name in (outer, inner))
+    inside = shapely.area(shapely.intersection(held, shapely.union_all(holders)))
+    if len(lost := held[inside < shapely.area(held) / 2]):
+        x, y = centres(lost)[0]
+        return f"the {inner} at ({x:.0f}, {y:.0f}) is in no {outer}. Outline its {outer} too."
+    one, other = shapely.STRtree(holders).query(holders, "intersects")
+    shared = shapely.area(shapely.intersection(holders[one], holders[other]))
+    if len(twice := holders[one[(one != other) & (shared > shapely.area(holders[one]) / 2)]]):
+        x, y = centres(twice)[0]
+        return f"the {outer} at ({x:.0f}, {y:.0f}) is outlined twice. Delete one outline."
+    return ""
+
+
 def read_labels(
     paths: Sequence[Path], frame: Frame, settings: AnnotationSettings, vocabulary: Vocabulary
 ) -> pd.DataFrame:
@@ -97,4 +114,7 @@ def read_labels(
         )
     # The same export in two files must not count each cell twice.
     keys = table[["label"]].assign(shape=shapely.to_wkb(np.asarray(table["shape"])))
-    return table[~keys.duplicated()].reset_index(drop=True)
+    table = table[~keys.duplicated()].reset_index(drop=True)
+    if vocabulary.nested and (problem := _misplaced(table, *vocabulary.classes)):
+        raise SlideError(f"{paths[0].name}: {problem}")
+    return table

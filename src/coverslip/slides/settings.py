@@ -56,4 +56,5 @@ class Vocabulary:
     cells: bool = False
     needs_regions: bool = False
     may_be_empty: bool = False
+    nested: bool = False  # outlines of the first class are counted, and hold those of the second
     optional: bool = False  # the method runs without annotations, and learns nothing from them

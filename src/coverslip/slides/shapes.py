@@ -80,13 +80,22 @@ def squares(corners: np.ndarray, side: float) -> np.ndarray:
     return shapely.box(*corners.T, *(corners + side).T)
 
 
+def _overlaps(area: Any, tiles: np.ndarray) -> np.ndarray:
+    """The area is clipped to each half of the tiles, so that a tile meets only what is near."""
+    if len(tiles) <= 8:
+        return shapely.area(shapely.intersection(area, tiles))
+    near = shapely.intersection(area, shapely.box(*shapely.total_bounds(tiles)))
+    near = shapely.multipolygons(polygons(near)) or shapely.MultiPolygon()
+    return np.concatenate([_overlaps(near, half) for half in np.array_split(tiles, 2)])
+
+
 def covered_shares(area: Any, corners: np.ndarray, side: float) -> np.ndarray:
     """How much of each square an area covers."""
     shapely.prepare(area)
     tiles = squares(corners, side)
     shares = shapely.contains(area, tiles).astype(float)
     cut = shapely.intersects(area, tiles) & (shares == 0)
-    shares[cut] = shapely.area(shapely.intersection(area, tiles[cut])) / side**2
+    shares[cut] = _overlaps(area, tiles[cut]) / side**2
     return shares
 
 

@@ -12,6 +12,8 @@ from coverslip.stats.metrics import Metric, binary_auc, ratio, ratio_of
 
 _PAIRS = 8_000_000  # held at once
 
+_CAP_YEARS = 0.02  # five years may be written as 1,826 days, 1,825 or 60 months
+
 
 def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> float:
     """Harrell's C-index, a tie in risk counting a half; NaN if no two patients can be compared."""
@@ -52,10 +54,12 @@ def status_at(time: np.ndarray, event: np.ndarray, horizon: float) -> tuple[np.n
     """Who had the event by a horizon, and a weight that makes up for those censored before it.
 
     Their own weight is 0: they are not negatives. The others' is the inverse of their chance of
-    still being followed.
+    still being followed. Follow-up that is capped at about the horizon counts as reaching it.
     """
     followed = kaplan_meier(time, ~event).survival_function_.iloc[:, 0]
     steps, case = np.r_[1, followed.to_numpy()], event & (time <= horizon)
+    if horizon - _CAP_YEARS <= time.max() <= horizon:
+        horizon = np.nextafter(time.max(), 0)
     just_before = steps[np.searchsorted(followed.index, time)]
     chance = np.where(case, just_before, steps[np.searchsorted(followed.index, horizon, "right")])
     return case, np.where(case | (time > horizon), 1 / chance.clip(1e-6), 0)

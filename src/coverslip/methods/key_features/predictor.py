@@ -10,7 +10,7 @@ import pandas as pd
 from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.features.bags import read_grid
 from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.covariates import encoded
+from coverslip.methods.covariates import encoded, unusable
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.explain import heatmap_exhibits
 from coverslip.methods.key_features import KeyFeatureSettings
@@ -55,9 +55,9 @@ class FeaturePredictor(Predictor):
             [self.impacts.row(p, on, self._settings.counts == "shares") for p in patients]
             for on in (True, False)
         )
-        return Matrices(
-            *map(np.array, rows), encoded(facts, self._coding) if self._coding else None
-        )  # type: ignore[call-arg]
+        filtered, unfiltered = map(np.array, rows)
+        coded = self._coding and set(self._coding) <= set(facts)
+        return Matrices(filtered, unfiltered, encoded(facts, self._coding) if coded else None)
 
     def _table(
         self, patients: list[Described], facts: pd.DataFrame
@@ -65,7 +65,11 @@ class FeaturePredictor(Predictor):
         """The registered predictor's columns, and every variant's probability."""
         inputs = self.matrices(patients, facts).inputs(self._part.arrays)
         risks = pd.DataFrame(
-            {name: probability(fit, inputs[name.split(":")[2]]) for name, fit in self._fits.items()}
+            {
+                name: probability(fit, inputs[kind])
+                for name, fit in self._fits.items()
+                if (kind := name.split(":")[2]) in inputs
+            }
         )
         chosen = f"{self._settings.learner}:{COMBINED if self._settings.clinical else FEATURES}"
         if isinstance(self._outcome, ClassOutcome):
@@ -140,17 +144,10 @@ class FeaturePredictor(Predictor):
             overlays.append(self._overlay(slide, tiles, described[-1]))
         if not slides:
             return SlideScore({}, np.empty(0), refusal="no slide")
-        patient, absent = (
-            together(described),
-            [name for name in self.columns if pd.isna(facts.get(name))],
-        )
-        if absent:
-            return SlideScore(
-                {},
-                patient.mean,
-                overlays,
-                f"the model needs {', '.join(absent)}; give it with --table",
-            )
+        patient = together(described)
+        if self.columns and (unknown := unusable(facts, self._coding)):
+            refusal = f"{'; '.join(unknown.values())}; the model needs it, from --table"
+            return SlideScore({}, patient.mean, overlays, refusal)
         row = self._table([patient], pd.DataFrame([dict(facts)], index=[0]))[0].iloc[0].to_dict()
         return SlideScore(row, patient.mean, overlays)
 

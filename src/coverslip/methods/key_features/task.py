@@ -6,6 +6,7 @@ import pandas as pd
 from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.methods.survival import Survival, outcomes_of, survival_column
 from coverslip.stats.metrics import Metric
+from coverslip.stats.survival import status_at
 
 
 class AtHorizons(Survival):
@@ -28,7 +29,5 @@ class AtHorizons(Survival):
         return {"auc": found.pop(self._last), **found}
 
     def events(self, table: pd.DataFrame) -> int:
-        time, event = outcomes_of(table)
-        return int(
-            min((event & (time <= self.horizons[-1])).sum(), (time > self.horizons[-1]).sum())
-        )
+        case, weight = status_at(*outcomes_of(table), self.horizons[-1])
+        return int(min(case.sum(), (~case & (weight > 0)).sum()))

@@ -47,12 +47,13 @@ class NetworkTraining(Schedule):
     heavy: ClassVar[bool] = True
 
     members: int = Field(1, ge=1, le=SHARES, description="each leaves out its own fifth")
-    epochs: int = Field(20, ge=1, le=10_000)
+    epochs: int = Field(10, ge=1, le=10_000)
     patience: int | None = Field(None, ge=1, description="default: the last epoch is kept")
     learning_rate: float = Field(2e-4, gt=0)
     weight_decay: float = Field(1e-5, ge=0)
     dropout: float = Field(0.25, ge=0, lt=1)
-    l1: float = Field(3.2e-4, ge=0, description="on the molecular and fusion layers")
+    l1: float = Field(1e-5, ge=0, description="on the molecular and fusion layers")
+    balanced: bool = Field(False, description="draw each time bin and status equally")
     alpha: float = Field(0, ge=0, le=1, description="lowers the weight of the censored")
     censored_bin: Literal["survived", "unknown"] = "survived"
     skip: bool = Field(False, description="feed both modalities past the fusion too")
@@ -73,6 +74,7 @@ class SurvivalSettings(NetworkTraining):
     """The `model` section of a multimodal-survival study."""
 
     cox: bool = Field(True, description="a ridge Cox model of each input")
+    penalty: float = Field(1.0, gt=0, description="multiplies the Cox models' penalties")
     network: Literal["amil", "snn", "fusion", "concat"] | None = None
     clinical: bool = Field(False, description="cohort.clinical is a third input")
     scaling: Literal["rank", "standard"] = "rank"
@@ -98,7 +100,7 @@ class MultimodalSurvival(Method[SurvivalSettings]):
     )
     parts = {  # noqa: RUF012
         "inputs": PartSpec(("clinical", "scaling", "max_genes")),
-        "cox": PartSpec((), ("inputs",)),
+        "cox": PartSpec(("penalty",), ("inputs",), {"penalty": Range(0.05, 20, log=True)}),
         "network": PartSpec(
             ("network", *NetworkTraining.model_fields),
             ("inputs",),

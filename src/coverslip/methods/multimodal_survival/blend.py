@@ -43,8 +43,10 @@ def _weights(risks: np.ndarray, outcomes: Risks) -> np.ndarray:
 
 def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
     risks = np.column_stack(list(left_out.values()))
-    known, (time, event) = ~np.isnan(risks).any(axis=1), outcomes_of(data.units)
-    spread, outcomes = risks[known].std(axis=0).clip(1e-6), Risks(time[known], event[known])
+    known, (time, event) = ~np.isnan(risks).all(axis=1), outcomes_of(data.units)
+    spread, outcomes = np.nanstd(risks, axis=0).clip(1e-6), Risks(time[known], event[known])
+    # With few members, most patients have no left-out risk from a network. They still count.
+    risks = np.where(np.isnan(risks), np.nanmean(risks, axis=0), risks)
     weights = _weights(risks[known] / spread, outcomes) / spread
     blended = risks[known] @ weights
     hazards = outcomes.cumulative_hazard(blended, np.array(data.outcome.horizons_years))  # type: ignore[union-attr]

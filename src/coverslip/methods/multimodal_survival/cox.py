@@ -29,10 +29,12 @@ def _unit_weights(
     return (weights / (x @ weights.T).std(axis=0).clip(1e-9)[:, None]).mean(axis=0)
 
 
-def _weights(name: str, x: np.ndarray, time: np.ndarray, event: np.ndarray) -> np.ndarray:
+def _weights(
+    name: str, x: np.ndarray, time: np.ndarray, event: np.ndarray, penalty: float
+) -> np.ndarray:
     """Omics are also fitted with each feature scaled by its own link to survival, which suits a
     sparse signal as the plain fit suits a diffuse one."""
-    penalties = [each * x.shape[1] for each in _PENALTIES[name]]
+    penalties = [penalty * each * x.shape[1] for each in _PENALTIES[name]]
     plain = _unit_weights(x, time, event, penalties)
     if name != OMICS:
         return plain
@@ -52,11 +54,19 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
         left_out = np.zeros(len(x))
         for k in range(SHARES):
             rest = share != k
-            weights = _weights(name, x[rest], time[rest], event[rest])
+            weights = _weights(name, x[rest], time[rest], event[rest], settings.penalty)
             # Centred on the other patients, so that a share's own mean says nothing of it.
             left_out[~rest] = (x[~rest] - x[rest].mean(axis=0)) @ weights
-        arrays[name] = _weights(name, x, time, event).astype(np.float32)
+        arrays[name] = _weights(name, x, time, event, settings.penalty).astype(np.float32)
         arrays[f"left_out.{name}"] = left_out
+    summed, risks = (
+        sum(v for k, v in arrays.items() if k.startswith("left_out")),
+        Risks(time, event),
+    )
+    context.on_epoch(
+        0,
+        {"val_loss": min(risks.loss(s * np.asarray(summed))[0] for s in np.geomspace(0.02, 2, 30))},
+    )
     return Part(arrays)
 
 

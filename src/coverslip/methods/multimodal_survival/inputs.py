@@ -9,8 +9,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from coverslip.cohort.columns import CLINICAL
+from coverslip.cohort.omics import ENOUGH_OMICS, respelt
 from coverslip.cohort.splits import deal
-from coverslip.core.errors import CoverslipError
+from coverslip.core.errors import CoverslipError, some
 from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.covariates import encoded, fit_coding
 from coverslip.methods.dataset import Dataset
@@ -117,6 +118,11 @@ class Scaler:
         return standardised(values, self.arrays["omics_mean"], self.arrays["omics_spread"])
 
     def summaries(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[1] != (width := len(self.arrays["bag_mean"])):
+            raise CoverslipError(
+                f"The bags have {values.shape[1]} features for each tile, and the model takes"
+                f" {width}. Use the encoder that it was trained with."
+            )
         return standardised(values, self.arrays["bag_mean"], self.arrays["bag_spread"])
 
     def tiles(self, bag: np.ndarray) -> np.ndarray:
@@ -129,7 +135,14 @@ class Scaler:
             found[SLIDES] = self.summaries(data.bag_means())
         if OMICS in self.modalities:
             assert data.omics is not None
-            found[OMICS] = self.omics(data.omics.loc[data.units["patient"]])
+            omics = respelt(data.omics, self.genes)
+            absent = sorted(set(self.genes) - set(omics))
+            if len(self.genes) - len(absent) < ENOUGH_OMICS * len(self.genes):
+                raise CoverslipError(
+                    f"The cohort lacks {len(absent)} of the model's {len(self.genes)} omics"
+                    f" columns: {some(absent)}. It needs {ENOUGH_OMICS:.0%} of them."
+                )
+            found[OMICS] = self.omics(omics.loc[data.units["patient"]])
         if self.coding:
             found[CLINICAL_INPUT] = encoded(data.units.filter(like=CLINICAL), self.coding)
         return found

@@ -92,7 +92,7 @@ def _fit_member(
         lambda indices, rng: batch(learning[indices], rng),
         loss,
         lambda: risks.loss(held_out()[0].astype(float))[0],
-        balancing(2 * bins[learning] + event[learning]),
+        balancing(2 * bins[learning] + event[learning]) if settings.balanced else None,
     )
     train(network, objective, settings, context.seed, context.on_epoch)
     return held_out()

@@ -9,10 +9,11 @@ import torch
 from scipy.stats import rankdata
 from torch import Tensor
 
+from coverslip.cohort.omics import ENOUGH_OMICS
 from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.features.bags import read_bags
 from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.covariates import encoded
+from coverslip.methods.covariates import encoded, unusable
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.explain import by_slide
 from coverslip.methods.multimodal_survival import CLINICAL_INPUT, OMICS, SLIDES, SurvivalSettings
@@ -25,7 +26,6 @@ from coverslip.slides.source import SlideError
 
 POOLED = "pooled"  # the networks' view of the slides
 Inputs = dict[str, np.ndarray]
-_ENOUGH_GENES = 0.8
 
 
 class RiskPredictor(Predictor):
@@ -120,22 +120,20 @@ class RiskPredictor(Predictor):
         except (ValueError, TypeError) as error:
             raise SlideError(f"omics must be numbers ({error}).") from None
         if genes and (known := int(omics.count().sum())):
-            enough = known >= _ENOUGH_GENES * len(genes)
+            enough = known >= ENOUGH_OMICS * len(genes)
             inputs |= {OMICS: self.scaler.omics(omics)} if enough else {}
             fate = "the rest count as average" if enough else "too few to use"
             notes += [f"{known} of {len(genes)} omics values are given; {fate}"] * (
                 known < len(genes)
             )
-        given = [name for name in self.scaler.coding if pd.notna(facts.get(name))]
+        unknown = unusable(facts, self.scaler.coding)
+        given = [name for name in self.scaler.coding if name not in unknown]
+        if given or any(pd.notna(facts.get(name)) for name in unknown):
+            notes += [f"{why}, and counts as average" for why in unknown.values()]
         if given:
             inputs[CLINICAL_INPUT] = encoded(
                 pd.DataFrame([{n: facts[n] for n in given}]), self.scaler.coding
             )
-            notes += [
-                f"{name} is not given, and counts as average"
-                for name in self.scaler.coding
-                if name not in given
-            ]
         return inputs, notes
 
     def score(self, slides: list[SlideInput]) -> SlideScore:

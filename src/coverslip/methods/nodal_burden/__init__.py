@@ -97,7 +97,7 @@ class NodalBurden(Method[NodalSettings]):
     primary_metric = "stage_kappa"
     gate_checks = frozenset({"baselines", "non_inferiority", "subgroups"})
     needs_every_slide = True
-    correctable = Vocabulary((NODE, TUMOUR), may_be_empty=True)
+    correctable = Vocabulary((NODE, TUMOUR), nested=True, may_be_empty=True)
     # An unreadable tile could hide a deposit.
     tiling = {"tile_px": 224, "min_tissue": 0.05, "max_damaged": 0}  # noqa: RUF012
     explanation = "Each slide stands beside its map of tumour and its outlined nodes and deposits."
@@ -123,7 +123,7 @@ class NodalBurden(Method[NodalSettings]):
         return []
 
     def vocabulary(self, settings: NodalSettings, outcome: Any) -> Vocabulary:
-        return Vocabulary((NODE, TUMOUR))
+        return Vocabulary((NODE, TUMOUR), nested=True)
 
     def reusable(self, settings: NodalSettings, tiling: Tiling) -> Mapping[str, Reusable]:
         return {"tumour": Reusable("tile-label", ("normal", TUMOUR))}

@@ -23,7 +23,7 @@ from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.reports.overlays import outlined
 from coverslip.slides.qupath import tile_shapes
 from coverslip.slides.shapes import EXCLUSION, load_shapes, points_in, save_shapes
-from coverslip.slides.source import Grid
+from coverslip.slides.source import Grid, SlideError
 
 OTHER_THRESHOLDS = (0.25, 0.75)
 _EMBEDDED = 12  # tiles of each slide
@@ -104,7 +104,13 @@ class NodalPredictor(Predictor):
         rows, embeddings, details, smallest = [], [], [], self._settings.min_deposit_mm
         for positions in progress(data.slides_of_units(), "Staging", unit="patients"):
             slides = [data.slide_input(position) for position in positions]
-            found = [self.finder.find(slide) for slide in slides]
+            try:
+                found = [self.finder.find(slide) for slide in slides]
+            except SlideError as error:
+                rows.append({"score": np.nan, "predicted": None, "flag": str(error)})
+                embeddings.append(np.empty(0))
+                details.append([])
+                continue
             by_threshold = {
                 at: [each.shapes(at, smallest) for each in found]
                 for at in (*OTHER_THRESHOLDS, self._settings.threshold)
@@ -129,7 +135,7 @@ class NodalPredictor(Predictor):
     def compare(self, prediction: Prediction, data: Dataset) -> pd.DataFrame:
         rows = []
         for positions, details in zip(data.slides_of_units(), prediction.details, strict=True):
-            slides = zip(map(data.slide_input, positions), details, strict=True)
+            slides = zip(map(data.slide_input, positions), details, strict=False)
             each = [
                 self._against_outlines(s, unpack(), shapes)
                 for s, (unpack, shapes) in slides

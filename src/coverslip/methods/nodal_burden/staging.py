@@ -9,10 +9,11 @@ from scipy.spatial.distance import pdist
 
 from coverslip.cohort.outcomes import NodalOutcome
 from coverslip.methods.nodal_burden import NODE, TUMOUR, Staging
-from coverslip.slides.shapes import area_of, polygons, shape_table
+from coverslip.slides.shapes import EXCLUSION, area_of, polygons, shape_table
 
 CLASSES = ("negative", "isolated cells", "micro", "macro")
 IDENTIFIER = "#"  # nodes with the same name that starts so are sections of one node
+_SLIVER = 0.005  # of an outline, as is left where it crosses itself
 
 
 def longest(shape: Any) -> float:
@@ -21,15 +22,20 @@ def longest(shape: Any) -> float:
 
 
 def nodes_of(shapes: pd.DataFrame) -> pd.DataFrame:
-    """The nodes, each one polygon.
+    """The nodes, each one polygon, without slivers and those that are mostly excluded.
 
     In a mask, tumour is painted over its node, so is added to it.
     """
-    if "painted" in shapes and shapes["painted"].any():
-        return shape_table(polygons(area_of(shapes, [NODE, TUMOUR])), NODE)
     nodes = shapes[shapes["label"] == NODE].reset_index(drop=True)
-    parts, index = shapely.get_parts(nodes["shape"].to_numpy(), return_index=True)
-    return nodes.iloc[index].assign(shape=parts)[shapely.area(parts) > 0].reset_index(drop=True)
+    if "painted" in shapes and (nodes if len(nodes) else shapes)["painted"].any():
+        return shape_table(polygons(area_of(shapes, [NODE, TUMOUR])), NODE)
+    outlines = nodes["shape"].to_numpy()
+    parts, index = shapely.get_parts(outlines, return_index=True)
+    areas = shapely.area(parts)
+    excluded = shapely.union_all(shapes["shape"][shapes["label"] == EXCLUSION].to_numpy())
+    real = areas > _SLIVER * shapely.area(outlines)[index]
+    real &= shapely.area(shapely.intersection(parts, excluded)) <= areas / 2
+    return nodes.iloc[index].assign(shape=parts)[real].reset_index(drop=True)
 
 
 def measure(shapes: pd.DataFrame, mpp: float, settings: Staging) -> pd.DataFrame:

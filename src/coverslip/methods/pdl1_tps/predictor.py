@@ -23,7 +23,7 @@ from coverslip.methods.slide_input import SlideInput
 from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.reports.overlays import cell_map, class_map, dotted, side_by_side
 from coverslip.slides.qupath import tile_shapes
-from coverslip.slides.source import Grid
+from coverslip.slides.source import Grid, SlideError
 
 _QUARTERS = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) / 2
 
@@ -105,6 +105,11 @@ class ScorePredictor(Predictor):
             for value in [facts.get(CLINICAL + name) or facts.get(SUBGROUP + name)]
             if canonical(str(value)) in map(canonical, values)
         ]
+        flags += [
+            f"{name} is not given"
+            for name in self._settings.review
+            if pd.isna(facts.get(CLINICAL + name)) and pd.isna(facts.get(SUBGROUP + name))
+        ]
         return row | {"flag": "; ".join(filter(None, [row["flag"], *flags]))}
 
     def predict(self, data: Dataset) -> Prediction:
@@ -112,7 +117,12 @@ class ScorePredictor(Predictor):
         for unit, (position,) in zip(
             progress(units, "Scoring", unit="slides"), data.slides_of_units(), strict=True
         ):
-            reading = self.read(data.slide_input(position), self._settings.workflows)
+            try:
+                reading = self.read(data.slide_input(position), self._settings.workflows)
+            except SlideError as error:
+                rows.append({"score": np.nan, "predicted": None, "flag": str(error)})
+                embeddings.append(np.empty(0))
+                continue
             rows.append(self._row(reading, unit))
             embeddings.append(reading.embedding)
             for name, found in reading.counts.items():

@@ -15,7 +15,8 @@ def run(project: Project, study: Study) -> None:
 
     from coverslip.features.encoder import Encoder
     from coverslip.features.recipe import Recipe
-    from coverslip.features.store import SlideJob, SlideStore, each_slide
+    from coverslip.features.store import SlideStore, each_slide
+    from coverslip.mlops.cluster import slide_executor
     from coverslip.pipeline import slide_sets
 
     settings = study.file.encoder
@@ -28,11 +29,10 @@ def run(project: Project, study: Study) -> None:
         read_json(work / "tiles" / "index.json")["slides"],
     )
 
-    def embed(job: SlideJob) -> SlideJob:
-        return store.embed(slide_sets.restored(job, tiled, work / "tiles", "plan"), encoder)
-
     jobs = slide_sets.jobs_of(project, study, pd.DataFrame(listed["files"]))
-    jobs = each_slide(embed, jobs, "Embedding")
+    jobs = [slide_sets.restored(job, tiled, work / "tiles", "plan") for job in jobs]
+    with slide_executor() as executor:
+        jobs = each_slide(lambda job: store.embed(job, encoder), jobs, "Embedding", executor)
     slide_sets.require_allowed(study, jobs, listed["failed"])
     recipe = Recipe(tiling=store.tiling, encoder=encoder.recipe)
     slide_sets.write_set(work / "features", jobs, "bag", recipe)

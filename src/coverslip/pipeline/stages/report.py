@@ -13,7 +13,8 @@ def run(project: Project, study: Study) -> None:
     """Write `report.html`, and its figures as files."""
     work, results = project.work(study.name), project.results(study.name)
     summary = read_json(work / "evaluation.json")
-    figures = draw_figures(summary, read_json(work / "curves.json")[TEST])
+    trials = read_json(work / "tuning.json")["folds"].get(TEST, {}).get("trials", ())
+    figures = draw_figures(summary, read_json(work / "curves.json")[TEST], trials)
     with atomic(results / "figures") as folder:
         folder.mkdir()
         for name, png in figures.items():

@@ -18,6 +18,7 @@ def run(project: Project, study: Study) -> None:
 
     from coverslip.features.recipe import Recipe
     from coverslip.features.store import SlideStore, each_slide
+    from coverslip.mlops.cluster import slide_executor
     from coverslip.pipeline import slide_sets
     from coverslip.pipeline.cutting import PatchCutter
     from coverslip.pipeline.patch_sets import pack_tiles, tile_paths
@@ -33,14 +34,14 @@ def run(project: Project, study: Study) -> None:
         )
         return
     store = SlideStore(project.store("slides"), study.file.tiling)
-    jobs = each_slide(store.tile, slide_sets.jobs_of(project, study, files), "Tiling")
-    write_contact_sheet(sheet, jobs)
-    if "pixels" in study.reads:
-        shapes = slide_sets.annotations_of(files, work / "cohort" / "annotations")
-        cut = PatchCutter(
-            store.folder, study.method, study.model, study.outcome, store.tiling, shapes
-        )
-        jobs = each_slide(cut, jobs, "Cutting")
+    shapes = slide_sets.annotations_of(files, work / "cohort" / "annotations")
+    cut = PatchCutter(store.folder, study.method, study.model, study.outcome, store.tiling, shapes)
+    with slide_executor(networks=False) as executor:
+        jobs = slide_sets.jobs_of(project, study, files)
+        jobs = each_slide(store.tile, jobs, "Tiling", executor)
+        write_contact_sheet(sheet, jobs)
+        if "pixels" in study.reads:
+            jobs = each_slide(cut, jobs, "Cutting", executor)
     slide_sets.require_allowed(study, jobs, listed["failed"])
     slide_sets.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
     log.info("%s: %d tiles on %d slides.", study.name, sum(job.tiles for job in jobs), len(jobs))

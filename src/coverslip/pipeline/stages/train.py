@@ -2,6 +2,8 @@
 
 from coverslip.core.files import read_json, write_json
 from coverslip.methods.crossval import train_model
+from coverslip.mlops.cluster import each_fold, live_nodes, share_of, spread
+from coverslip.mlops.ray_session import on_cluster, ray_session
 from coverslip.pipeline.fitting import fitter_of
 from coverslip.pipeline.outputs import load_data
 from coverslip.pipeline.project import Project
@@ -17,7 +19,16 @@ def run(project: Project, study: Study) -> None:
         name: study.model.parse(tuned[name], "tuned.json") if tuned else study.model
         for name in cohort.split.folds
     }
-    lent = loans(project, study)
+    lent, fitter, folds = loans(project, study), fitter_of(project, study), cohort.split.folds
+    if on_cluster():  # the workers fill the store of parts, from which the model is put together
+        with ray_session() as ray:
+            execute = spread(ray, share_of(live_nodes(ray), len(folds), study.file.tune.gpus))
+            each_fold(
+                execute,
+                lambda n: fitter.fit(data.of(folds[n].train), settings[n]).curves,
+                list(folds),
+                "Training",
+            )
     about = {
         "reads": sorted(study.reads),
         "id_columns": {"patient": study.cohort.patient, "slide": study.cohort.slide},
@@ -30,7 +41,7 @@ def run(project: Project, study: Study) -> None:
     }
     weights = project.local_weights(study)
     curves = train_model(
-        fitter_of(project, study),
+        fitter,
         data,
         cohort.split,
         settings,

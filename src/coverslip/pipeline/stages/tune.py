@@ -1,37 +1,46 @@
 """`tune`: search settings for each fit, on that fit's training patients alone."""
 
-import tempfile
-from pathlib import Path
+from typing import Any
 
 from coverslip.core.files import write_json
-from coverslip.core.progress import log
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 
 
+def _searches(project: Project, study: Study) -> dict[str, Any]:
+    from coverslip.core.threads import in_turn
+    from coverslip.mlops.cluster import each_fold, live_nodes, share_of, spread
+    from coverslip.mlops.ray_session import on_cluster, ray_session
+    from coverslip.mlops.tuning import search
+    from coverslip.pipeline.fitting import fitter_of
+    from coverslip.pipeline.outputs import load_data
+
+    (cohort, data), fitter = load_data(project, study), fitter_of(project, study)
+    folds, budget, settings, store = (
+        cohort.split.folds,
+        study.file.tune,
+        study.model,
+        project.store("searches"),
+    )
+    with ray_session() as ray:
+        # On a cluster the folds search side by side, each from a task that only hands out trials.
+        execute = spread(ray, {"cpu": 0, "gpu": 0}) if on_cluster() else in_turn
+        share = share_of(
+            live_nodes(ray), budget.parallel * (len(folds) if on_cluster() else 1), budget.gpus
+        )
+
+        def work(name: str) -> dict[str, Any]:
+            return search(fitter, data.of(folds[name].train), settings, budget, share, store)
+
+        return each_fold(execute, work, list(folds), "Searching")
+
+
 def run(project: Project, study: Study) -> None:
     """Write each fold's best settings and its trials."""
-    budget, folds = study.file.tune, {}
-    if budget.trials:
-        from coverslip.mlops.ray_session import ray_session
-        from coverslip.mlops.tuning import search
-        from coverslip.pipeline.fitting import fitter_of
-        from coverslip.pipeline.outputs import load_data
-
-        (cohort, data), fitter = load_data(project, study), fitter_of(project, study)
-        project.store("").mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=project.store("")) as scratch, ray_session():
-            for number, (name, fold) in enumerate(cohort.split.folds.items(), start=1):
-                log.info("%s: search %d of %d", study.name, number, len(cohort.split.folds))
-                folds[name] = search(
-                    fitter,
-                    data.of(fold.train),
-                    study.model,
-                    budget.trials,
-                    budget.parallel,
-                    Path(scratch),
-                )
-    work = project.work(study.name)
+    folds, work = (
+        _searches(project, study) if study.file.tune.searches else {},
+        project.work(study.name),
+    )
     write_json(work / "tuning.json", {"folds": folds})
     # Apart from the trials, whose times differ on every run and would make `train` run again.
     write_json(work / "tuned.json", {name: found["settings"] for name, found in folds.items()})

@@ -1,0 +1,52 @@
+"""Explaining one region of a slide."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import private_folder
+from coverslip.features.store import start_job
+from coverslip.methods.model import Model
+from coverslip.methods.scoring import Scorer
+from coverslip.reports.overlays import write_png
+from coverslip.slides.discovery import find_slides
+from coverslip.slides.source import Box
+
+
+def explain_region(
+    model: Model,
+    slide: Path | str,
+    region: tuple[int, int, int, int],
+    out: Path | str,
+    slide_mpp: float | Mapping[str, float] | None = None,
+) -> Path:
+    """Draw what speaks for each class in a region, and return the picture's path.
+
+    `region` is x, y, width and height in pixels, from the corner of the scanned area as in QuPath.
+    """
+    file, *others = find_slides(slide, slide_mpp)
+    if others:
+        raise CoverslipError(f"{slide} holds several slides. Name one.")
+    private_folder(Path(out))
+    scorer = Scorer(model)
+    job = scorer.prepare(start_job(file), Path(out) / ".store")
+    if job.status != "ok":
+        raise CoverslipError(f"{file.id}: {job.message}")
+    given, (x, y, width, height) = scorer.input(job), region
+    bounds = given.plan.bounds
+    if (
+        min(x, y, width - 1, height - 1) < 0
+        or x + width > bounds.width
+        or y + height > bounds.height
+    ):
+        raise CoverslipError(
+            f"The region must lie within the slide's {bounds.width} by {bounds.height} pixels."
+        )
+    exhibit = model.predictor().explain_region(
+        given, Box(x + bounds.x, y + bounds.y, width, height)
+    )
+    path = Path(out) / f"{file.id}.{x}_{y}.png"
+    write_png(path, np.asarray(exhibit.image))
+    return path

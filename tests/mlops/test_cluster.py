@@ -1,0 +1,147 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import coverslip
+from coverslip.core.errors import CoverslipError
+from coverslip.core.threads import LostWork
+from coverslip.features.store import SlideJob, each_slide
+from coverslip.mlops.cluster import share_of
+from coverslip.slides.discovery import SlideFile
+from support import projects, studies
+from support.cluster import namespace, ray_cluster, wait_for
+
+BIG, SMALL, CARDS = {"CPU": 32}, {"CPU": 8}, {"CPU": 16, "GPU": 2}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "tasks", "gpus", "cpu", "gpu"),
+    [
+        ([SMALL], 1, None, 8, 0),
+        ([BIG, SMALL, {}], 4, None, 4, 0),
+        ([BIG, CARDS], 1, None, 8, 1),
+        ([CARDS, CARDS], 6, None, 4, 0.5),
+        ([CARDS], 100, None, 2, 0.25),
+        ([CARDS], 2, 0, 8, 0),
+    ],
+)
+def test_a_share_fits_every_node_and_uses_gpus_where_there_are_any(nodes, tasks, gpus, cpu, gpu):
+    assert share_of(nodes, tasks, gpus) == {"cpu": cpu, "gpu": gpu}
+
+
+def test_a_share_that_could_never_run_is_refused():
+    with pytest.raises(CoverslipError, match=r"tune\.gpus"):
+        share_of([SMALL], 1, 0.5)
+
+
+def test_slides_start_largest_first_and_one_that_keeps_killing_its_worker_fails_alone(tmp_path):
+    jobs, started = (
+        [SlideJob(SlideFile(str(n), tmp_path / f"{n}.svs"), "", tiles=n) for n in (2, 9, 5)],
+        [],
+    )
+
+    def executor(work, items):
+        started.extend(job.tiles for job in items)
+        return [(k, LostWork("it died") if job.tiles == 9 else job) for k, job in enumerate(items)][
+            ::-1
+        ]
+
+    assert [job.message for job in each_slide(None, jobs, "", executor)] == [
+        "",
+        "9.svs: it died.",
+        "",
+    ]
+    assert started == [9, 5, 2]
+
+
+def test_doctor_names_each_fault_and_its_mend(tmp_path):
+    projects.cli(tmp_path, "init", ".")
+    projects.shell(
+        tmp_path, "dvc", "remote", "add", "-d", "team", tmp_path / "params.yaml" / "remote"
+    )
+    with namespace() as space:
+        said = space.run(tmp_path, "coverslip", "doctor", status=1, RAY_ADDRESS="127.0.0.1:1")
+    assert [line.split(":")[0] for line in said.splitlines() if line.startswith("FAULT")] == [
+        "FAULT Cluster",
+        "FAULT DVC remote",
+    ]
+    assert "ray status" in said
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with ray_cluster() as space:
+        yield space
+
+
+def stages(*names):
+    return "sh", "-c", " && ".join(f"coverslip stage {name} s" for name in names)
+
+
+def test_a_cluster_gives_one_machines_results_though_workers_are_killed(
+    cluster, tmp_path, tiny_weights
+):
+    root = tmp_path / "cluster"
+    studies.write_table(root, studies.write_patchworks(root, 30))
+    project = projects.write_study(
+        root,
+        cohort={"features": None, "slides": "data/slides"},
+        tiling={"mpp": 2, "tile_px": 32},
+        encoder={"name": str(tiny_weights), "input_px": 32},
+        split={"test_fraction": 0},
+        model={"learning_rate": 0.005, "epochs": 30, "patience": 30},
+        tune={"trials": 2},
+    )
+    projects.commit(root)
+    projects.run_stages(project, "check")
+    alone = coverslip.Project(shutil.copytree(root, tmp_path / "alone"))
+    running = cluster.start(root, *stages("tile", "embed", "tune", "train"))
+    for sign, title in (("slides/*.h5", "ray::_task"), ("searches/*", "ray::ImplicitFunc.train")):
+        wait_for(lambda s=sign: list(project.store("").glob(s)) or running.poll() is not None)
+        wait_for(lambda t=title: cluster.busy_worker(t) or running.poll(), 60).kill()
+    assert running.wait() == 0, running.output()
+    searches = json.loads((project.work("s") / "tuning.json").read_text())["folds"]
+    assert [[t["loss"] is not None for t in found["trials"]] for found in searches.values()] == [
+        [True] * 2
+    ] * 3
+    for stage in ("tile", "embed"):
+        projects.run_stage(alone, stage)
+    for path in project.work("s").glob("features/*.h5"):
+        ours, theirs = (
+            h5py.File(p)["features"][:] for p in (path, alone.work("s") / "features" / path.name)
+        )
+        assert np.array_equal(ours, theirs)
+    shutil.copy(project.work("s") / "tuned.json", alone.work("s"))
+    for each, stage in (
+        (alone, "train"),
+        (alone, "evaluate"),
+        *((project, s) for s in ("evaluate", "explain", "report", "register")),
+    ):
+        projects.run_stage(each, stage)
+    ours, theirs = (
+        pd.read_csv(each.results("s") / "predictions.csv")["score"] for each in (project, alone)
+    )
+    assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
+    assert "learning-search-network-dropout" in (project.results("s") / "report.html").read_text()
+
+    slides = [*sorted(root.glob("data/slides/*"))[:3], tmp_path / "broken.svs"]
+    slides[-1].write_bytes(b"cut short")
+    said = cluster.run(
+        root, "coverslip", "predict", "s", *slides, "--out", "../far", "--version", 1, status=1
+    )
+    near = coverslip.predict(coverslip.load_model("s", 1, root), slides, tmp_path / "near")
+    assert "1 of 4 slides failed" in said
+    assert pd.read_csv(tmp_path / "far/predictions.csv")["score"].tolist() == pytest.approx(
+        near["score"].tolist(), nan_ok=True
+    )
+
+
+def test_doctor_sees_every_node(cluster, tmp_path):
+    projects.cli(tmp_path, "init", ".")
+    said = cluster.run(tmp_path, "coverslip", "doctor")
+    assert "3 nodes, 2 CPUs, 2 GPUs" in said
+    assert said.count(": shared.") == said.count(": as here.") == 3
