@@ -87,7 +87,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(
     monkeypatch.setattr(BagWriter, "write_coords", dying)
     with pytest.raises(KeyboardInterrupt):
         coverslip.embed(slides, tmp_path / "out", tiny, TILING)
-    assert list(arrays(tmp_path / "out")) == ["a.0.h5"]
+    assert len(arrays(tmp_path / "out")) == 1
     coverslip.embed(slides, tmp_path / "out", tiny, TILING)
     assert len(encoded) == 4
     coverslip.embed(slides, tmp_path / "clean", tiny, TILING)

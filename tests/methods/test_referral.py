@@ -35,6 +35,7 @@ def test_too_few_validation_patients_to_vouch_for_a_call_refer_everyone():
 def test_the_gate_can_require_precision_and_coverage(trained):
     work = trained("receptor-status").work("s")
     model, table = coverslip.Model(work / "model"), pd.read_parquet(work / "held_out.parquet")
+    table["decision"] = np.where(table["score"] > table["score"].median(), "pos", "refer")
 
     def refused(**floors):
         return [

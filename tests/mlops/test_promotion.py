@@ -10,6 +10,7 @@ import yaml
 from coverslip.mlops.audit import Audit
 from coverslip.mlops.champion import ChampionFile
 from coverslip.mlops.registry import Registry
+from coverslip.pipeline import gating
 from coverslip.pipeline.models import open_models
 from coverslip.pipeline.project import Project
 from support.projects import (
@@ -69,7 +70,7 @@ def test_of_two_clones_promoting_at_once_one_wins_and_a_stale_one_undoes_nothing
 
         def overtaken(*pair):
             cli(project.root, "promote", "s", "--version", 2)
-            return models.judge(*pair)
+            return gating.judge(models, *pair)
 
         with pytest.raises(Exception, match="Another promotion went first"):
             models.throne.promote(models.candidate(3), overtaken, "", propose=False)

@@ -71,7 +71,7 @@ def planned(root, **env):
 @pytest.mark.parametrize(
     ("module", "stages"),
     [
-        ("reports/figures.py", {"check", "report"}),
+        ("reports/figures.py", {"check", "explain", "report", "gate"}),
         ("mlops/statistical_checks.py", {"gate"}),
         ("nets/pooling.py", {"train", "evaluate", "explain", "gate"}),
         ("cli/slides.py", set()),

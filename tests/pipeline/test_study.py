@@ -17,7 +17,7 @@ from support.projects import write_study
         ({"cohort": {"patient_from_slide": "TCGA-.*"}}, "exactly one .group"),
         ({"outcome": {"classes": ["a", "A"]}}, "listed twice"),
         ({"tiling": {"mpp": 1}}, "tiling: has no effect"),
-        ({"method": "tile-label", "model": None}, "needs cohort.tiles"),
+        ({"method": "tile-label", "model": None}, "needs cohort.slides or cohort.tiles"),
     ],
 )
 def test_a_bad_study_names_the_key_and_the_fix(tmp_path, change, message):

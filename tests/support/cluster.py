@@ -115,7 +115,7 @@ def ray_cluster(dashboard=False, workers=2):
         space.env |= {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
         }
         common = [
             "ray",
@@ -137,11 +137,10 @@ def ray_cluster(dashboard=False, workers=2):
             dashboard,
         ]
         worker = ["--address", f"127.0.0.1:{PORT}", "--num-cpus", 1, "--num-gpus", 1]
-        for nodes in ([head], [worker] * workers):
-            for process in [
-                space.start(home, *common, *own, HOME=home, PYTHONUNBUFFERED="1") for own in nodes
-            ]:
-                wait_for(lambda p=process: "--block" in p.output() or p.poll() is not None)
-                assert process.poll() is None, process.output()
+        for k, own in enumerate([head, *[worker] * workers]):  # at once, they race for a socket
+            ports = ["--min-worker-port", 20000 + 1000 * k, "--max-worker-port", 20999 + 1000 * k]
+            node = space.start(home, *common, *own, *ports, HOME=home, PYTHONUNBUFFERED="1")
+            wait_for(lambda p=node: "--block" in p.output() or p.poll() is not None)
+            assert node.poll() is None, node.output()
         space.env["RAY_ADDRESS"] = f"127.0.0.1:{PORT}"
         yield space

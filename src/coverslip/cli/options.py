@@ -26,6 +26,9 @@ SlideMpp = Annotated[
 AllowFailures = Annotated[
     int, typer.Option(min=0, help="Exit 0 with up to this many failed slides.")
 ]
+Tissue = Annotated[
+    Path | None, typer.Option(help="A folder of <slide>.geojson that replace the tissue masks.")
+]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1.")]
 
 

@@ -21,10 +21,25 @@ def init(
     from coverslip.pipeline.init import init
 
     init(folder.absolute(), demo)
-    first = (
-        "" if demo else "write a study like pipelines/example.yaml, list it in params.yaml, and "
-    )
+    first = "" if demo else "draft a study with `coverslip new`, list it in params.yaml, and "
     typer.echo(f"Made {folder}. In it, {first}run `dvc repro`.")
+
+
+@app.command()
+def new(
+    study: Annotated[str, typer.Argument(help="Its name.", show_default=False)],
+    table: Annotated[Path, typer.Option(help="The clinical table.", show_default=False)],
+    slides: Annotated[Path, typer.Option(help="A folder of slides or bags.", show_default=False)],
+    patient: Annotated[str | None, typer.Option(help="The column of patient ids.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook; default: the first.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="Of a text file; default: UTF-8.")] = None,
+) -> None:
+    """Look at a table and a folder, and draft pipelines/STUDY.yaml."""
+    from coverslip.pipeline.drafting import draft
+    from coverslip.pipeline.project import Project
+
+    typer.echo(draft(Project.find(), study, table, slides, patient, sheet, encoding))
+    typer.echo(f"Choose the outcome in pipelines/{study}.yaml, then run `coverslip check {study}`.")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -40,8 +41,10 @@ def gate(
     form: Annotated[Literal["table", "markdown", "json"], typer.Option("--format")] = "table",
 ) -> None:
     """Score a version afresh and judge it. Exits 1 if it is refused."""
+    from coverslip.pipeline import gating
+
     with _models(study) as models:
-        verdict = models.gate(models.candidate(version))
+        verdict = gating.gate(models, models.candidate(version))
     typer.echo(
         json.dumps(verdict.plain(), indent=1) if form == "json" else getattr(verdict, form)()
     )
@@ -60,13 +63,15 @@ def promote(
     """Gate a version, and make it the champion if it passes."""
     if (sync and (version or propose)) or (force and not sync):
         raise CoverslipError("--sync takes no version and no --propose; --force goes with --sync.")
+    from coverslip.pipeline import gating
+
     with _models(study) as models:
         if sync:
-            named = models.throne.sync(models.judge, force)
+            named = models.throne.sync(partial(gating.judge, models), force)
             typer.echo(f"Git and MLflow both name {named or 'no champion'}.")
             return
         candidate = models.candidate(version)
-        verdict = models.throne.promote(candidate, models.judge, reason, propose)
+        verdict = models.throne.promote(candidate, partial(gating.judge, models), reason, propose)
     if verdict is None:
         typer.echo(f"{candidate} is already the champion.")
     else:

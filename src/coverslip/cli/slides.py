@@ -49,6 +49,7 @@ def embed(
     weights: Annotated[str | None, typer.Option(help="A folder with a preset's weights.")] = None,
     input_px: Annotated[int | None, typer.Option(help="Default: the encoder's own size.")] = None,
     slide_mpp: options.SlideMpp = None,
+    tissue: options.Tissue = None,
     allow_failures: options.AllowFailures = 0,
 ) -> None:
     """Write each slide's tile features to OUT/<slide id>.h5. Needs no project."""
@@ -65,7 +66,7 @@ def embed(
     from coverslip.mlops.cluster import slide_executor
 
     with slide_executor() as executor:
-        table = embed(slides, out, settings, tiling, stated, executor=executor)
+        table = embed(slides, out, settings, tiling, stated, executor=executor, tissue=tissue)
     typer.echo(f"{table['tiles'].sum()} tiles are in {out}. Look at {out / 'masks.html'}")
     for row in (
         table[(table["status"] != "failed") & (table["message"] != "")]
@@ -74,6 +75,27 @@ def embed(
     ):
         typer.echo(f"  {row.slide}: {'no tissue; ' * (row.status != 'ok')}{row.message}")
     _report(table, "message", allow_failures)
+
+
+@app.command()
+def tissue(slides: options.Slides, out: options.Out, slide_mpp: options.SlideMpp = None) -> None:
+    """Write each slide's tissue to OUT/<slide id>.geojson, to correct in QuPath."""
+    from coverslip.features.folder import outline_tissue
+
+    _report(outline_tissue(slides, out, options.pixel_sizes(slide_mpp)), "message", 0)
+
+
+@app.command()
+def export(
+    source: Annotated[str, typer.Argument(help="A folder from `coverslip embed`, or a study.")],
+    to: Annotated[str, typer.Option(help="clam, trident or stamp.", show_default=False)],
+    out: options.Out,
+) -> None:
+    """Write bags in another tool's layout."""
+    from coverslip.features.export import export
+    from coverslip.pipeline.outputs import bags_of
+
+    typer.echo(f"{export(bags_of(source), to, out)} bags are in {out}")
 
 
 @app.command()
@@ -95,6 +117,10 @@ def predict(
     allow_unfamiliar: Annotated[
         bool, typer.Option("--allow-unfamiliar", help="Score slides unlike the training data too.")
     ] = False,
+    tissue: options.Tissue = None,
+    tile_size: Annotated[
+        int | None, typer.Option(min=1, help="A tile's level-0 pixels, for bags that lack it.")
+    ] = None,
     allow_failures: options.AllowFailures = 0,
 ) -> None:
     """Score slides or bags: OUT/predictions.csv, heatmaps and QuPath GeoJSON."""
@@ -116,6 +142,8 @@ def predict(
             table,
             corrections,
             executor,
+            tissue,
+            tile_size,
         )
     simulated = " (trained on simulated data)" * bool(model.manifest.get("simulated"))
     typer.echo(f"{model.name}{simulated} wrote {out / 'predictions.csv'}")

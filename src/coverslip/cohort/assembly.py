@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -22,23 +23,29 @@ def patient_in(name: str, pattern: str) -> str | None:
     return match[1] if match else None
 
 
+def _keys(names: pd.Series) -> pd.Series:
+    """macOS spells a file's accents and Hangul with more code points than a spreadsheet does."""
+    return names.map(lambda name: normalize("NFC", name).casefold())
+
+
 def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
     """For each slide id, the position of its row in the table; missing where it has none."""
-    keys = ids.str.casefold()
+    keys = _keys(ids)
     if "slide" in rows:
         positions, known = dict[str, list[int]](), set(keys)
-        for position, listed in enumerate(rows["slide"].fillna("").str.casefold()):
+        for position, listed in enumerate(_keys(rows["slide"].fillna(""))):
             # A table may give a slide with its folder or its extension; an id may hold dots.
             name = re.split(r"[/\\]", listed)[-1]
             stem = re.sub(r"\.[a-z][a-z0-9]{1,6}$", "", name)
-            positions.setdefault(name if name in known else stem, []).append(position)
+            key = next((k for k in (name, stem, f"{name}.ome") if k in known), stem)
+            positions.setdefault(key, []).append(position)
         owners = {key: rows["patient"].iloc[found].nunique() for key, found in positions.items()}
         return keys.map(
             {key: found[0] if owners[key] == 1 else -1 for key, found in positions.items()}
         )
     if pattern:
-        keys = ids.map(lambda name: (patient_in(name, pattern) or "").casefold())
-    return keys.map({name: i for i, name in enumerate(rows["patient"].str.casefold())})
+        keys = _keys(ids.map(lambda name: patient_in(normalize("NFC", name), pattern) or ""))
+    return keys.map({name: i for i, name in enumerate(_keys(rows["patient"]))})
 
 
 def from_rows(rows: pd.DataFrame) -> Cohort:

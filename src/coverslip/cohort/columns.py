@@ -7,6 +7,7 @@ import pandas as pd
 
 from coverslip.cohort import outcomes
 from coverslip.cohort.cells import categories, numbers, present
+from coverslip.cohort.dates import DateOrder, day_numbers, order_of
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
 from coverslip.cohort.outcomes import Outcome, canonical
 from coverslip.cohort.settings import CohortSettings
@@ -17,6 +18,7 @@ from coverslip.core.errors import CoverslipError
 CLINICAL, SUBGROUP, READING = "clinical:", "subgroup:", "reading:"
 YEAR_DAYS = 365.25
 _DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
+_LONGEST_DAYS = 120 * YEAR_DAYS
 _MOST_CATEGORIES = 12
 
 
@@ -129,7 +131,7 @@ class Typist:
         )
 
     def survival(self, outcome: outcomes.SurvivalOutcome) -> None:
-        event, days = outcome.event, _DAYS[outcome.unit]
+        event = outcome.event
         meanings: dict[str, object] = dict.fromkeys(event.happened, True)
         meanings |= dict.fromkeys(event.censored, False)
         where = "outcome.event, under happened, censored or exclude"
@@ -140,8 +142,38 @@ class Typist:
         self.typed.rules.append(
             filled(f"{event.column} is filled", codes, problem, self._shown[event.column])
         )
-        time = self.number(outcome.time, 0, round(120 * YEAR_DAYS / days))
-        self.keep("time_days", outcome.time, time * days, per_patient=True)
+        ends = list(filter(None, [outcome.time, outcome.censored_time]))
+        if outcome.unit:
+            days = _DAYS[outcome.unit]
+            times = [days * self.number(name, 0, round(_LONGEST_DAYS / days)) for name in ends]
+        else:
+            times = self._days_since(str(outcome.start), ends, outcome.dates)
+        time = times[0].where(codes.isin([*map(canonical, event.happened)]), times[-1])
+        self.keep("time_days", outcome.time, time, per_patient=True)
+
+    def _days_since(self, start: str, ends: list[str], order: DateOrder | None) -> list[pd.Series]:
+        texts = {name: self.text(name) for name in (start, *ends)}
+        try:
+            order = order or order_of(pd.concat(texts.values()), " and ".join(texts))
+        except CoverslipError as error:
+            self.typed.absent.append(str(error))
+            return [pd.Series(float("nan"), self.patient.index)]
+        days = {name: day_numbers(text, order) for name, text in texts.items()}
+        for name, text in texts.items():
+            problem = f"{name} is '{{value}}'. Write a whole date, {order} or as 2021-03-25."
+            known = days[name].where(present(text).notna(), 0)
+            self.typed.rules.append(
+                filled(f"{name} holds dates", known, problem, self._shown[name])
+            )
+        times = [days[name] - days[start] for name in ends]
+        for name, time in zip(ends, times, strict=True):
+            problem = f"{name} is {{value}}, before {start} or 120 years after it. Correct one."
+            self.typed.rules.append(
+                between(
+                    f"{name} follows {start}", time, 0, _LONGEST_DAYS, problem, self._shown[name]
+                )
+            )
+        return times
 
     def _score(self, key: str, name: str, cutoffs: tuple[float, ...]) -> None:
         """Pathologists write `60%`, and `<1` for a score below the first cut-off."""

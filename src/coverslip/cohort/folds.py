@@ -1,8 +1,9 @@
 """Someone else's folds, used as they are."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from coverslip.cohort.splits import TEST, Fold, Split
@@ -10,12 +11,37 @@ from coverslip.cohort.table import column, read_table, tidy
 from coverslip.core.errors import CoverslipError, some
 
 
-def _read_fold(path: Path, patient_of: Mapping[str, str]) -> Fold:
-    table = read_table(path, "train")
+def _listed(folder: Path) -> dict[str, tuple[str, Mapping[str, Iterable[str]]]]:
+    """For each fold, where it is written, and the ids on each of its sides."""
+    stamp = folder / "splits.json" if folder.is_dir() else folder
+    if stamp.suffix.lower() == ".json" and stamp.is_file():
+        try:
+            return {
+                str(k): (
+                    f"{stamp}, split {k}",
+                    {s: [*map(str, own[f"{s}_patients"])] for s in ("train", "test")},
+                )
+                for k, own in enumerate(json.loads(stamp.read_bytes())["splits"])
+            }
+        except (ValueError, KeyError, TypeError) as error:
+            raise CoverslipError(f"{stamp} is not a splits.json of STAMP's ({error!r}).") from None
+    numbered = {
+        int(match[1]): path
+        for path in folder.glob("*")
+        if (match := re.fullmatch(r"splits?_(\d+)\.csv", path.name, re.IGNORECASE))
+    }
+    found: dict[str, tuple[str, Mapping[str, Iterable[str]]]] = {}
+    for number, path in sorted(numbered.items()):
+        table = read_table(path, "train")
+        sides = [side for side in ("train", "val", "test") if side in map(tidy, table.columns)]
+        found[str(number)] = str(path), {side: column(table, side, path) for side in sides}
+    return found
+
+
+def _fold(path: str, ids: Mapping[str, Iterable[str]], patient_of: Mapping[str, str]) -> Fold:
     sides = {
-        side: {patient_of[i] for i in column(table, side, path).str.casefold() if i in patient_of}
-        for side in ("train", "val", "test")
-        if side in map(tidy, table.columns)
+        side: {patient_of[i] for i in map(str.casefold, own) if i in patient_of}
+        for side, own in ids.items()
     }
     held = "test" if sides.get("test") else "val"
     held_out = sides.pop(held, set())
@@ -31,18 +57,15 @@ def _read_fold(path: Path, patient_of: Mapping[str, str]) -> Fold:
 
 
 def import_split(folder: Path, patient_of: Mapping[str, str]) -> Split:
-    """Read `splits_<k>.csv` files, whose ids `patient_of` maps, in lower case, to patients.
+    """Read CLAM's or STAMP's folds, whose ids `patient_of` maps, in lower case, to patients.
 
     The held-out patients are in `test`, or else in `val`.
     """
-    numbered = {
-        int(match[1]): path
-        for path in folder.glob("*")
-        if (match := re.fullmatch(r"splits?_(\d+)\.csv", path.name, re.IGNORECASE))
-    }
-    if not numbered:
-        raise CoverslipError(f"cohort.folds: {folder} has no files named like splits_0.csv.")
-    folds = {str(number): _read_fold(numbered[number], patient_of) for number in sorted(numbered)}
+    folds = {name: _fold(*listed, patient_of) for name, listed in _listed(folder).items()}
+    if not folds:
+        raise CoverslipError(
+            f"cohort.folds: {folder} has no splits.json, and no files named like splits_0.csv."
+        )
     times = Counter(patient for fold in folds.values() for patient in fold.held_out)
     if twice := sorted(patient for patient, count in times.items() if count > 1):
         raise CoverslipError(

@@ -78,9 +78,18 @@ class SurvivalOutcome(Settings):
     required: ClassVar = ("time_days", "event")
 
     time: str
-    unit: Literal["days", "months", "years"]
+    unit: Literal["days", "months", "years"] | None = None
+    censored_time: str | None = Field(None, description="if the censored have their own column")
+    start: str | None = Field(None, description="a column of dates; the times are then dates too")
+    dates: Literal["day-first", "month-first"] | None = None
     event: EventCoding
     horizons_years: Rising = Field((1, 2, 3, 5), description="at which predictions are made")
+
+    @model_validator(mode="after")
+    def _measured(self) -> Self:
+        if (self.unit is None) == (self.start is None):
+            raise ValueError("give unit (days, months or years) for durations, or start for dates")
+        return self
 
 
 class CellOutcome(Settings):

@@ -20,6 +20,9 @@ class JoinedTable(TableFile):
     """A further table. Its patient column is named as the first table's, unless it says."""
 
     table: str
+    genes: str | None = Field(None, description="the column of names, if each row is a gene")
+    patient_from_sample: IdPattern | None = None
+    suffix: str = Field("", description="added to each gene's name")
 
 
 class TableSettings(TableFile):
@@ -40,6 +43,8 @@ class CohortSettings(TableSettings):
     tiles: str | None = Field(None, description="a folder of images for each class")
     test_tiles: str | None = None
     folds: str | None = None
+    tissue: str | None = Field(None, description="a folder of outlines that replace the masks")
+    tile_size: int | None = Field(None, ge=1, description="level-0 pixels, for bags that lack it")
     patient_from_slide: IdPattern | None = None
     group_by: Literal["file"] | None = Field(None, description="for files without patient ids")
     mpp: float | None = Field(None, ge=0.01, le=100, description="where a header has none")
@@ -51,6 +56,8 @@ class CohortSettings(TableSettings):
     def _complete(self) -> Self:
         if sum(folder is not None for folder in (self.slides, self.features, self.tiles)) > 1:
             raise ValueError("give only one of slides, features and tiles")
+        if self.tissue and not self.slides:
+            raise ValueError("tissue goes with slides")
         if self.test_tiles and not self.tiles:
             raise ValueError("test_tiles goes with tiles")
         if self.tiles and self.table:

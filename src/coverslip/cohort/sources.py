@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from coverslip.cohort.assembly import patient_in
 from coverslip.cohort.cells import present
 from coverslip.cohort.outcomes import canonical
-from coverslip.cohort.settings import TableSettings
+from coverslip.cohort.settings import JoinedTable, TableSettings
 from coverslip.cohort.table import column, read_table, tidy
 from coverslip.core.errors import CoverslipError, some
 
@@ -44,12 +45,30 @@ class Source:
         return rows.map(text).fillna(""), rows.astype("Int64").tolist()
 
 
+def _turned(table: pd.DataFrame, settings: JoinedTable, patient: str) -> pd.DataFrame:
+    """A table with a row for each gene, as one with a row for each sample."""
+    genes, pattern = (
+        column(table, str(settings.genes), settings.table),
+        settings.patient_from_sample,
+    )
+    samples = table.loc[genes != "", table.columns != genes.name].T
+    samples.columns = list(genes[genes != ""] + settings.suffix)
+    ids = [(patient_in(name, pattern) or "") if pattern else name for name in samples.index]
+    samples.insert(0, patient, ids, allow_duplicates=True)
+    return samples.set_axis(range(2, len(samples) + 2))
+
+
 def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list[Source]:
     """The table, then each joined one. `locate` finds a file that the settings name."""
     sources = []
     for each in (settings, *settings.join):
         name, patient = str(each.table), str(each.patient or settings.patient)
-        table = read_table(locate(name), patient, each.sheet, each.encoding)
+        if isinstance(each, JoinedTable) and each.genes:
+            table = _turned(
+                read_table(locate(name), each.genes, each.sheet, each.encoding), each, patient
+            )
+        else:
+            table = read_table(locate(name), patient, each.sheet, each.encoding)
         if table.empty:
             raise CoverslipError(f"{name} has no rows.")
         sources.append(Source(table, name, patient))

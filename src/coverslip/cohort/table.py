@@ -2,17 +2,19 @@
 
 import csv
 import io
+import unicodedata
 import zipfile
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import fsspec
 import pandas as pd
 
 from coverslip.core.errors import CoverslipError, suggest
 
-MAX_CHARACTERS = 1 << 30
+MAX_BYTES = 1 << 30  # once unpacked
 _HEADER_ROWS = 50
 _SEPARATORS = ",\t;|"
 
@@ -21,23 +23,39 @@ Rows = list[tuple[int, list[str]]]
 
 def tidy(name: str) -> str:
     """The form in which column names are compared."""
-    return " ".join(name.replace("_", " ").split()).casefold()
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split()).casefold()
 
 
-def _text(path: Path, encoding: str) -> str:
-    try:
-        with fsspec.open(
-            f"file://{path.absolute()}", "rt", "infer", encoding, newline="", expand=False
-        ) as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except (UnicodeError, LookupError) as error:
-        raise CoverslipError(
-            f"{path} is not {encoding.removesuffix('-sig')} text ({error}). Save it as 'CSV UTF-8',"
-            " or set cohort.encoding, for example to cp1252 or utf-16."
-        ) from None
-    if len(text) > MAX_CHARACTERS:
-        raise CoverslipError(f"{path} holds over {MAX_CHARACTERS:,} characters, the limit.")
-    return text
+def _require_small(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise CoverslipError(f"{path} unpacks to over {MAX_BYTES:,} bytes, the limit. Split it.")
+
+
+def _opened(path: Path) -> Any:
+    if path.suffix.lower() != ".zip":
+        return fsspec.open(f"file://{path.absolute()}", "rb", "infer", expand=False)
+    with zipfile.ZipFile(path) as archive:
+        # macOS adds a hidden twin of each file.
+        own = [i for i in archive.infolist() if not (i.is_dir() or Path(i.filename).name[0] == ".")]
+        if len(own) != 1:
+            raise CoverslipError(f"{path} holds {len(own)} files. Unpack the table from it.")
+        _require_small(path, own[0].file_size)
+        return archive.open(own[0])
+
+
+def _workbook_rows(path: Path, content: bytes, sheet: str | None) -> Rows:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        _require_small(path, sum(member.file_size for member in archive.infolist()))
+    with pd.ExcelFile(io.BytesIO(content), "openpyxl") as book:
+        sheets = {tidy(str(name)): name for name in book.sheet_names}
+        if sheet and tidy(sheet) not in sheets:
+            raise CoverslipError(
+                f"{path} has no sheet '{sheet}'. {suggest(sheet, book.sheet_names)}"
+            )
+        cells = book.parse(
+            sheets[tidy(sheet)] if sheet else 0, header=None, dtype=str, keep_default_na=False
+        )
+    return list(enumerate(cells.fillna("").to_numpy().tolist(), start=1))  # #N/A is not text
 
 
 def _split(text: str, separator: str, strict: bool) -> Iterable[tuple[int, list[str]]]:
@@ -47,8 +65,14 @@ def _split(text: str, separator: str, strict: bool) -> Iterable[tuple[int, list[
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _text_rows(path: Path, encoding: str, key: str) -> Rows:
-    text = _text(path, encoding)
+def _text_rows(path: Path, content: bytes, encoding: str, key: str) -> Rows:
+    try:
+        text = content.decode(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise CoverslipError(
+            f"{path} is not {encoding.removesuffix('-sig')} text ({error}). Save it as 'CSV UTF-8'"
+            " or .xlsx, or set cohort.encoding, for example to cp1252, cp949, cp932 or utf-16."
+        ) from None
 
     def fit(separator: str) -> tuple[bool, int]:
         top = [cells for _, cells in islice(_split(text, separator, False), _HEADER_ROWS)]
@@ -70,12 +94,31 @@ def _rows(path: Path, key: str, sheet: str | None, encoding: str) -> Rows:
     if not path.is_file():
         raise CoverslipError(f"{path} cannot be read: there is no such file. Check cohort.table.")
     try:
-        if path.suffix.lower() not in (".xlsx", ".xlsm"):
-            return _text_rows(path, encoding, key)
-        cells = pd.read_excel(path, sheet or 0, header=None, dtype=str, keep_default_na=False)
-        return list(enumerate(cells.fillna("").to_numpy().tolist(), start=1))  # #N/A
-    except (OSError, ValueError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+        with _opened(path) as file:
+            content = file.read(MAX_BYTES + 1)
+        _require_small(path, len(content))
+        if content.startswith(b"PK\x03\x04"):
+            return _workbook_rows(path, content, sheet)
+        return _text_rows(path, content, encoding, key)
+    except (OSError, ValueError, KeyError, EOFError, csv.Error, zipfile.BadZipFile) as error:
         raise CoverslipError(f"{path} cannot be read as a table: {error}") from None
+
+
+def _cleaned(cell: str) -> str:
+    """Without stray spaces, or the apostrophe that keeps text from being a formula."""
+    return cell[1:].strip() if cell.startswith(("'=", "'+", "'-", "'@")) else cell.strip()
+
+
+def widest_header(path: Path, sheet: str | None, encoding: str) -> str:
+    """A name from the first of the fullest rows, which is most likely the header."""
+    top = [
+        [*filter(None, map(_cleaned, c))]
+        for _, c in _rows(path, "\0", sheet, encoding)[:_HEADER_ROWS]
+    ]
+    rows = [cells for cells in top if cells and not cells[0].startswith("#")] or top
+    if not any(rows):
+        raise CoverslipError(f"{path} has no rows.")
+    return max(rows, key=len)[0]
 
 
 def read_table(
@@ -85,7 +128,7 @@ def read_table(
 
     The index is each row's number in the file. Empty rows and further header rows are dropped.
     """
-    rows = [(n, [cell.strip() for cell in cells]) for n, cells in _rows(path, key, sheet, encoding)]
+    rows = [(n, list(map(_cleaned, cells))) for n, cells in _rows(path, key, sheet, encoding)]
     rows = [(number, cells) for number, cells in rows if any(cells)]
     top = [cells for _, cells in rows[:_HEADER_ROWS]]
     start = next((i for i, cells in enumerate(top) if tidy(key) in map(tidy, cells)), None)
@@ -95,6 +138,8 @@ def read_table(
     header = top[start]
     position, body = list(map(tidy, header)).index(tidy(key)), {}
     for number, cells in rows[start + 1 :]:
+        if cells[0].startswith("#") and not any(cells[1:]) and len(header) > 1:
+            continue  # a comment
         if any(cells[len(header) :]):
             raise CoverslipError(
                 f"{path}, row {number}: {len(cells)} cells under {len(header)} column names."

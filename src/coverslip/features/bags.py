@@ -11,6 +11,7 @@ import numpy as np
 
 from coverslip.core.files import atomic, require_format
 from coverslip.features.recipe import Recipe
+from coverslip.slides.discovery import SlideFile
 from coverslip.slides.source import Box, Grid, SlideError
 from coverslip.slides.tiling import TilePlan
 
@@ -29,13 +30,32 @@ class BagInfo:
     recipe: Recipe | None
     key: str | None
     damaged: int
+    slide_mpp: float | None = None
+
+
+def _features(file: h5py.File) -> h5py.Dataset:
+    return file["features" if "features" in file else "feats"]  # the second is STAMP's
+
+
+def _size0(file: h5py.File) -> int | None:
+    """A tile's side in level-0 pixels, as TRIDENT or CLAM records it."""
+    given = {**file.attrs, **(file["coords"].attrs if "coords" in file else {})}
+    if "patch_size_level0" in given:
+        return int(given["patch_size_level0"])
+    if {"patch_size", "downsample"} <= set(given):
+        return round(float(given["patch_size"] * np.ravel(given["downsample"])[0]))
+    return None
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
+    if path.with_name(f"{path.name}.lock").exists():
+        raise SlideError(
+            f"{path.name}: TRIDENT has not finished it, as its .lock shows. Make it again."
+        )
     try:
         with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
-            if "features" not in file:
+            if not {"features", "feats"} & set(file):
                 raise SlideError(
                     f"{path.name}: it has no dataset 'features', only {', '.join(file) or 'none'}."
                 )
@@ -50,25 +70,25 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 def bag_info(path: Path) -> BagInfo:
     """Read a bag's header."""
     with _opened(path) as file:
-        shape = file["features"].shape
+        shape = _features(file).shape
         if len(shape) != 2 and shape != (0,):
             raise SlideError(f"{path.name}: its features have shape {shape}, not (tiles, width).")
-        size0 = file["coords"].attrs.get("patch_size_level0") if "coords" in file else None
         recipe = file.attrs.get("recipe")
         return BagInfo(
             tiles=shape[0],
             width=shape[-1],
-            size0=None if size0 is None else int(size0),
+            size0=_size0(file),
             recipe=Recipe.parse(json.loads(recipe), path) if recipe else None,
             key=file.attrs.get("key"),
             damaged=int(file.attrs.get("damaged_tiles", 0)),
+            slide_mpp=file.attrs.get("slide_mpp"),
         )
 
 
 def read_features(path: Path) -> np.ndarray:
     """A bag's features (tiles, width), in the precision that they were stored in."""
     with _opened(path) as file:
-        features = file["features"][:]
+        features = _features(file)[:]
     if not np.isfinite(features).all():
         raise SlideError(f"{path.name}: some features are not finite numbers. Make it again.")
     return features
@@ -94,7 +114,7 @@ def require_width(bag: np.ndarray, width: int) -> None:
 def sample_features(paths: Sequence[Path], most: int, rng: np.random.Generator) -> np.ndarray:
     """About `most` tiles of some bags, read in short runs from random places."""
     with ExitStack() as stack:
-        bags = [stack.enter_context(_opened(path))["features"] for path in paths]
+        bags = [_features(stack.enter_context(_opened(path))) for path in paths]
         runs = [(bag, start) for bag in bags for start in range(0, len(bag), _RUN)]
         chosen = np.sort(rng.permutation(len(runs))[: -(-most // _RUN)])
         return np.concatenate(
@@ -102,16 +122,32 @@ def sample_features(paths: Sequence[Path], most: int, rng: np.random.Generator) 
         )
 
 
-def read_grid(path: Path) -> Grid:
-    """Where a bag's tiles lie."""
-    size0 = bag_info(path).size0
-    if size0 is None:
+def _from_microns(file: h5py.File, name: str, mpp: float | None) -> tuple[np.ndarray, int]:
+    """STAMP's tiles. Its oldest files count 224 steps to a tile of 256 µm."""
+    if mpp is None:
         raise SlideError(
-            f"{path.name}: a heatmap needs `coords` with the attribute `patch_size_level0`."
-            " Add them, or make the bag with `coverslip embed`."
+            f"{name}: its tiles are placed in microns, so a heatmap needs its slide's pixel size."
+            " Give cohort.mpp, cohort.mpp_column or --slide-mpp."
         )
+    microns = file["coords"][:, :2].astype(float) * (1 if "unit" in file.attrs else 256 / 224)
+    side = file.attrs.get("tile_size_um", file.attrs.get("tile_size", 256))
+    return np.rint(microns / mpp).astype(np.int64), round(float(side) / mpp)
+
+
+def read_grid(path: Path, slide: SlideFile | None = None) -> Grid:
+    """Where a bag's tiles lie. `slide` has what the user said of its pixel size and tiles."""
+    slide = slide or SlideFile(path.stem, path)
     with _opened(path) as file:
-        coords = file["coords"][:, :2]
+        if "coords" not in file:
+            raise SlideError(f"{path.name}: a heatmap needs `coords`, and it has none.")
+        coords, size0 = file["coords"][:, :2], _size0(file) or slide.tile_size
+        if "feats" in file:
+            coords, size0 = _from_microns(file, path.name, slide.mpp or slide.fallback_mpp)
+        if size0 is None:
+            raise SlideError(
+                f"{path.name}: a heatmap needs a tile's side in level-0 pixels, and it has no"
+                " `patch_size_level0`. Give cohort.tile_size or --tile-size."
+            )
         extent = (0, 0, *(coords.max(axis=0, initial=0) + size0))
         return Grid(coords, size0, Box(*map(int, file.attrs.get("bounds", extent))))
 

@@ -35,7 +35,8 @@ class SlideJob:
     result: Any = None  # what scoring gave
 
     def key(self, recipe: Recipe) -> str:
-        return recipe.key(self.digest, self.file.mpp, self.file.fallback_mpp)
+        content = self.digest + self.file.tissue[1] if self.file.tissue else self.digest
+        return recipe.key(content, self.file.mpp, self.file.fallback_mpp)
 
     def open(self) -> Slide:
         if not self.file.path.exists():
@@ -68,7 +69,8 @@ class SlideStore:
         try:
             if not path.exists():
                 with job.open() as slide:
-                    plan_tiles(slide, self.tiling, self.readers).save(path)
+                    outlines = job.file.tissue[0] if job.file.tissue else None
+                    plan_tiles(slide, self.tiling, self.readers, outlines).save(path)
         except SlideError as error:
             return job.failed(error)
         plan = TilePlan.load(path)

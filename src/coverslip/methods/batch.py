@@ -24,6 +24,7 @@ from coverslip.slides.labelling import frame_of, read_labels
 from coverslip.slides.settings import AnnotationSettings
 from coverslip.slides.shapes import save_shapes
 from coverslip.slides.slide import open_slide
+from coverslip.slides.tissue_outlines import outlines_in, with_outlines
 
 
 def _pattern(model: Model, given: str | None) -> str | None:
@@ -40,19 +41,11 @@ def _corrections(model: Model, folder: Path, files: list[SlideFile], out: Path) 
         raise CoverslipError(f"{model.method.name} takes no corrections. Leave --corrections out.")
     if folder.resolve() == out.resolve():
         raise CoverslipError(f"Scoring would overwrite the corrections in {out}. Move them out.")
-    given = [path for path in files_below(folder) if path.suffix.lower() in (".geojson", ".json")]
     if others := [path.name for path in files_below(folder) if path.suffix.lower() == ".xml"]:
         raise CoverslipError(f"Corrections are GeoJSON, and {some(others)} is not. Use QuPath's.")
-    if not given:
-        raise CoverslipError(f"{folder} holds no file named <slide>.geojson.")
     stored = {}
-    for path in given:
-        # QuPath names an export after the image, with its extension or without.
-        file = slides.get(path.stem) or slides.get(Path(path.stem).stem)
-        if file is None or file.id in stored:
-            raise CoverslipError(
-                f"{path} is not the one correction of a slide among {some(slides)}."
-            )
+    for name, (path, _) in outlines_in(folder, slides).items():
+        file = slides[name]
         with open_slide(file.path, file.mpp, file.fallback_mpp) as slide:
             shapes = read_labels([path], frame_of(slide), AnnotationSettings(folder=""), vocabulary)
         stored[file.id] = out / ".store" / f"{file.id}.corrected.parquet"
@@ -102,6 +95,15 @@ def _write_tables(
         write_csv(out / f"{name}.csv", whole)
 
 
+def _require_free(out: Path, files: list[SlideFile], tissue: Path | str | None) -> None:
+    if any(file.path.parent == out.absolute() for file in files):
+        raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
+    if tissue and Path(tissue).resolve() == out.resolve():
+        raise CoverslipError(f"Scoring would overwrite the outlines in {out}. Move them out.")
+    if (out / "metrics.json").exists():
+        raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
+
+
 def predict(
     model: Model,
     slides: Iterable[Path | str] | Path | str,
@@ -112,6 +114,8 @@ def predict(
     table: Path | str | None = None,
     corrections: Path | str | None = None,
     executor: Executor = in_turn,
+    tissue: Path | str | None = None,
+    tile_size: int | None = None,
 ) -> pd.DataFrame:
     """Score slides or bags, and write `predictions.csv`, heatmaps and GeoJSON into `out`.
 
@@ -124,10 +128,8 @@ def predict(
     if not slides and not (table and "omics" in model.reads):
         raise CoverslipError("Name some slides or, for a model that reads omics, give --table.")
     files = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES) if slides else []
-    if any(file.path.parent == out.absolute() for file in files):
-        raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
-    if (out / "metrics.json").exists():
-        raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
+    files = [replace(file, tile_size=tile_size) for file in with_outlines(files, tissue)]
+    _require_free(out, files, tissue)
     facts = read_facts(model, Path(table), [f.id for f in files], pattern) if table else Facts()
     owners = facts.owners or _owners(model, files, pattern)
     private_folder(out)

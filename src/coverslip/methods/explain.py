@@ -21,7 +21,7 @@ _SLIDES_PER_PATIENT = 2
 
 def grid_of(slide: SlideInput, overlay: Overlay) -> Grid:
     """The tiles that an overlay's values belong to."""
-    return overlay.grid or (read_grid(slide.bag) if slide.bag else slide.plan)
+    return overlay.grid or (read_grid(slide.bag, slide.job.file) if slide.bag else slide.plan)
 
 
 def by_slide(values: Mapping[str, np.ndarray], bags: Sequence[Sized]) -> list[Overlay]:

@@ -139,7 +139,9 @@ def _same_outcome(model: Model, table: pd.DataFrame, champion: _Scored, keys: li
     if len(titles) > 1 and model.method.name == champion.model.method.name:
         return False  # as with AUCs at two horizons
     names = [
-        each.outcome.model_dump(include={"column", "time", "merge", "event", "unit"})
+        each.outcome.model_dump(
+            include={"column", "time", "merge", "event", "unit", "start", "censored_time"}
+        )
         for each in (model, champion.model)
     ]
     if names[0] == names[1] or champion.logged is None:

@@ -21,6 +21,7 @@ from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.slides import labelling
 from coverslip.slides.annotation_files import Frame
+from coverslip.slides.discovery import SlideFile
 from coverslip.slides.settings import AnnotationSettings, Vocabulary
 from coverslip.slides.shapes import REGION, area_of, centres, load_shapes, save_shapes
 from coverslip.slides.slide import open_slide
@@ -49,7 +50,12 @@ def _by_slide(
 def _frame(project: Project, study: Study, slide: Any) -> Frame:
     path = project.path(study.cohort.slides or study.cohort.features or "") / slide.path
     if study.cohort.features:  # tissue may go on past a bag's last tile
-        x, y, width, height = read_grid(path).bounds
+        x, y, width, height = read_grid(
+            path,
+            SlideFile(
+                slide.slide, path, (), stated(slide.mpp), study.cohort.mpp, study.cohort.tile_size
+            ),
+        ).bounds
         return Frame(Box(x, y, 2 * width, 2 * height), (x + width, y + height))
     with open_slide(path, stated(slide.mpp), study.cohort.mpp) as opened:
         return labelling.frame_of(opened)

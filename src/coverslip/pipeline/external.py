@@ -35,6 +35,14 @@ from coverslip.reports.sections import write_sections
 from coverslip.reports.study import draw_figures, write_report
 from coverslip.slides.settings import AnnotationSettings, StainMethod
 
+# A cohort that gives a key does not inherit these from the model's outcome.
+_GOES_WITH = {
+    "classes": ["merge"],
+    "time": ["censored_time", "dates"],
+    "unit": ["start"],
+    "start": ["unit"],
+}
+
 
 class CohortFile(Settings):
     """Another cohort. Its outcome may be in another column and spelling, in the model's order."""
@@ -60,7 +68,7 @@ def _study(model: Model, path: Path) -> Study:
         "cohort": given["cohort"]
         | {"clinical": [*dict.fromkeys([*clinical, *file.cohort.clinical])]},
         "outcome": model.outcome.model_dump(
-            exclude={"merge"} if "classes" in (file.outcome or ()) else None
+            exclude={key for given in file.outcome or () for key in _GOES_WITH.get(given, ())}
         )
         | (file.outcome or {}),
         "model": model.settings().plain(),

@@ -103,7 +103,8 @@ def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
     return [list_folder(project, "weights", folder)["entries"] for folder in folders]
 
 
-def _content(project: Project, given: str | None) -> Any:
+def content_of(project: Project, given: str | None) -> Any:
+    """The hash of a small file, or of each in a folder."""
     path = project.path(given) if given else None
     if path is None or not path.exists():
         return None
@@ -123,6 +124,6 @@ def cohort_digest(
             study.vocabulary and study.vocabulary.classes,
             cohort.slides and study.file.tiling.mpp,
             {kind: listing["entries"] for kind, listing in inventory.items()},
-            [_content(project, path) for path in (*cohort.tables, cohort.folds)],
+            [content_of(project, path) for path in (*cohort.tables, cohort.folds)],
         ]
     )

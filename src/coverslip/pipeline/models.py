@@ -11,13 +11,10 @@ from coverslip.core.files import read_json
 from coverslip.core.git import user_name
 from coverslip.core.settings import read_yaml
 from coverslip.mlops.audit import Audit
-from coverslip.mlops.cards import keep_verdict
 from coverslip.mlops.champion import ChampionFile
 from coverslip.mlops.policy import Policy
-from coverslip.mlops.promotion import AbsentChampionError, Throne
+from coverslip.mlops.promotion import Throne
 from coverslip.mlops.registry import Registry, Version, open_registry
-from coverslip.mlops.verdict import Verdict
-from coverslip.pipeline.inventory import cohort_digest
 from coverslip.pipeline.project import Project
 
 if TYPE_CHECKING:
@@ -58,33 +55,6 @@ class Models:
         named = ChampionFile.read(self.throne.path).champion
         live = self.registry.live() if named == version.hash else None
         return live or self.throne.named()
-
-    def gate(self, version: Version) -> Verdict:
-        """Judge a version against its incumbent. A champion that the store lacks is a refusal."""
-        try:
-            return self.judge(version, self.incumbent(version))
-        except AbsentChampionError:
-            return self.judge(version, None, champion_absent=True)
-
-    def judge(
-        self, version: Version, champion: Version | None, champion_absent: bool = False
-    ) -> Verdict:
-        """Run the gate on the study's present data, and store the verdict with the version."""
-        from coverslip.mlops.gate import Gate
-        from coverslip.pipeline.outputs import existing, load_data
-
-        policy, study = self.policy, self.project.study(self.study)
-        checked = read_json(existing(self.project.work(self.study) / "inventory.json"))["cohort"]
-        if checked != cohort_digest(self.project, study):
-            raise CoverslipError(
-                f"The table, files or cohort settings of {self.study} have changed since they were"
-                " checked. Run `dvc repro` first."
-            )
-        cohort, data = load_data(self.project, study)
-        gate = Gate(self.registry, self.audit, data, cohort.split.sealed, policy)
-        verdict = gate.judge(version, champion, champion_absent)
-        keep_verdict(self.registry, self.audit, version, verdict)
-        return verdict
 
 
 @contextmanager

@@ -7,12 +7,13 @@ from typing import Any
 from coverslip.cohort.cohort import Cohort
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, require_format
-from coverslip.features.bags import bag_info
+from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import Recipe
 from coverslip.methods.dataset import Dataset
 from coverslip.pipeline import slide_sets
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
+from coverslip.slides.discovery import find_slides
 
 
 def existing(path: Path) -> Path:
@@ -53,3 +54,15 @@ def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
         jobs = [slide_sets.restored(job, index["slides"], work / name, kind) for job in jobs]
         found = Recipe.parse(index["recipe"], work)
     return slide_sets.dataset_of(study, cohort, jobs, found, work / "cohort" / "annotations")
+
+
+def bags_of(source: str) -> dict[str, Path]:
+    """Each slide's bag, from a folder of them or else from a study that encoded slides."""
+    if Path(source).is_dir():
+        return {file.id: file.path for file in find_slides(source, suffixes=BAG_SUFFIXES)}
+    project = Project.find()
+    folder = project.work(project.require(source)) / "features"
+    index = read_json(folder / "index.json") if (folder / "index.json").exists() else {}
+    if not index:
+        raise CoverslipError(f"{source} has made no bags. Run `dvc repro embed@{source}`.")
+    return {name: folder / own["file"] for name, own in index["slides"].items() if own["file"]}

@@ -15,7 +15,7 @@ from coverslip.core.hashing import digest, file_digest
 from coverslip.core.progress import log
 from coverslip.core.settings import flattened, read_yaml
 from coverslip.pipeline.code import code_digest
-from coverslip.pipeline.inventory import cohort_digest, named_weights
+from coverslip.pipeline.inventory import cohort_digest, content_of, named_weights
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
@@ -60,6 +60,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
     fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
     fitting.append(references(project, study))
     cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
+    cutting.append(content_of(project, cohort.tissue))
     weights = named_weights(project, [project.local_weights(study)])
     encoding = [*cutting, resolved.get("encoder"), weights]
     patches = [study.model.picked(keys) for keys in study.method.patch_sets.values()]
@@ -79,7 +80,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
             weights,
         ],
         "evaluate": [],
-        "explain": [],
+        "explain": [cohort.tile_size, cohort.mpp],
         "report": [study.file.intended_use, resolved["tune"]],
         "register": [bool(head(project.root))],
         "gate": [file_digest(path) if path.exists() else None for path in policy],

@@ -1,12 +1,14 @@
 """Promotion through CI: judge what a branch changes in `registry/`, under the base's policies."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.git import git
 from coverslip.core.settings import parse_yaml
 from coverslip.mlops.champion import ChampionFile
 from coverslip.mlops.policy import Policy
+from coverslip.pipeline import gating
 from coverslip.pipeline.models import Models, open_models
 from coverslip.pipeline.project import Project
 
@@ -50,10 +52,10 @@ def _review(models: Models, before: ChampionFile, apply: bool) -> Review | None:
     else:
         # What counts is what is live, in case an earlier merge never got there.
         champion = live or models.throne.version_of(kept[-1].model if kept else None)
-        verdict = models.judge(version, champion)
+        verdict = gating.judge(models, version, champion)
         review = Review(verdict.passed, verdict.markdown())
     if apply and review.passed:
-        models.throne.sync(models.judge, gated=True)
+        models.throne.sync(partial(gating.judge, models), gated=True)
     return review
 
 

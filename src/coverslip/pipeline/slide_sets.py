@@ -13,9 +13,11 @@ from coverslip.features.recipe import Recipe
 from coverslip.features.store import SlideJob
 from coverslip.methods.dataset import SET, Dataset
 from coverslip.pipeline.inspection import stated
+from coverslip.pipeline.inventory import list_folder
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.slides.discovery import SlideFile
+from coverslip.slides.tissue_outlines import outlines_in
 
 FORMAT = 1
 _LOSSES = {"no_tissue": "no tissue", "failed": "unreadable slide"}
@@ -24,9 +26,18 @@ _LOSSES = {"no_tissue": "no tissue", "failed": "unreadable slide"}
 def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJob]:
     """A job for each row with `slide`, `path`, `digest` and `mpp`."""
     folder = project.path(study.cohort.slides or study.cohort.features or "")
-    fallback = study.cohort.mpp
+    given, outlines = (study.cohort.mpp, study.cohort.tile_size), {}
+    if study.cohort.tissue:
+        listed = list_folder(project, "slides", str(study.cohort.slides))["entries"]
+        ids = [*slides["slide"], *(entry["id"] for entry in listed)]
+        outlines = outlines_in(project.path(study.cohort.tissue), ids)
     return [
-        SlideJob(SlideFile(row.slide, folder / row.path, (), stated(row.mpp), fallback), row.digest)
+        SlideJob(
+            SlideFile(
+                row.slide, folder / row.path, (), stated(row.mpp), *given, outlines.get(row.slide)
+            ),
+            row.digest,
+        )
         for row in slides.itertuples()
     ]
 

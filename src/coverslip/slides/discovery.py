@@ -14,8 +14,14 @@ IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff")
 _OPENSLIDE = (".avs", ".bif", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide")
 _HAMAMATSU = (".vms", ".vmu")
 # Listed so that they fail by name and are not passed over in silence.
-_UNSUPPORTED = (".isyntax", ".kfb", ".qptiff", ".sdpc", ".vsi")
-SLIDE_SUFFIXES = IMAGE_SUFFIXES + _OPENSLIDE + _HAMAMATSU + _UNSUPPORTED
+UNSUPPORTED = {
+    ".isyntax": "Export it as TIFF from Philips' viewer",
+    ".kfb": "Convert it to SVS with KFBIO's converter",
+    ".qptiff": "If it is brightfield, export it as OME-TIFF from QuPath",
+    ".sdpc": "Export it as SVS from the scanner's viewer",
+    ".vsi": "Export it as OME-TIFF from QuPath",
+}
+SLIDE_SUFFIXES = IMAGE_SUFFIXES + _OPENSLIDE + _HAMAMATSU + tuple(UNSUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class SlideFile:
     companions: tuple[Path, ...] = ()
     mpp: float | None = None
     fallback_mpp: float | None = None
+    tile_size: int | None = None  # in level-0 pixels, for a bag that does not record it
+    tissue: tuple[Path, str] | None = None  # outlines that replace the mask, and their hash
 
     def digest(self, known: Mapping[Path, str] | None = None) -> str:
         """A hash of the slide's content, using `known` file hashes where there are any."""

@@ -12,7 +12,9 @@ from PIL import Image, ImageCms
 
 from coverslip.slides import jpeg_source
 from coverslip.slides.cutting import Cutter, Tiles
+from coverslip.slides.discovery import UNSUPPORTED
 from coverslip.slides.image_source import ImageSource
+from coverslip.slides.ome import ome_properties
 from coverslip.slides.openslide_source import OpenSlideSource
 from coverslip.slides.scale import resolve_scale
 from coverslip.slides.source import Box, SlideError, Source
@@ -96,11 +98,17 @@ class Slide:
 
 
 def _open_source(path: Path) -> Source:
+    if advice := UNSUPPORTED.get(path.suffix.lower()):
+        raise SlideError(f"{path.name}: this format cannot be read. {advice}.")
     try:
+        if not path.stat().st_size:
+            raise SlideError(f"{path.name}: the file is empty. Copy it again.")
+        ome = ome_properties(path)
         vendor = openslide.OpenSlide.detect_format(path)
-        if vendor in jpeg_source.VENDORS:
-            return jpeg_source.JpegSource(path)
-        return OpenSlideSource(path) if vendor else ImageSource(path)
+        kind = jpeg_source.JpegSource if vendor in jpeg_source.VENDORS else OpenSlideSource
+        source = kind(path) if vendor else ImageSource(path)
+        source.properties = {**source.properties, **ome}
+        return source
     except Image.DecompressionBombError:
         raise SlideError(
             f"{path.name}: too large for a plain image. Convert it to a tiled TIFF."

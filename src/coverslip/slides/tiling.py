@@ -12,13 +12,15 @@ from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide
 from coverslip.slides.source import Box, Grid, SlideError
 from coverslip.slides.stains import fit_normaliser
-from coverslip.slides.tissue import MASK_MPP, find_tissue
+from coverslip.slides.tissue import MASK_MPP, Masks, find_tissue
+from coverslip.slides.tissue_outlines import read_outlines
 
 FORMAT = 1
 MAX_TILES = 5_000_000
 _MAX_MASK_PX = 16_000_000
 _THUMBNAIL_PX = 1024
 _STAIN_TILES = 64
+_DARK = 30  # of 255, in a pixel's darkest channel
 
 
 @dataclass(frozen=True)
@@ -105,19 +107,35 @@ def _normaliser(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) ->
         raise SlideError(f"{slide.name}: {error}") from None
 
 
-def plan_tiles(slide: Slide, tiling: Tiling, readers: int = 1) -> TilePlan:
-    """Find the tissue, and lay the tile grid over it."""
-    slide.require_detail(tiling.mpp)
+def survey(slide: Slide, icc: bool = False, readers: int = 1) -> tuple[np.ndarray, Masks, int]:
+    """A picture of a slide, its masks, and how many level-0 pixels one of theirs spans."""
     _, _, width, height = slide.bounds
     wanted = max(MASK_MPP / slide.mpp, math.sqrt(width * height / _MAX_MASK_PX), 1)
     # A small slide is read more finely than its mask needs, for a picture worth looking at.
     finer = int(min(wanted, 4, max(1, _THUMBNAIL_PX * wanted / max(width, height))))
-    overview = slide.overview(round(wanted / finer), tiling.icc, readers)
+    overview = slide.overview(round(wanted / finer), icc, readers)
+    if np.quantile(overview[::4, ::4].min(axis=2), 0.99) < _DARK:
+        raise SlideError(
+            f"{slide.name}: it is dark all over, as a fluorescence or unlit scan is."
+            " Coverslip reads"
+            " brightfield slides; take it out of the folder."
+        )
     downsample = round(wanted / finer) * finer
     padding = [(0, -side % finer) for side in overview.shape[:2]]
     padded = np.pad(overview, [*padding, (0, 0)], mode="edge")
     coarse = cv2.resize(padded, None, fx=1 / finer, fy=1 / finer, interpolation=cv2.INTER_AREA)
-    masks = find_tissue(coarse, slide.mpp * downsample)
+    return overview, find_tissue(coarse, slide.mpp * downsample), downsample
+
+
+def plan_tiles(
+    slide: Slide, tiling: Tiling, readers: int = 1, outlines: Path | None = None
+) -> TilePlan:
+    """Find the tissue, unless a file of `outlines` gives it, and lay the tile grid over it."""
+    slide.require_detail(tiling.mpp)
+    overview, masks, downsample = survey(slide, tiling.icc, readers)
+    if outlines:
+        tissue = read_outlines(slide, outlines, masks.tissue.shape, downsample)
+        masks = Masks(tissue, masks.ink & ~tissue)
     pixel_mm2 = (slide.mpp * downsample / 1000) ** 2
     coords = _grid(slide, tiling, masks.tissue, downsample)
     size0 = round(tiling.tile_um / slide.mpp)
@@ -131,5 +149,5 @@ def plan_tiles(slide: Slide, tiling: Tiling, readers: int = 1) -> TilePlan:
         mask=_fitted(masks.tissue + 2 * masks.ink.view(np.uint8), cv2.INTER_NEAREST),
         tissue_mm2=float(masks.tissue.sum() * pixel_mm2),
         ink_mm2=float(masks.ink.sum() * pixel_mm2),
-        note=slide.note,
+        note="; ".join(filter(None, [slide.note, outlines and "tissue as outlined"])),
     )

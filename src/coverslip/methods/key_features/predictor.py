@@ -107,7 +107,7 @@ class FeaturePredictor(Predictor):
             whole = (
                 slide.plan
                 if tiles.arrays
-                else read_grid(slide.job.file.path if slide.bag is None else slide.bag)
+                else read_grid(slide.bag or slide.job.file.path, slide.job.file)
             )
         except SlideError:
             return Overlay()

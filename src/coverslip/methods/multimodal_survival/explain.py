@@ -76,7 +76,7 @@ def top_tiles(
     weight = importance(predictor.of_bag(data.bag(data.units["patient"].iloc[0]))[1])
     rank = np.argsort(np.argsort(-weight, kind="stable"))
     slides, count = data.slide_inputs(), max(fewest, math.ceil(share * len(weight)))
-    grids = [read_grid(slide.bag) for slide in slides if slide.bag]
+    grids = [read_grid(slide.bag, slide.job.file) for slide in slides if slide.bag]
     for slide, grid, own in zip(
         slides, grids, by_slide({"": rank}, [g.coords for g in grids]), strict=True
     ):

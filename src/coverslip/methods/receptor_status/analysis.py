@@ -36,13 +36,14 @@ def _blocks(maps: np.ndarray) -> np.ndarray:
 
 
 def _deletion(
-    member: Member, tiles: np.ndarray, support: np.ndarray, sign: np.ndarray
+    member: Member, tiles: np.ndarray, plain: np.ndarray, support: np.ndarray, sign: np.ndarray
 ) -> np.ndarray:
-    """The fall in each tile's logit (tiles, steps) as blocks turn to its mean colour, by
-    `support`."""
+    """The fall in each tile's logit (tiles, steps) as blocks turn to `plain`'s, by `support`.
+
+    A flat colour would not do for `plain`: it looks like stroma, which is itself evidence.
+    """
     block = np.arange(tiles.shape[1]) * _BLOCKS // tiles.shape[1]
     rank = np.argsort(np.argsort(-support, axis=1), axis=1)[:, _BLOCKS * block[:, None] + block]
-    plain = tiles.mean(axis=(1, 2), keepdims=True).astype(np.uint8)
     logits = np.array(
         [contrast(member, np.where(rank[..., None] < n, plain, tiles)) for n in _DELETED]
     ).T
@@ -64,7 +65,9 @@ def _rank_agreement(first: np.ndarray, second: np.ndarray) -> list[float]:
     ]
 
 
-def _measures(member: Member, tiles: np.ndarray) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+def _measures(
+    member: Member, tiles: np.ndarray, plain: np.ndarray
+) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
     """A row for each tile, and the deletion curves."""
     maps, seconds, logits = {}, {}, contrast(member, tiles)
     for name, method in {"LRP": lrp, "SmoothGrad": smoothgrad}.items():
@@ -77,7 +80,7 @@ def _measures(member: Member, tiles: np.ndarray) -> tuple[pd.DataFrame, dict[str
         "SmoothGrad": _blocks(np.abs(maps["SmoothGrad"])),
         "Random": chance,
     }
-    curves = {name: _deletion(member, tiles, order, sign) for name, order in orders.items()}
+    curves = {name: _deletion(member, tiles, plain, order, sign) for name, order in orders.items()}
     fall = {name: curve[:, 1:].mean(axis=1) for name, curve in curves.items()}
     table = {
         **{f"Deletion: fall in the logit, {name}": value for name, value in fall.items()},
@@ -158,16 +161,19 @@ def _sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Sect
     chosen, measured, curves, typed = table.iloc[some_of(len(table), _PATIENTS)], [], [], []
     for fold, rows in chosen.groupby("fold"):
         member, tiles, owners = model.predictor(fold).members[0], [], list[str]()  # type: ignore[attr-defined]
+        plain: list[np.ndarray] = []
         for patient in rows["patient"]:
             own = data.of([patient])
             patches = own.patch_set(PATCHES)
             sample = np.array([patches[row] for row in some_of(len(patches), _SCREENED)])
-            tiles += list(sample[np.argsort(-np.abs(contrast(member, sample)))[:_EACH]])
+            telling = np.argsort(-np.abs(contrast(member, sample)))
+            tiles += list(sample[telling[:_EACH]])
+            plain += [sample[telling[-1]]] * (len(tiles) - len(plain))
             owners += [patient] * (len(tiles) - len(owners))
             typed += [
                 (patient, *row) for row in _by_type(member, own, model.settings().tissue_types)
             ]
-        found, own_curves = _measures(member, np.array(tiles))
+        found, own_curves = _measures(member, np.array(tiles), np.array(plain))
         measured.append(found.assign(patient=owners))
         curves.append(own_curves)
     each = pd.concat(measured, ignore_index=True)
@@ -183,7 +189,8 @@ def _sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Sect
     text = (
         f"On the {len(each)} most telling patches of {len(chosen)} held-out patients,"
         " with the first"
-        " network of each fit. Deleting blocks in order of relevance should lower the logit faster"
+        " network of each fit. Deleted blocks are filled from the patient's least telling patch."
+        " Deleting in order of relevance should lower the logit faster"
         " than at random, and random weights should give other maps. Biases absorb relevance."
     )
     figure = figures.lines("Deletion", "Share of the patch deleted", "Fall in the logit", series)

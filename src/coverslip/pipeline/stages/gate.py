@@ -2,6 +2,7 @@
 
 from coverslip.core.progress import log
 from coverslip.mlops.cards import write_verdict
+from coverslip.pipeline import gating
 from coverslip.pipeline.models import open_models
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
@@ -11,7 +12,7 @@ def run(project: Project, study: Study) -> None:
     """Write the verdict."""
     with open_models(project, study.name) as models:
         version = models.candidate()
-        verdict = models.gate(version)
+        verdict = gating.gate(models, version)
     write_verdict(project.results(study.name), verdict)
     log.info("%s", verdict.table())
     if verdict.passed and verdict.champion_hash != version.hash:

@@ -1,0 +1,149 @@
+"""Drafting a study file from a look at a table and a folder. Nothing about outcomes is guessed."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from coverslip.cohort.assembly import match_rows
+from coverslip.cohort.cells import categories, numbers, present
+from coverslip.cohort.table import column, read_table, widest_header
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import write_text
+from coverslip.features.bags import BAG_SUFFIXES
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Params
+from coverslip.slides.discovery import SLIDE_SUFFIXES, find_slides
+
+_PATIENT = re.compile(r"patient|case|subject|mrn|^p?id$|환자|患者", re.IGNORECASE)
+_SITE = re.compile(
+    r"hospital|cent(er|re)|institut|source.site|^site$|병원|病院|施設", re.IGNORECASE
+)
+_OUTCOME = re.compile(r"status|grade|label|class|subtype|response|stage|score", re.IGNORECASE)
+_EVENT = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])", re.IGNORECASE)
+_TIME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
+_PATTERNS = ("^([^_]+)", "^([^.]+)", "^([^-_ .]+)", "^(.+)[-_ .][^-_ .]+$")
+_MOST_VALUES, _MOST_SHOWN, _MOST_COLUMNS = 8, 12, 500
+
+
+@dataclass(frozen=True)
+class _Link:
+    """How files find their rows, and how many do."""
+
+    matched: int
+    patient: str
+    slide: str | None = None
+    pattern: str | None = None
+
+
+def _text(value: object) -> str:
+    """As YAML, on one line whatever it holds."""
+    return re.sub(r"[\x7f-\x9f\u2028\u2029]", " ", json.dumps(value, ensure_ascii=False))
+
+
+def _matched(cells: pd.Series, ids: pd.Series, key: str, pattern: str | None = None) -> int:
+    rows = pd.DataFrame({"patient": cells, key: cells})[cells != ""].drop_duplicates()
+    return int((match_rows(rows, ids, pattern) >= 0).sum())
+
+
+def _link(table: pd.DataFrame, ids: pd.Series, patient: str | None) -> _Link:
+    """The first of the ways that match the most files."""
+    varied = [name for name in table if table[name].nunique() > min(_MOST_VALUES, len(table) // 4)]
+    named = [patient] if patient else [name for name in varied if _PATIENT.search(name)]
+    links = []
+    for name in named or varied:
+        cells = column(table, name, "The table")
+        length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
+        for pattern in (None, *_PATTERNS, length):
+            links.append(_Link(_matched(cells, ids, "patient", pattern), name, None, pattern))
+    if not links:
+        raise CoverslipError("No column looks like patient ids. Name it with --patient.")
+    for name in varied:
+        if count := _matched(table[name], ids, "slide"):
+            links += [_Link(count, owner, name) for owner in named or [name]]
+    return max(links, key=lambda link: link.matched)
+
+
+def _values(cells: pd.Series) -> dict[str, int]:
+    """A column's values with their counts, if they are few and so name nobody."""
+    counts = categories(cells).value_counts()
+    few = 2 <= len(counts) <= _MOST_VALUES and counts.mean() >= 2
+    return dict(sorted(counts.to_dict().items())) if few else {}
+
+
+def _outcomes(table: pd.DataFrame) -> Iterator[str]:
+    coded = {name: values for name in table if (values := _values(table[name]))}
+    timed = [
+        name
+        for name in table
+        if _TIME.search(name) and name not in coded and present(table[name]).nunique() > 2
+    ]
+    yield "# For a class, take the # off one line, and put the lowest class first."
+    for name in sorted(coded, key=lambda name: not _OUTCOME.search(name))[:_MOST_SHOWN]:
+        counts = ", ".join(map(str, coded[name].values()))
+        yield f"# outcome: {{column: {_text(name)}, classes: {_text([*coded[name]])}}}  # {counts}"
+    if events := [name for name in coded if _EVENT.search(name)] * bool(timed):
+        yield "\n# For survival, set `method: multimodal-survival`, and fill in every ???."
+        yield "# outcome:\n#   time: ???"
+        yield "#   unit: ???  # days, months or years; for dates, give start"
+        yield "#   event: {column: ???, happened: [???], censored: [???]}"
+        for name in timed[:_MOST_SHOWN]:
+            values = numbers(table[name]).dropna()
+            span = f"{values.min():g} to {values.max():g}" if len(values) else "text, maybe dates"
+            yield f"# A time could be {_text(name)}: {span}"
+        for name in events[:_MOST_SHOWN]:
+            yield f"# An event could be {_text(name)}: {_text(coded[name])}"
+
+
+def _from(project: Project, path: Path) -> str:
+    path = path.resolve()
+    return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
+
+
+def draft(
+    project: Project,
+    name: str,
+    table_path: Path,
+    folder: Path,
+    patient: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> str:
+    """Write `pipelines/<name>.yaml`, and return how many files match, in words."""
+    Params.parse({"studies": [name]}, "The study's name")
+    path, how = project.root / "pipelines" / f"{name}.yaml", (sheet, encoding or "utf-8-sig")
+    if path.exists():
+        raise CoverslipError(f"pipelines/{name}.yaml is there already. Choose another name.")
+    table = read_table(table_path, patient or widest_header(table_path, *how), *how)
+    patient = patient and str(column(table, patient, table_path).name)
+    table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
+    table = table[[n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]]
+    files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
+    slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
+    link = _link(table, pd.Series([file.id for file in slides or files], dtype=object), patient)
+    patients = table[link.patient].replace("", None).nunique()
+    found = f"{link.matched} of {len(slides or files)} files match the table's {patients} patients."
+    sites = [n for n in table if _SITE.search(n) and 2 <= table[n].nunique() <= patients / 2]
+    cohort = {
+        "table": _from(project, table_path),
+        "sheet": sheet,
+        "encoding": encoding,
+        "patient": link.patient,
+        "slide": link.slide,
+        "patient_from_slide": link.pattern,
+        "site": next(iter(sites), None),
+        "slides" if slides else "features": _from(project, folder),
+    }
+    lines = [
+        f"# A draft: check each line, then run `coverslip check {name}`.\n# {found}",
+        "method: slide-label\ncohort:",
+        *(f"  {key}: {_text(value)}" for key, value in cohort.items() if value),
+        *(f"  # site: {_text(other)}" for other in sites[1:]),
+        "  # clinical: []  # columns for the clinical baseline\n",
+        *_outcomes(table.drop(columns=[link.patient, *sites])),
+    ]
+    write_text(path, "\n".join(lines) + "\n")
+    return found

@@ -1,0 +1,61 @@
+"""Tissue masks as outlines, to be corrected in QuPath and read back."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.hashing import file_digest, files_below
+from coverslip.slides import qupath
+from coverslip.slides.discovery import SlideFile
+from coverslip.slides.labelling import frame_of, read_labels
+from coverslip.slides.settings import AnnotationSettings, Vocabulary
+from coverslip.slides.shapes import UNCLASSIFIED, area_of, shape_table, trace
+from coverslip.slides.slide import Slide
+
+TISSUE = "tissue"
+_NAMES = dict.fromkeys((UNCLASSIFIED, "region", "region*"), TISSUE)
+
+
+def write_outlines(slide: Slide, mask: np.ndarray, downsample: int, path: Path) -> None:
+    """Write a mask that starts at the scanned area's corner."""
+    outlines = trace(mask, slide.bounds[:2], downsample)
+    qupath.write_objects(path, {"annotation": shape_table(outlines, TISSUE)}, slide.bounds)
+
+
+def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: int) -> np.ndarray:
+    """The mask of the pixels whose centres are outlined, less exclusions."""
+    settings = AnnotationSettings(folder="", names=_NAMES, regions=())
+    shapes = read_labels(
+        [path], frame_of(slide), settings, Vocabulary((TISSUE,), may_be_empty=True)
+    )
+    y, x = ((np.arange(n) + 0.5) * downsample for n in shape)
+    area = area_of(shapes, [TISSUE])
+    return shapely.contains_xy(area, x + slide.bounds.x, y[:, None] + slide.bounds.y)
+
+
+def outlines_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, tuple[Path, str]]:
+    """Each slide's file of outlines in a folder, with its hash. Every file must have a slide."""
+    ids, found = {name.casefold(): name for name in slide_ids}, {}
+    for path in (p for p in files_below(folder) if p.suffix.lower() in (".geojson", ".json")):
+        # QuPath names an export after the image, with its extension or without.
+        name = ids.get(path.stem.casefold()) or ids.get(Path(path.stem).stem.casefold())
+        if name is None or name in found:
+            raise CoverslipError(
+                f"{path} is not the one file of a slide. {suggest(path.stem, list(ids.values()))}"
+            )
+        found[name] = path, file_digest(path)
+    if not found:
+        raise CoverslipError(f"{folder} holds no file named <slide>.geojson.")
+    return found
+
+
+def with_outlines(files: list[SlideFile], folder: Path | str | None) -> list[SlideFile]:
+    """The slides, each with its file of tissue outlines if `folder` has one."""
+    found: Mapping[str, tuple[Path, str]] = (
+        outlines_in(Path(folder), (file.id for file in files)) if folder else {}
+    )
+    return [replace(file, tissue=found.get(file.id)) for file in files]

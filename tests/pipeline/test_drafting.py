@@ -1,0 +1,71 @@
+import pandas as pd
+import pytest
+import yaml
+
+from support import projects, studies
+
+
+def drafted(root, *options):
+    (root / "pipelines").mkdir(exist_ok=True)
+    (root / "params.yaml").write_text("studies: []")
+    said = projects.cli(root, "new", "s", *options)
+    return said, root / "pipelines/s.yaml"
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_draft_runs_once_its_outcome_is_chosen(tmp_path, listed):
+    table = projects.write_bags(tmp_path / "data")
+    for path in list(tmp_path.glob("data/bags/*")):
+        path.rename(path.with_stem(path.stem[::-1] if listed else f"{path.stem}_HE.1"))
+    table = table.rename(columns={"site": "Hospital", "patient": "Case no", "status": "ER: #1"})
+    table = table.assign(scan=table["Case no"].str[::-1] + ".svs") if listed else table
+    table = table.assign(dead=[0, 1] * 30, months=range(60))
+    (tmp_path / "data/t.csv").write_text("Our cases\n\n" + table.to_csv(sep=";", index=False))
+    said, path = drafted(tmp_path, "--table", "data/t.csv", "--slides", "data/bags")
+    assert "60 of 60 files match" in said
+    given = yaml.safe_load(text := path.read_text())
+    assert (given["cohort"]["patient"], given["cohort"]["site"]) == ("Case no", "Hospital")
+    assert "outcome" not in given
+    assert "happened: [???]" in text
+    assert "PAT0" not in text
+    path.write_text(text.replace("# outcome: {", "outcome: {", 1))
+    assert "60 of 60 patients can run" in projects.cli(tmp_path, "check", "s")
+    assert "there already" in projects.cli(
+        tmp_path, "new", "s", "--table", "data/t.csv", "--slides", "data/bags", status=1
+    )
+
+
+def test_odd_ids_stay_text_through_every_stage(tmp_path):
+    table = projects.write_bags(tmp_path / "data")
+    odd = ["../x", "=1+1", "<b>bold", "a;b", "$(id)", "김민"]
+    table = table.assign(slide=table["patient"], site=table["site"].replace("A", "<i>A"))
+    table.loc[: len(odd) - 1, "patient"] = odd
+    table.to_csv(tmp_path / "data/table.csv", index=False)
+    project = projects.write_study(tmp_path, cohort={"slide": "slide"})
+    projects.run_stages(project, "report")
+    written = project.results("s") / "predictions.csv"
+    assert "'=1+1" in set(pd.read_csv(written)["patient"])
+    report = (project.results("s") / "report.html").read_text()
+    assert "&lt;i&gt;A" in report
+    assert "<i>A" not in report
+    assert "<b>bold" not in report
+    joined = {"slide": "slide", "join": [{"table": str(written)}], "subgroups": ["predicted"]}
+    projects.run_stages(projects.write_study(tmp_path, cohort=joined), "check")
+    units = pd.read_parquet(project.work("s") / "cohort/units.parquet").set_index("patient")
+    assert units["subgroup:predicted"][odd].notna().all()
+
+
+def test_a_studys_tissue_outlines_recut_their_slides(tmp_path, tiny_weights):
+    studies.write_table(tmp_path, studies.write_patchworks(tmp_path, 30))
+    first = min(tmp_path.glob("data/slides/*"))
+    (tmp_path / "tissue").mkdir()
+    (tmp_path / f"tissue/{first.name}.geojson").write_text("[]")
+    project = projects.write_study(
+        tmp_path,
+        cohort={"features": None, "slides": "data/slides", "tissue": "tissue"},
+        tiling={"mpp": 2, "tile_px": 32},
+        split={"test_fraction": 0},
+    )
+    projects.run_stages(project, "tile")
+    slides = yaml.safe_load((project.work("s") / "tiles/index.json").read_text())["slides"]
+    assert [name for name, own in slides.items() if not own["tiles"]] == [first.stem]
