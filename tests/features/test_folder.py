@@ -10,6 +10,7 @@ from coverslip.demo.pyramid import write_pyramid
 from coverslip.features import store
 from coverslip.features.bags import bag_info, read_grid
 from coverslip.features.encoder import Encoder
+from coverslip.features.recipe import Recipe
 from coverslip.slides.settings import Tiling
 from support.networks import save_tiny
 from support.projects import cli, write_bag
@@ -157,3 +158,8 @@ def test_every_real_slide_gives_features_or_a_reason(real_data, tmp_path, tiny):
     assert table["status"].value_counts().to_dict() == {"ok": 3, "failed": 2, "no_tissue": 1}
     assert "no pixel size" in table["message"]["tcga-cr-7395-01a-01-ts1"]
     assert "28.969" in table["message"]["multi_frame_jpeg_camelyon_challenge_image"]
+
+
+def test_work_stored_by_the_first_release_keeps_its_name():
+    recipe = Recipe(tiling=coverslip.Tiling())
+    assert recipe.key("slide", None, 0.5) == "7e29a3cb20ecdaf2b8d5df526af5393f"

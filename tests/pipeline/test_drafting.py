@@ -20,7 +20,7 @@ def test_a_draft_runs_once_its_outcome_is_chosen(tmp_path, listed):
     table = table.rename(columns={"site": "Hospital", "patient": "Case no", "status": "ER: #1"})
     table = table.assign(scan=table["Case no"].str[::-1] + ".svs") if listed else table
     table = table.assign(dead=[0, 1] * 30, months=range(60))
-    (tmp_path / "data/t.csv").write_text("Our cases\n\n" + table.to_csv(sep=";", index=False))
+    (tmp_path / "data/t.csv").write_text("Our cases\n\n" + table.to_csv(sep=";"))
     said, path = drafted(tmp_path, "--table", "data/t.csv", "--slides", "data/bags")
     assert "60 of 60 files match" in said
     given = yaml.safe_load(text := path.read_text())

@@ -109,8 +109,8 @@ def _cleaned(cell: str) -> str:
     return cell[1:].strip() if cell.startswith(("'=", "'+", "'-", "'@")) else cell.strip()
 
 
-def widest_header(path: Path, sheet: str | None, encoding: str) -> str:
-    """A name from the first of the fullest rows, which is most likely the header."""
+def likely_header(path: Path, sheet: str | None, encoding: str) -> str:
+    """A name from the first row that is over half full, which is most likely the header."""
     top = [
         [*filter(None, map(_cleaned, c))]
         for _, c in _rows(path, "\0", sheet, encoding)[:_HEADER_ROWS]
@@ -118,7 +118,8 @@ def widest_header(path: Path, sheet: str | None, encoding: str) -> str:
     rows = [cells for cells in top if cells and not cells[0].startswith("#")] or top
     if not any(rows):
         raise CoverslipError(f"{path} has no rows.")
-    return max(rows, key=len)[0]
+    most = max(map(len, rows))
+    return next(cells[0] for cells in rows if len(cells) > most / 2)
 
 
 def read_table(

@@ -186,7 +186,7 @@ def search(
     The first trial is the defaults. Settings that the study gives are not searched. Each trial
     gets `share` of a node, and journals are kept below `store`.
     """
-    settings, records = base, []
+    settings, records = base, list[Any]()
     for part, spec in fitter.method.parts.items():
         space = {key: values for key, values in spec.space.items() if not base.gives(key)}
         if not space or part in fitter.given or not fitter.method.trains(part, base, data.reads):

@@ -105,7 +105,7 @@ class SurvivalNetwork(nn.Module):
         # A few hundred steps cannot undo a random function of thousands of genes.
         nn.init.zeros_(self.head.weight)
         if kind != "amil":
-            self.omics[0].weight.data *= 0.1  # type: ignore[operator]
+            self.omics[0].weight.data *= 0.1  # type: ignore[index]
 
     def forward(self, pooled: Tensor, omics: Tensor) -> Tensor:
         if self.kind in ("amil", "snn"):

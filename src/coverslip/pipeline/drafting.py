@@ -10,8 +10,8 @@ import pandas as pd
 
 from coverslip.cohort.assembly import match_rows
 from coverslip.cohort.cells import categories, numbers, present
-from coverslip.cohort.table import column, read_table, widest_header
-from coverslip.core.errors import CoverslipError
+from coverslip.cohort.table import column, likely_header, read_table
+from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import write_text
 from coverslip.features.bags import BAG_SUFFIXES
 from coverslip.pipeline.project import Project
@@ -88,6 +88,7 @@ def _outcomes(table: pd.DataFrame) -> Iterator[str]:
     if events := [name for name in coded if _EVENT.search(name)] * bool(timed):
         yield "\n# For survival, set `method: multimodal-survival`, and fill in every ???."
         yield "# outcome:\n#   time: ???"
+        yield "#   censored_time: ???  # only if the censored have a column of their own"
         yield "#   unit: ???  # days, months or years; for dates, give start"
         yield "#   event: {column: ???, happened: [???], censored: [???]}"
         for name in timed[:_MOST_SHOWN]:
@@ -117,7 +118,7 @@ def draft(
     path, how = project.root / "pipelines" / f"{name}.yaml", (sheet, encoding or "utf-8-sig")
     if path.exists():
         raise CoverslipError(f"pipelines/{name}.yaml is there already. Choose another name.")
-    table = read_table(table_path, patient or widest_header(table_path, *how), *how)
+    table = read_table(table_path, patient or likely_header(table_path, *how), *how)
     patient = patient and str(column(table, patient, table_path).name)
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
     table = table[[n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]]
@@ -146,4 +147,6 @@ def draft(
         *_outcomes(table.drop(columns=[link.patient, *sites])),
     ]
     write_text(path, "\n".join(lines) + "\n")
-    return found
+    if link.matched:
+        return found
+    return f"{found} They are named like {some([f.id for f in files], 2)}. Set cohort.slide."

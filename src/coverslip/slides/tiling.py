@@ -149,5 +149,5 @@ def plan_tiles(
         mask=_fitted(masks.tissue + 2 * masks.ink.view(np.uint8), cv2.INTER_NEAREST),
         tissue_mm2=float(masks.tissue.sum() * pixel_mm2),
         ink_mm2=float(masks.ink.sum() * pixel_mm2),
-        note="; ".join(filter(None, [slide.note, outlines and "tissue as outlined"])),
+        note="; ".join(filter(None, [slide.note, "tissue as outlined" * bool(outlines)])),
     )

@@ -101,7 +101,7 @@ class NodalPredictor(Predictor):
         return true, counts, truth.scores_by_truth(findings, true, tumour[1])
 
     def predict(self, data: Dataset) -> Prediction:
-        rows, embeddings, details, smallest = [], [], [], self._settings.min_deposit_mm
+        rows, embeddings, details, smallest = [], [], list[Any](), self._settings.min_deposit_mm
         for positions in progress(data.slides_of_units(), "Staging", unit="patients"):
             slides = [data.slide_input(position) for position in positions]
             try:
