@@ -116,6 +116,7 @@ def test_twenty_kills_redo_only_what_was_in_flight(tmp_path, tiny_weights):
                 with suppress(psutil.Error):
                     stray.kill()
             assert process.returncode in (0, -signal.SIGKILL), process.output()
+            (project.root / ".dvc/tmp/rwlock").unlink(missing_ok=True)  # as the docs say
             assert finished.items() <= (finished := kept(project)).items()
         space.run(project.root, "dvc", "repro")
     assert scores(project) == scores(clean)

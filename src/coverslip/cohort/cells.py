@@ -7,6 +7,7 @@ from coverslip.cohort.outcomes import canonical
 
 _MISSING = {
     *("", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?", "not reported"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
 }
 
