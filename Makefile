@@ -13,6 +13,7 @@ setup: .venv/installed
 	for study in $(STUDIES); do .venv/bin/coverslip simulate data/$$study --cohort $$study; done
 
 demo: setup
+	.venv/bin/dvc repro gate@demo
 	.venv/bin/dvc repro
 	for study in $(STUDIES); do .venv/bin/coverslip promote $$study --reason "make demo" || exit; done
 

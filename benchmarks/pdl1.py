@@ -105,7 +105,12 @@ def speed(root: Path) -> None:
     eager = seconds(lambda: counts.append(tile_by_tile(model, slide)))
     print(f"Coverslip {ours:.1f} s, with overlays; eager {eager:.1f} s; cells {counts}")
     verdict("Times as fast as eager PyTorch", eager / ours, 3)
-    side = 512 * int(np.ceil(10 * (1.02e6 / counts[0]) ** 0.5))
+    memory(root, counts[0])
+
+
+def memory(root: Path, cells: int) -> None:
+    """A slide of a million cells, given how many `paved` puts in 5,120 pixels a side."""
+    side = 512 * int(np.ceil(10 * (1.02e6 / cells) ** 0.5))
     command = ("coverslip", "predict", "pdl1", paved(root, side), "--out", "large", "--version", 1)
     took = seconds(lambda: verdict("Peak GB", peak_gb(*command, cwd=root), 2, at_most=True))
     print(f"{side} pixels a side, {took:.0f} s:", (root / "large/predictions.csv").read_text())

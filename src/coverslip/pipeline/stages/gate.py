@@ -14,6 +14,6 @@ def run(project: Project, study: Study) -> None:
         version = models.candidate()
         verdict = gating.gate(models, version)
     write_verdict(project.results(study.name), verdict)
-    log.info("%s", verdict.table())
+    log.info("%s\nThe report is results/%s/report.html", verdict.table(), study.name)
     if verdict.passed and verdict.champion_hash != version.hash:
         log.info("To make it the champion: coverslip promote %s", study.name)
