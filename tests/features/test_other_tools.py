@@ -111,7 +111,7 @@ def test_ome_tiff_is_read_and_what_cannot_be_is_named(embed, tmp_path):
     write_pyramid(slides / "dark.tiff", (scene() < 200) * np.uint8([0, 90, 200]), 1.0, (1,))
     (slides / "k.KFB").write_bytes(b"KFB")
     (slides / "none.svs").touch()
-    (slides / "short.tiff").write_bytes((slides / "dark.tiff").read_bytes()[:40])
+    (slides / "short.tiff").write_bytes((slides / "dark.tiff").read_bytes()[:6])
     found = embed().set_index("slide")
     assert found["tiles"]["rgb.ome"] == found["tiles"]["a b"] > 0
     for name, words in {

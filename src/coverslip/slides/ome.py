@@ -1,5 +1,6 @@
 """What an OME-TIFF's own header says, which OpenSlide does not read."""
 
+import struct
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,11 +13,13 @@ _MICRONS = {"µm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 def ome_properties(path: Path) -> dict[str, str]:
     """The pixel size, under OpenSlide's names. Any other kind of file has none."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return {}
     try:
         with tifffile.TiffFile(path) as tiff:
             text, first = tiff.ome_metadata, tiff.pages.first
-    except (tifffile.TiffFileError, IndexError):
-        return {}
+    except (tifffile.TiffFileError, IndexError, struct.error):
+        return {}  # opening it then says what is wrong
     if not text or "<!DOCTYPE" in text:
         return {}
     if first.samplesperpixel < 3 or first.bitspersample != 8:
