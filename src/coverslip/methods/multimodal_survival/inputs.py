@@ -12,6 +12,7 @@ from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.omics import ENOUGH_OMICS, respelt
 from coverslip.cohort.splits import deal
 from coverslip.core.errors import CoverslipError, some
+from coverslip.features.bags import require_width
 from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.covariates import encoded, fit_coding
 from coverslip.methods.dataset import Dataset
@@ -118,11 +119,7 @@ class Scaler:
         return standardised(values, self.arrays["omics_mean"], self.arrays["omics_spread"])
 
     def summaries(self, values: np.ndarray) -> np.ndarray:
-        if values.shape[1] != (width := len(self.arrays["bag_mean"])):
-            raise CoverslipError(
-                f"The bags have {values.shape[1]} features for each tile, and the model takes"
-                f" {width}. Use the encoder that it was trained with."
-            )
+        require_width(values, len(self.arrays["bag_mean"]))
         return standardised(values, self.arrays["bag_mean"], self.arrays["bag_spread"])
 
     def tiles(self, bag: np.ndarray) -> np.ndarray:
