@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coverslip.cohort import table as tables
+from coverslip.cohort import table_files
 from coverslip.cohort.assembly import match_rows
 from coverslip.cohort.columns import type_table
 from coverslip.cohort.dates import day_numbers, order_of
@@ -98,8 +98,8 @@ def test_a_zipped_workbook_is_read_and_an_archive_past_the_limit_is_not(tmp_path
         archive.write(tmp_path / "t.xlsx", "t.xlsx")
         archive.writestr("__MACOSX/._t.xlsx", "")
     assert set(read_table(tmp_path / "t.zip", "patient", "cases")["patient"]) == {"Cases"}
-    monkeypatch.setattr(tables, "MAX_BYTES", 2 * (tmp_path / "t.xlsx").stat().st_size)
-    with pytest.raises(CoverslipError, match="unpacks to over"):
+    monkeypatch.setattr(table_files, "MAX_BYTES", 2 * (tmp_path / "t.xlsx").stat().st_size)
+    with pytest.raises(CoverslipError, match="once unpacked"):
         read_table(tmp_path / "t.xlsx", "patient")
 
 

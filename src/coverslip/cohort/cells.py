@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from coverslip.cohort.outcomes import canonical
 
@@ -12,6 +14,9 @@ _MISSING = {
 }
 
 
+_MISSING_ARRAY = pa.array(sorted(_MISSING))
+
+
 def present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
     """The text, with None for each spelling of a missing value that is not `declared`."""
     missing = _MISSING - {canonical(value) for value in declared}
@@ -20,11 +25,22 @@ def present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
 
 def numbers(text: pd.Series) -> pd.Series:
     """A decimal comma is read, unless it could be a thousands mark: then the value is no number."""
-    text = present(text).fillna("").str.normalize("NFKC").str.replace("−", "-")
+    text = text.fillna("").str.normalize("NFKC").str.replace("−", "-")
     commas = text[text.str.contains(",")]
     if not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
         text = text.str.replace(",", ".")
     return pd.to_numeric(text, errors="coerce").replace([np.inf, -np.inf], np.nan)
+
+
+def plain_numbers(text: pd.Series) -> np.ndarray | None:
+    """Quickly, a column of nothing but finite numbers and missing values; otherwise None."""
+    cells = pa.array(text, pa.string())
+    cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _MISSING_ARRAY), None, cells)
+    try:
+        values = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return None if pc.any(pc.is_inf(values)).as_py() else values.to_numpy(False)
 
 
 def categories(text: pd.Series) -> pd.Series:

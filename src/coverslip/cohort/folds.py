@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from coverslip.cohort.splits import TEST, Fold, Split
-from coverslip.cohort.table import column, read_table, tidy
+from coverslip.cohort.table import column, read_table
+from coverslip.cohort.table_files import tidy
 from coverslip.core.errors import CoverslipError, some
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.cells import numbers, present
+from coverslip.cohort.cells import numbers, plain_numbers, present
 from coverslip.cohort.settings import OmicsSettings
 from coverslip.cohort.sources import Source
 from coverslip.core.errors import some
@@ -29,14 +29,14 @@ def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
 
 
 def _values(text: pd.DataFrame, source: str) -> tuple[np.ndarray, list[str]]:
-    values, problems = np.empty(text.shape, np.float32), []
+    values, problems = np.empty(text.shape, np.float32, order="F"), []
     for index, (name, cells) in enumerate(text.items()):
-        try:
-            values[:, index] = cells.to_numpy().astype(float)
-        except ValueError:
-            values[:, index] = numbers(cells)
-        unknown = cells[~np.isfinite(values[:, index])]
-        if len(unknown) and len(bad := unknown[present(unknown).notna()]):
+        if (plain := plain_numbers(cells)) is not None:
+            values[:, index] = plain
+            continue
+        cells = cells.astype(object)
+        values[:, index] = numbers(cells)
+        if len(bad := present(cells[np.isnan(values[:, index])]).dropna()):
             problems.append(
                 f"{source}, row {bad.index[0]}: {name} is '{bad.iloc[0]}'. Omics must be numbers:"
                 " correct it, leave it empty, or narrow omics.columns."

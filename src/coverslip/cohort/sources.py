@@ -10,7 +10,8 @@ from coverslip.cohort.assembly import patient_in
 from coverslip.cohort.cells import present
 from coverslip.cohort.outcomes import canonical
 from coverslip.cohort.settings import JoinedTable, TableSettings
-from coverslip.cohort.table import column, read_table, tidy
+from coverslip.cohort.table import column, read_table
+from coverslip.cohort.table_files import tidy
 from coverslip.core.errors import CoverslipError, some
 
 

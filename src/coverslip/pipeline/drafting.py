@@ -121,7 +121,9 @@ def draft(
     table = read_table(table_path, patient or likely_header(table_path, *how), *how)
     patient = patient and str(column(table, patient, table_path).name)
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
-    table = table[[n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]]
+    table = table[[n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]].astype(
+        object
+    )
     files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
     slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
     link = _link(table, pd.Series([file.id for file in slides or files], dtype=object), patient)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from coverslip.cohort.table import column, read_table, tidy
+from coverslip.cohort.table import column, read_table
+from coverslip.cohort.table_files import tidy
 from coverslip.core.errors import CoverslipError, some
 
 
