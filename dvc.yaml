@@ -138,3 +138,6 @@ stages:
           cache: false
       - results/${item}/gate.json:
           cache: false
+  results:
+    cmd: coverslip results
+    always_changed: true

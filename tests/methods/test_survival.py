@@ -99,6 +99,38 @@ def test_columns_match_by_name_and_a_missing_input_is_stated(blended, tmp_path):
     assert served["status"][1] == "failed"
 
 
+def test_new_omics_may_have_their_genes_in_rows(blended, tmp_path):
+    project, model = blended
+    table = pd.read_csv(project.root / "data/table.csv")[:3]
+    table.to_csv(tmp_path / "usual.csv", index=False)
+    table[["patient", "age"]].to_excel(tmp_path / "people.xlsx", index=False)
+    genes = table.set_index(table["patient"] + "-01").filter(like="_rna").T
+    genes.rename(lambda name: name.removesuffix("_rna")).to_csv(
+        tmp_path / "rna.csv", index_label="gene"
+    )
+    join = {"table": str(tmp_path / "rna.csv"), "genes": "gene", "suffix": "_rna"}
+    tables = {
+        "table": str(tmp_path / "people.xlsx"),
+        "join": [join | {"patient_from_sample": "(.*)-01"}],
+    }
+    (tmp_path / "turned.yaml").write_text(json.dumps(tables))
+    usual, turned = (
+        coverslip.predict(model, [], tmp_path / name[0], table=tmp_path / name)
+        for name in ("usual.csv", "turned.yaml")
+    )
+    assert turned["based_on"].tolist() == ["omics and clinical"] * 3
+    assert turned.equals(usual)
+
+
+def test_a_group_is_judged_on_pairs_across_folds_whatever_their_scales(blended):
+    time = np.arange(1.0, 21)
+    table = pd.DataFrame({"time_days": time, "event": True, "fold": list("abcd") * 5})
+    table["score"] = -time + np.tile([0, 100, -100, 50], 5)
+    task = blended[1].task
+    group = task.pooled(table).iloc[::5]  # one patient from each fold
+    assert task.metrics(group)["c_index"](np.ones((1, 4)))[0] == 1
+
+
 def test_the_fusion_network_alone_declines_a_patient_without_omics(tmp_path):
     project, model = run(tmp_path, model={"cox": False, "network": "concat", "epochs": 1})
     (row,) = coverslip.predict(

@@ -52,6 +52,12 @@ def test_nothing_runs_twice_and_nothing_is_promoted(root):
     assert not shell(root, "git", "status", "--porcelain")
 
 
+def test_a_run_ends_with_each_studys_result_and_where_to_look(root):
+    last = shell(root, "dvc", "repro").rpartition("\n> ")[2]
+    assert last.startswith("coverslip results\ns  AUC ")
+    assert "s/1 passes the gate. Next: coverslip promote s\n   results/s/report.html" in last
+
+
 def test_slides_on_a_nas_are_not_copied(root):
     slide = (root.parent / "nas/PAT00000.tiff").read_bytes()
     assert not any(p.is_file() and p.read_bytes() == slide for p in root.rglob("*"))

@@ -11,6 +11,15 @@ app = typer.Typer()
 
 
 @app.command()
+def results() -> None:
+    """Show each study's last result and verdict, and where its report is."""
+    from coverslip.pipeline.overview import overview
+    from coverslip.pipeline.project import Project
+
+    typer.echo(overview(Project.find()))
+
+
+@app.command()
 def compare(
     studies: Annotated[list[str], typer.Argument(help="Studies that have run.")], out: options.Out
 ) -> None:

@@ -105,7 +105,8 @@ def predict(
     slides: Annotated[list[Path] | None, typer.Argument(help="Slides, bags or folders.")] = None,
     version: options.Live = "champion",
     table: Annotated[
-        Path | None, typer.Option(help="Each slide's patient, and any omics or clinical columns.")
+        Path | None,
+        typer.Option(help="Each slide's patient, and any omics or clinical columns; or YAML."),
     ] = None,
     corrections: Annotated[
         Path | None, typer.Option(help="A folder of <slide>.geojson, corrected in QuPath.")
@@ -194,7 +195,7 @@ def evaluate(
     from coverslip.pipeline.external import evaluate
     from coverslip.pipeline.models import load_model
     from coverslip.pipeline.project import Project
-    from coverslip.pipeline.results import headline
+    from coverslip.reports.pages import headline
 
     model = load_model(study, version)
     summary = evaluate(Project.find(), study, model, cohort, out)

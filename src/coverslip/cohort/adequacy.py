@@ -1,5 +1,8 @@
 """Whether a cohort, once split, has enough of each outcome to train and to evaluate."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import pandas as pd
 
 from coverslip.cohort.cohort import Cohort
@@ -21,13 +24,15 @@ def _wanted(cohort: Cohort, outcome: Outcome) -> dict[str, pd.Series]:
     return {"with annotations": cohort.slides["patient"][cohort.slides["annotation"].notna()]}
 
 
-def count_rules(cohort: Cohort, outcome: Outcome) -> list[Rule]:
+def count_rules(cohort: Cohort, outcome: Outcome, to_train: Mapping[str, np.ndarray]) -> list[Rule]:
     """Each training set needs a few patients of each kind, and the test set at least one.
 
-    A fold without events has no C-index, so with survival every fold needs one.
+    A fold without events has no C-index, so with survival every fold needs one. `to_train` marks
+    the units of further kinds, which only training sets need.
     """
     labelled = isinstance(outcome, ClassOutcome | SurvivalOutcome)
     wanted, rows = _wanted(cohort, outcome), []
+    also = {words: cohort.units["patient"][mask] for words, mask in to_train.items()}
     for name, fold in cohort.split.folds.items():
         label = "the final model" if name == TEST else f"fold {name}"
         fewest = FEWEST_TO_TRAIN if labelled else _FEWEST_ANNOTATED
@@ -37,7 +42,7 @@ def count_rules(cohort: Cohort, outcome: Outcome) -> list[Rule]:
         elif name != TEST and isinstance(outcome, SurvivalOutcome):
             sets.append((f"the held-out set of {label}", fold.held_out, 1))
         for title, patients, fewest in sets:
-            for words, kind in wanted.items():
+            for words, kind in (wanted | also if patients is fold.train else wanted).items():
                 count = len(set(kind) & set(patients))
                 rows.append((count - fewest, f"{title} has {count} patients {words}, not {fewest}"))
     spare, shown = (pd.Series(column) for column in zip(*rows, strict=True))

@@ -78,7 +78,8 @@ class Cohort:
             if self.omics is not None:  # Parquet is slow with thousands of columns
                 omics = self.omics.loc[self.units["patient"]]
                 patients, names = (axis.to_numpy(str) for axis in omics.axes)
-                np.savez(scratch / "omics.npz", values=omics, patients=patients, names=names)
+                values = np.ascontiguousarray(omics)  # everything later takes whole patients
+                np.savez(scratch / "omics.npz", values=values, patients=patients, names=names)
 
     @classmethod
     def load(cls, folder: Path) -> "Cohort":

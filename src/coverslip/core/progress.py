@@ -1,4 +1,4 @@
-"""Progress bars on standard error. They are off until the command turns them on."""
+"""Progress on standard error. It is off until the command turns it on."""
 
 import logging
 import sys
@@ -8,20 +8,31 @@ from typing import Any
 from tqdm import tqdm
 
 log = logging.getLogger("coverslip")
+_LINE_EVERY_S = 30
+
+
+class _Lines(tqdm):
+    """Whole lines, for a log file, in which a bar cannot be drawn over."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        if msg is None:
+            total = f" of {self.total}" if self.total else ""
+            self.fp.write(f"  {self.desc.removesuffix(': ')}: {self.n}{total}{self.unit}\n")
 
 
 def progress(
     items: Iterable[Any] | None, what: str, total: int | None = None, unit: str = ""
 ) -> Any:
-    """Wrap `items` in a bar. Outside a terminal it prints rarely, and only for long work."""
+    """Wrap `items` in a bar. Outside a terminal, long work prints a line now and then."""
     terminal = sys.stderr.isatty()
-    return tqdm(
+    return (tqdm if terminal else _Lines)(
         items,
         desc=what,
         total=total,
         unit=f" {unit}",
         leave=False,
-        delay=0.5 if terminal else 10,
-        mininterval=0.2 if terminal else 10,
+        delay=0.5 if terminal else _LINE_EVERY_S,
+        mininterval=0.2 if terminal else _LINE_EVERY_S,
+        maxinterval=2 * _LINE_EVERY_S,
         disable=not log.isEnabledFor(logging.INFO),
     )

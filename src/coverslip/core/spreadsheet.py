@@ -1,15 +1,18 @@
 """CSV files that a spreadsheet opens without running anything."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
 from coverslip.core.files import atomic
 
+_ESTIMATE = re.compile(r"-\d+\.\d+ \((-?\d+\.\d+ to -?\d+\.\d+|no interval)\)")  # it cannot be run
+
 
 def _as_text(cell: object) -> object:
     formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if formula else cell
+    return f"'{cell}" if formula and not _ESTIMATE.fullmatch(str(cell)) else cell
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

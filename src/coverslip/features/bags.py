@@ -1,6 +1,7 @@
 """A slide's tile features on disk: HDF5 with `features` and `coords`, as TRIDENT writes them."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from coverslip.slides.tiling import TilePlan
 
 FORMAT = 1
 BAG_SUFFIXES = (".h5", ".hdf5")
+MAX_VALUES = 2_000_000_000
 _RUN = 16
 
 
@@ -73,6 +75,11 @@ def bag_info(path: Path) -> BagInfo:
         shape = _features(file).shape
         if len(shape) != 2 and shape != (0,):
             raise SlideError(f"{path.name}: its features have shape {shape}, not (tiles, width).")
+        if math.prod(shape) > MAX_VALUES:
+            raise SlideError(
+                f"{path.name}: its features, {shape}, are over {MAX_VALUES:,} values, the"
+                " limit. Use larger tiles."
+            )
         recipe = file.attrs.get("recipe")
         return BagInfo(
             tiles=shape[0],

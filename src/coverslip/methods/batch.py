@@ -11,6 +11,7 @@ from coverslip.cohort.assembly import patient_in
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import private_folder
 from coverslip.core.hashing import files_below
+from coverslip.core.progress import progress
 from coverslip.core.settings import capturing
 from coverslip.core.spreadsheet import write_csv
 from coverslip.core.threads import Executor, in_turn
@@ -21,10 +22,11 @@ from coverslip.methods.model import Model
 from coverslip.methods.scoring import FAILED, Scorer
 from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile, find_slides
 from coverslip.slides.labelling import frame_of, read_labels
+from coverslip.slides.qupath import exports_in
 from coverslip.slides.settings import AnnotationSettings
 from coverslip.slides.shapes import save_shapes
 from coverslip.slides.slide import open_slide
-from coverslip.slides.tissue_outlines import outlines_in, with_outlines
+from coverslip.slides.tissue_outlines import with_outlines
 
 
 def _pattern(model: Model, given: str | None) -> str | None:
@@ -44,7 +46,7 @@ def _corrections(model: Model, folder: Path, files: list[SlideFile], out: Path) 
     if others := [path.name for path in files_below(folder) if path.suffix.lower() == ".xml"]:
         raise CoverslipError(f"Corrections are GeoJSON, and {some(others)} is not. Use QuPath's.")
     stored = {}
-    for name, (path, _) in outlines_in(folder, slides).items():
+    for name, path in exports_in(folder, slides).items():
         file = slides[name]
         with open_slide(file.path, file.mpp, file.fallback_mpp) as slide:
             shapes = read_labels([path], frame_of(slide), AnnotationSettings(folder=""), vocabulary)
@@ -57,14 +59,16 @@ def _patient_rows(
     scorer: Scorer, patients: Mapping[str, list[SlideJob]], facts: Facts
 ) -> list[dict[str, Any]]:
     rows = []
-    tabled = facts.values if "omics" in scorer.model.reads else {}
+    tabled = facts.patients if "omics" in scorer.model.reads else {}
     incomplete = facts.absent if scorer.model.method.needs_every_slide else {}
-    for patient in dict.fromkeys([*patients, *tabled, *incomplete]):
+    for patient in progress(
+        dict.fromkeys([*patients, *tabled, *incomplete]), "Scoring", unit="patients"
+    ):
         jobs = patients.get(patient, [])
         if patient in incomplete:
             row = {"status": FAILED, "reason": f"no file for {some(facts.absent[patient])}"}
         else:
-            row = scorer.score(jobs, facts=facts.values.get(patient))
+            row = scorer.score(jobs, facts=facts.of_patient(patient)).row
         rows.append({"patient": patient, "slides": len(jobs), **row})
     return rows
 
@@ -137,21 +141,15 @@ def predict(
     scorer, patients = Scorer(model, allow_unfamiliar, corrected), dict[str, list[SlideJob]]()
 
     def work(job: SlideJob) -> SlideJob:
-        job, scorer.tables = scorer.prepare(start_job(job.file), out / ".store"), {}
-        row = scorer.score([job], out, facts.of_slides.get(job.file.id))
-        return replace(job, result=(row, scorer.tables))
+        job = scorer.prepare(start_job(job.file), out / ".store")
+        return replace(job, result=scorer.score([job], out, facts.of_slide(job.file.id)))
 
     rows, tables = [], dict[str, list[pd.DataFrame]]()
     for job in each_slide(work, [SlideJob(file, "") for file in files], "Scoring", executor):
-        row, own = job.result or (scorer.score([job]), {})
-        rows.append(
-            {
-                "slide": job.file.id,
-                **({"patient": owners.get(job.file.id)} if pattern or table else {}),
-                **row,
-            }
-        )
-        for name, found in own.items():
+        scored = job.result or scorer.score([job])
+        owner = {"patient": owners.get(job.file.id)} if pattern or table else {}
+        rows.append({"slide": job.file.id, **owner, **scored.row})
+        for name, found in scored.tables.items():
             tables.setdefault(name, []).append(found)
         if job.file.id in owners:
             patients.setdefault(owners[job.file.id], []).append(job)

@@ -137,6 +137,7 @@ class SlideScore:
 
     `embedding` has a row or several, as in `Prediction`, or none if novelty cannot be judged.
     With a `refusal` it is not evaluable. `tables` gain rows from each slide, and become CSV files.
+    With `slide_embeddings`, the least familiar slide speaks for the patient.
     """
 
     row: dict[str, Any]
@@ -145,6 +146,7 @@ class SlideScore:
     refusal: str = ""
     notes: Sequence[str] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    slide_embeddings: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,7 @@ class Predictor(ABC):
     """A fitted model."""
 
     columns: Sequence[str] = ()  # what `score_patient` reads from a table
+    coding: Mapping[str, Any] = {}  # of the clinical ones, from `covariates.fit_coding`
 
     @abstractmethod
     def predict(self, data: Dataset) -> Prediction:

@@ -142,6 +142,7 @@ class Dataset:
         """The hash of each slide, bag file or tile."""
         return sorted({*self.slides["digest"], *self.units.get("digest", ())})
 
+    @cached_property
     def unit_content(self) -> pd.Series:
         """For each unit, a hash of the files and omics behind it."""
         if "digest" in self.units:
@@ -158,7 +159,7 @@ class Dataset:
         if patch_set and SET + patch_set in self.slides:
             names = [Path(path).name for path in self.slides[SET + patch_set]]
             return digest([names, self.slides["patient"].tolist()])
-        omics = [] if self.omics is None else [list(self.omics), self.unit_content().tolist()]
+        omics = [] if self.omics is None else [list(self.omics), self.unit_content.tolist()]
         return digest(
             [
                 table_digest(self.units.drop(columns="patch", errors="ignore")),

@@ -114,7 +114,7 @@ def summarise(
         "groups": {
             title: {
                 group: _described(model, rows)
-                for group, rows in table.groupby(groups_of(table, column))
+                for group, rows in model.task.pooled(table).groupby(groups_of(table, column))
             }
             for column, title in group_columns(table).items()
         },

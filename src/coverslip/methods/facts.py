@@ -1,4 +1,4 @@
-"""A table that comes with new slides: whose they are, and the columns that a model reads."""
+"""Tables that come with new slides: whose they are, and the columns that a model reads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,70 +10,101 @@ import pandas as pd
 from coverslip.cohort.assembly import match_rows
 from coverslip.cohort.cells import present
 from coverslip.cohort.columns import CLINICAL
-from coverslip.cohort.omics import read_omics, respelt
-from coverslip.cohort.sources import Source
-from coverslip.cohort.table import column, read_table
+from coverslip.cohort.omics import gather_omics, matching, respelt
+from coverslip.cohort.settings import JoinedTable, OmicsSettings, TableSettings
+from coverslip.cohort.sources import Source, read_sources
+from coverslip.cohort.table import column
 from coverslip.core.errors import CoverslipError, bulleted, some
+from coverslip.core.settings import read_yaml
 from coverslip.methods.model import Model
+
+Values = Mapping[str, Mapping[str, Any]]  # columns by name, for each patient or slide
+
+
+class FactTables(JoinedTable, TableSettings):
+    """How to read tables that a path alone does not describe."""
 
 
 @dataclass(frozen=True)
 class Facts:
-    """`owners` gives each slide's patient, `values` each patient's columns by name, and `absent`
-    each patient's listed slides that have no file. `of_slides` has the columns of each slide."""
+    """`owners` gives each slide's patient, and `absent` each patient's listed slides that have
+    no file. `patients` and `slides` have the clinical columns of each."""
 
     owners: Mapping[str, str] = field(default_factory=dict)
-    values: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     absent: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    of_slides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    patients: Values = field(default_factory=dict)
+    slides: Values = field(default_factory=dict)
+    omics: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def of_patient(self, patient: str) -> dict[str, Any]:
+        """Made on demand: as dictionaries, a cohort's omics would fill the memory."""
+        known = dict(self.patients.get(patient, {}))
+        if patient in self.omics.index:
+            known |= zip(self.omics.columns.tolist(), self.omics.loc[patient].tolist(), strict=True)
+        return known
+
+    def of_slide(self, slide: str) -> dict[str, Any]:
+        return self.of_patient(self.owners.get(slide, "")) | dict(self.slides.get(slide, {}))
 
 
-def _values(source: Source, wanted: Sequence[str]) -> dict[str, dict[str, Any]]:
-    names = [name for name in wanted if not name.startswith(CLINICAL)]
-    omics, problems = read_omics(respelt(source.table, names), source.patients, names, source.name)
-    if problems:
-        raise CoverslipError(bulleted("The table cannot be used:", problems))
-    patients = pd.Series(source.patients[source.patients != ""].unique())
-    values: dict[str, dict[str, Any]] = {patient: {} for patient in patients}
-    for patient, row in zip(omics.index, omics.to_numpy(), strict=True):
-        values[patient] = dict(zip(omics.columns, row.tolist(), strict=True))
-    for name in set(wanted) - set(names):
-        if source.has(name.removeprefix(CLINICAL)):
-            text, _ = source.by_patient(name.removeprefix(CLINICAL), patients)
-            for patient, value in zip(patients, present(text), strict=True):
-                values[patient][name] = value
-    if wanted and not any(values.values()):
-        raise CoverslipError(
-            f"{source.name} has none of the model's columns, such as {some(wanted, 3)}."
-        )
+def _clinical(sources: Sequence[Source], keys: pd.Series, wanted: Sequence[str]) -> Values:
+    values: dict[str, dict[str, Any]] = {key: {} for key in keys}
+    for name in (n.removeprefix(CLINICAL) for n in wanted if n.startswith(CLINICAL)):
+        if source := next((each for each in sources if each.has(name)), None):
+            for key, value in zip(keys, present(source.by_patient(name, keys)[0]), strict=True):
+                values[key][CLINICAL + name] = value
     return values
 
 
+def _omics(sources: Sequence[Source], patients: pd.Series, wanted: Sequence[str]) -> pd.DataFrame:
+    names = [name for name in wanted if not name.startswith(CLINICAL)]
+    if not any(matching(source.table.columns, names) for source in sources):
+        return pd.DataFrame()
+    omics, problems = gather_omics(sources, OmicsSettings(columns=tuple(names)), patients, ())
+    if problems and (len(omics) or len(problems) > 1):  # that nobody has omics is no fault here
+        raise CoverslipError(bulleted("The table cannot be used:", problems))
+    return respelt(omics, names)
+
+
+def _sources(path: Path, patient: str) -> list[Source]:
+    given = read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else {"table": str(path)}
+    settings = FactTables.parse({"patient": patient} | given, path)
+    return read_sources(settings, lambda name: Path(name).expanduser())
+
+
 def read_facts(model: Model, path: Path, slide_ids: Sequence[str], pattern: str | None) -> Facts:
-    """Read a table whose id columns are named as in the model's own study."""
-    named = model.manifest.get("id_columns") or {}
-    patient, slide = named.get("patient") or "patient", named.get("slide") or "slide"
-    source = Source(read_table(path, patient), path.name, patient)
-    rows = pd.DataFrame({"patient": source.patients})
-    if source.has(slide):
-        rows["slide"] = column(source.table, slide, path.name)
+    """Read a table whose id columns are named as in the model's own study, or the tables that a
+    YAML file describes."""
+    named, wanted = model.manifest.get("id_columns") or {}, model.predictor().columns
+    main, *joined = _sources(path, named.get("patient") or "patient")
+    rows, slide = pd.DataFrame({"patient": main.patients}), named.get("slide") or "slide"
+    if main.has(slide):
+        rows["slide"] = column(main.table, slide, main.name)
     rows = rows[rows["patient"] != ""].reset_index(drop=True)
     positions = match_rows(rows, pd.Series(slide_ids, dtype=object), pattern)
     if strays := [name for name, at in zip(slide_ids, positions, strict=True) if not at >= 0]:
         raise CoverslipError(
-            f"{path.name} does not give one patient for {some(strays)}. List each slide once, in a"
+            f"{main.name} does not give one patient for {some(strays)}. List each slide once, in a"
             f" column '{slide}', or give --patient-from-slide."
         )
-    absent = {}
+    matched, patients = rows.iloc[positions.astype(int)], rows["patient"].drop_duplicates()
+    absent, of_slides, by_patient = {}, {}, [main, *joined]
     if "slide" in rows:
-        found = rows["slide"].isin(rows["slide"].iloc[positions.astype(int)]) | (
-            rows["slide"] == ""
+        lost = rows[~rows["slide"].isin([*matched["slide"], ""])]
+        absent = lost.groupby("patient")["slide"].agg(list).to_dict()
+    if "slide" in rows and model.method.unit == "slide":  # one patient's slides may differ
+        own = _clinical([Source(main.table, main.name, slide)], matched["slide"], wanted)
+        of_slides = dict(zip(slide_ids, (own[name] for name in matched["slide"]), strict=True))
+        by_patient = joined
+    facts = Facts(
+        dict(zip(slide_ids, matched["patient"], strict=True)),
+        absent,
+        _clinical(by_patient, patients, wanted),
+        of_slides,
+        _omics([main, *joined], patients, wanted),
+    )
+    if wanted and facts.omics.empty and not any([*facts.patients.values(), *of_slides.values()]):
+        raise CoverslipError(
+            f"{main.name} has none of the model's columns, such as {some(wanted, 3)}."
         )
-        absent = rows[~found].groupby("patient")["slide"].agg(list).to_dict()
-    owners = dict(zip(slide_ids, rows["patient"].iloc[positions.astype(int)], strict=True))
-    if model.method.unit == "slide" and "slide" in rows:  # one patient's slides may differ
-        values = _values(Source(source.table, path.name, slide), model.predictor().columns)
-        listed = zip(slide_ids, rows["slide"].iloc[positions.astype(int)], strict=True)
-        return Facts(owners, {}, absent, {name: values.get(own, {}) for name, own in listed})
-    values = _values(source, model.predictor().columns)
-    return Facts(owners, values, absent, {name: values[own] for name, own in owners.items()})
+    return facts

@@ -159,7 +159,7 @@ class Model:
         self.require_recipe(data.recipe, "The cohort's data")
         if absent := (self.reads - data.reads) & {"bags", "omics"}:
             raise CoverslipError(f"The model reads {some(sorted(absent))}. Add them to the cohort.")
-        units, tables = data.units.assign(content=data.unit_content()), []
+        units, tables = data.units.assign(content=data.unit_content), []
         known = units.filter(data.outcome.required).notna().all(axis=1)
         for name, fold in self.split_of(data).folds.items():
             rows = units[units["patient"].isin(fold.held_out) & known].assign(fold=name)

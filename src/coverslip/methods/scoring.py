@@ -12,7 +12,7 @@ import pandas as pd
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore
-from coverslip.methods.contract import Overlay
+from coverslip.methods.contract import Overlay, SlideScore
 from coverslip.methods.explain import grid_of, pictures_of
 from coverslip.methods.model import ENCODER, Model
 from coverslip.methods.slide_input import SlideInput
@@ -39,17 +39,24 @@ def _encoder(model: Model) -> "Encoder":
     return encoder
 
 
-@dataclass
+@dataclass(frozen=True)
+class Result:
+    """A row of results, and the method's own tables."""
+
+    row: dict[str, Any]
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Scorer:
     """Takes slides to scores. With `allow_unfamiliar`, slides unlike its cohort get one.
 
-    `corrections` has files of shapes by slide id. `tables` holds the last score's tables.
+    `corrections` has files of shapes by slide id.
     """
 
     model: Model
     allow_unfamiliar: bool = False
     corrections: Mapping[str, Path] = field(default_factory=dict)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def prepare(self, job: SlideJob, store_folder: Path) -> SlideJob:
         """Tile and encode a slide as the model's recipe says, or check that a bag follows it."""
@@ -83,46 +90,41 @@ class Scorer:
 
     def score(
         self, jobs: list[SlideJob], out: Path | None = None, facts: Mapping[str, Any] | None = None
-    ) -> dict[str, Any]:
-        """One row for one patient's prepared slides. Overlays are written into `out`."""
+    ) -> Result:
+        """Score one patient's prepared slides. Overlays are written into `out`."""
         jobs, notes = _without_copies(jobs)
         usable = [self.input(job) for job in jobs if job.status == "ok"]
         notes += [job.message for job in jobs if job.message]
         tiles = sum(job.tiles for job in jobs)
         row: dict[str, Any] = {"status": NOT_EVALUABLE, "score": np.nan, "tiles": tiles}
         if any(job.status == "failed" for job in jobs):
-            return row | {"status": FAILED, "reason": "; ".join(notes)}
+            return Result(row | {"status": FAILED, "reason": "; ".join(notes)})
         incomplete = len(usable) < len(jobs) and self.model.method.needs_every_slide
         if incomplete or not (usable or (facts and not jobs)):
             blank = [job.file.id for job in jobs if job.status != "ok" and len(jobs) > 1]
             why = " on ".join(filter(None, ["no tissue", ", ".join(blank)])) if jobs else "no data"
-            return row | {"reason": "; ".join([why, *notes])}
+            return Result(row | {"reason": "; ".join([why, *notes])})
         try:
             score = self.model.predictor().score_patient(usable, facts or {})
         except SlideError as error:
-            return row | {"status": FAILED, "reason": str(error)}
+            return Result(row | {"status": FAILED, "reason": str(error)})
         if out:
             for slide, overlay in zip(usable, score.overlays, strict=False):
                 notes += _write_overlay(out, slide, overlay)
-            self.tables |= score.tables
         notes += [
             f"damaged parts of {each.id} were left out" for each in usable if any(each.damaged)
         ]
-        row["novelty"] = round(self._novelty(usable, score.embedding), 3)
+        row["novelty"] = round(self._novelty(score), 3)
         doubts = self._doubts(tiles, row["novelty"]) if usable else []
         if score.refusal:
             row |= score.row | {"score": np.nan}
         elif not doubts or self.allow_unfamiliar:
             row |= {"status": SCORED, **score.row}
-        return row | {
-            "reason": "; ".join(filter(None, [score.refusal, *doubts, *score.notes, *notes]))
-        }
+        reasons = [score.refusal, *doubts, *score.notes, *notes]
+        return Result(row | {"reason": "; ".join(filter(None, reasons))}, score.tables)
 
-    def _novelty(self, slides: list[SlideInput], embedding: np.ndarray) -> float:
-        """Where every slide counts, familiar slides must not outvote an unfamiliar one."""
-        each = [embedding]
-        if self.model.method.needs_every_slide and len(slides) > 1:
-            each = [self.model.predictor().score([slide]).embedding for slide in slides]
+    def _novelty(self, score: SlideScore) -> float:
+        each = score.slide_embeddings or [score.embedding]
         return float(np.fmax.reduce([self.model.unit_novelty(own) for own in each]))
 
     def _doubts(self, tiles: int, novelty: float) -> list[str]:

@@ -81,6 +81,11 @@ class Survival(Task):
             found["integrated_brier"] = survival.integrated_brier(time, event, horizons, chances)
         return found
 
+    def pooled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A group has too few patients in each fold, so the folds are joined by rank."""
+        by_fold = table.groupby("fold")["score"]
+        return table.assign(score=(by_fold.rank() - 0.5) / by_fold.transform("size"), fold="all")
+
     def events(self, table: pd.DataFrame) -> int:
         return int(table["event"].sum())
 

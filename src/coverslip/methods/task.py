@@ -68,6 +68,14 @@ class Task(ABC):
     def events(self, table: pd.DataFrame) -> int:
         """The number of patients with the rarest outcome, which limits what can be known."""
 
+    def needs(self, units: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Kinds of unit that training needs a few of, beyond each outcome: words, and a mask."""
+        return {}
+
+    def pooled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """All held-out rows, in a form in which any small group of them can be judged."""
+        return table
+
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
     ) -> pd.DataFrame:

@@ -65,7 +65,7 @@ class SlideModel:
             files = [replace(self._file(given), mpp=stated)] if given or not known else []
             with self._lock, tempfile.TemporaryDirectory() as store:
                 jobs = [self._scorer.prepare(start_job(file), Path(store)) for file in files]
-                return self._scorer.score(jobs, facts=known)
+                return self._scorer.score(jobs, facts=known).row
         except CoverslipError as error:
             return {"status": FAILED, "score": float("nan"), "tiles": 0, "reason": str(error)}
 

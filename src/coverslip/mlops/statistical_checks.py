@@ -104,7 +104,7 @@ def subgroups(
 
     The columns that the policy names, or else those `inherited` from the champion, must be there.
     """
-    columns = evaluation.group_columns(table)
+    columns, table = evaluation.group_columns(table), model.task.pooled(table)
     if policy.subgroups is not None:
         inherited = [name if name == "site" else SUBGROUP + name for name in policy.subgroups]
     detail = "the policy or the champion has it, but cohort.site and cohort.subgroups do not"

@@ -1,6 +1,7 @@
 """Validating a frozen model on another cohort."""
 
 import copy
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from coverslip.core.settings import Settings, read_yaml
 from coverslip.features.recipe import Recipe
 from coverslip.features.store import each_slide
 from coverslip.methods.baselines import baseline_predictions
+from coverslip.methods.covariates import unusable
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.evaluation import summarise
 from coverslip.methods.explain import report_sections
@@ -141,6 +143,11 @@ def evaluate(
         f"{table['unfamiliar'].sum()} of {len(table)} {model.method.unit}s are unlike the"
         " training cohort."
         " They count here, though `predict` would decline such slides."
+    )
+    coding, facts = model.predictor().coding, data.units.filter(like=CLINICAL).to_dict("records")
+    lacking = Counter(why for each in facts for why in unusable(each, coding).values())
+    cohort.notes.extend(
+        f"For {n} patients {why}; it counts as average." for why, n in lacking.items()
     )
     try:
         folds = draw_split(data.units, SplitSettings(test_fraction=0))

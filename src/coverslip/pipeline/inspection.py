@@ -13,6 +13,7 @@ from coverslip.features.recipe import mismatch
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import open_slide
 from coverslip.slides.source import SlideError
+from coverslip.slides.tiling import require_tileable
 
 
 def stated(mpp: float) -> float | None:
@@ -28,7 +29,7 @@ def inspect_slides(
     for row in progress(slides.itertuples(), "Opening", len(slides), "slides"):
         try:
             with open_slide(folder / row.path, stated(row.mpp), fallback_mpp) as slide:
-                slide.require_detail(tiling.mpp)
+                require_tileable(slide, tiling)
                 notes[row.slide] = slide.note
         except SlideError as error:
             failures[row.slide] = str(error)

@@ -235,7 +235,8 @@ class Intake:
         self._note("The patients can be split", [])
         self.cohort = replace(cohort, split=split.only_training(teachers)).without_patients(reasons)
         if self.study.trained_parts:
-            self.findings += validate(count_rules(self.cohort, self.study.outcome))
+            needs = self.study.method.task(self.study.outcome).needs(self.cohort.units)
+            self.findings += validate(count_rules(self.cohort, self.study.outcome, needs))
 
 
 def take_in(project: Project, study: Study, split: bool = True) -> Intake:

@@ -10,23 +10,12 @@ from coverslip.core.files import write_json
 from coverslip.core.spreadsheet import write_csv
 from coverslip.methods.evaluation import published
 from coverslip.methods.model import Model
-from coverslip.stats.intervals import Estimate
 
 _BOUNDS = ("value", "low", "high")
-_WHERE = {"test": "sealed", "out-of-fold": "out-of-fold", "external": "external"}
 
 
 def _bounds(estimate: Mapping[str, Any]) -> dict[str, Any]:
     return {key: estimate[key] for key in _BOUNDS}
-
-
-def headline(summary: Mapping[str, Any]) -> str:
-    """The primary result in a sentence."""
-    title, value = (
-        summary["titles"][summary["primary"]["name"]],
-        Estimate(**_bounds(summary["primary"])),
-    )
-    return f"{title} {value} on {summary['patients']} {_WHERE[summary['evaluated_on']]} patients."
 
 
 def write_results(

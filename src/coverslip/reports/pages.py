@@ -21,6 +21,13 @@ def interval(estimate: Mapping[str, Any], undefined: str = "too few") -> str:
     return f"{estimate['value']:.3f}{bounds}"
 
 
+def headline(summary: Mapping[str, Any]) -> str:
+    """An evaluation's primary result in a sentence."""
+    title, where = summary["titles"][summary["primary"]["name"]], summary["evaluated_on"]
+    result, kind = interval(summary["primary"], "undefined"), "sealed" if where == "test" else where
+    return f"{title} {result} on {summary['patients']} {kind} patients."
+
+
 def data_uri(content: bytes, kind: str) -> str:
     """An image that can stand inside a page."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -24,6 +24,8 @@ MAX_VERTICES = 50_000_000
 _MAX_MASK_PX = 150_000_000
 _MASKS = (".png", ".tif", ".tiff")
 SUFFIXES = (".geojson", ".json", ".xml", ".csv", ".tsv", ".txt", *_MASKS)
+# What each vertex brings with it, so that they can be counted before a file is parsed.
+_VERTEX_MARKS = {".xml": b"<", ".json": b"[{", ".geojson": b"[{"}
 _LABEL_COLUMNS = ("class", "label", "classification", "label_id", "type")
 
 
@@ -34,6 +36,18 @@ class Frame:
     bounds: Box
     size: tuple[int, int]
     power: float | None = None
+
+
+def _count(path: Path, marks: bytes) -> int:
+    """Of the commonest of some bytes."""
+    with path.open("rb") as file:
+        blocks = iter(lambda: file.read(1 << 20), b"")
+        return sum(max(map(block.count, marks)) for block in blocks)
+
+
+def _require_few(vertices: int) -> None:
+    if vertices > MAX_VERTICES:
+        raise ValueError(f"it has over {MAX_VERTICES:,} vertices, the limit")
 
 
 class _NoDoctype(ElementTree.TreeBuilder):
@@ -176,9 +190,10 @@ def _mask(path: Path, frame: Frame) -> pd.DataFrame:
         raise ValueError(
             f"a mask of {values.shape[::-1]} pixels cannot span a slide of {frame.size}"
         )
-    present = np.flatnonzero(np.bincount(values.ravel().astype(np.uint16)))
+    present = np.sort(pd.unique(values.ravel().astype(np.uint16)))
     if len(present) > 32:
         raise ValueError(f"it has {len(present)} values, so is a picture and not a mask of classes")
+    _require_few(2 * int(np.count_nonzero(values[:, 1:] != values[:, :-1])))
     rows = [
         (shape, str(value), "")
         for value in present[present > 0]
@@ -195,6 +210,8 @@ def read_annotation(path: Path, frame: Frame, columns: Sequence[str] = ()) -> pd
             raise ValueError(
                 f"it is over {MAX_BYTES:,} bytes, the limit" if size else "it is empty"
             )
+        if suffix not in _MASKS:
+            _require_few(_count(path, _VERTEX_MARKS.get(suffix, b"\n")))
         if suffix == ".xml":
             table = _xml(path)
         elif suffix in _MASKS:
@@ -202,8 +219,6 @@ def read_annotation(path: Path, frame: Frame, columns: Sequence[str] = ()) -> pd
         else:
             table = _json(path, frame) if suffix.endswith("json") else _table(path, columns)
         shapes = table["shape"].to_numpy()
-        if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
-            raise ValueError(f"it has over {MAX_VERTICES:,} vertices, the limit")
     except (
         *(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error),
         *(ElementTree.ParseError, shapely.errors.ShapelyError, Image.DecompressionBombError),

@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ import pandas as pd
 import shapely
 import shapely.geometry
 
+from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.files import atomic
+from coverslip.core.hashing import files_below
 from coverslip.slides.shapes import shape_table, squares
 from coverslip.slides.source import Box, Grid
 
@@ -112,3 +114,19 @@ def read_objects(document: Any, bounds: Box) -> pd.DataFrame:
     table = pd.DataFrame(_rows(features)) if features else shape_table([], "", kind="")
     moved = shapely.transform(table["shape"].to_numpy(), lambda xy: xy + bounds[:2])
     return table.assign(shape=moved)
+
+
+def exports_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, Path]:
+    """Each slide's export in a folder. Every export must have a slide."""
+    ids, found = {name.casefold(): name for name in slide_ids}, {}
+    for path in (p for p in files_below(folder) if p.suffix.lower() in (".geojson", ".json")):
+        # QuPath names an export after the image, with its extension or without.
+        name = ids.get(path.stem.casefold()) or ids.get(Path(path.stem).stem.casefold())
+        if name is None or name in found:
+            raise CoverslipError(
+                f"{path} is not the one file of a slide. {suggest(path.stem, list(ids.values()))}"
+            )
+        found[name] = path
+    if not found:
+        raise CoverslipError(f"{folder} holds no file named <slide>.geojson.")
+    return found

@@ -41,6 +41,8 @@ class Slide:
                 for key, default in whole._asdict().items()
             )
         )
+        if not min(self.bounds[2:]):
+            raise SlideError(f"{name}: it holds no scanned pixels. Scan or export it again.")
 
     def __enter__(self) -> Self:
         return self
@@ -105,6 +107,11 @@ def _open_source(path: Path) -> Source:
             raise SlideError(f"{path.name}: the file is empty. Copy it again.")
         ome = ome_properties(path)
         vendor = openslide.OpenSlide.detect_format(path)
+        if not vendor and path.suffix.lower() == ".mrxs":  # alone, it is a JPEG of a thumbnail
+            raise SlideError(
+                f"{path.name}: its pixels belong in the folder '{path.stem}' beside it, which is"
+                " absent or has no Slidedat.ini. Copy the folder too."
+            )
         kind = jpeg_source.JpegSource if vendor in jpeg_source.VENDORS else OpenSlideSource
         source = kind(path) if vendor else ImageSource(path)
         source.properties = {**source.properties, **ome}

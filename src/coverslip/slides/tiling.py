@@ -62,16 +62,22 @@ class TilePlan(Grid):
             )
 
 
+def require_tileable(slide: Slide, tiling: Tiling) -> None:
+    """Refuse, from its header alone, a slide that is too coarse or too large for these tiles."""
+    slide.require_detail(tiling.mpp)
+    stride0 = tiling.tile_um / slide.mpp * (1 - tiling.overlap)
+    if slide.bounds.width * slide.bounds.height / stride0**2 > MAX_TILES:
+        raise SlideError(
+            f"{slide.name}: over {MAX_TILES:,} tiles of {tiling.tile_um:g} µm."
+            " Check its pixel size, or use larger tiles or less overlap."
+        )
+
+
 def _grid(slide: Slide, tiling: Tiling, tissue: np.ndarray, downsample: int) -> np.ndarray:
     """Tile corners, row by row. Each is rounded alone, so the grid does not drift in microns."""
     size0 = tiling.tile_um / slide.mpp
     stride0 = size0 * (1 - tiling.overlap)
     x, y, width, height = slide.bounds
-    if (width / stride0) * (height / stride0) > MAX_TILES:
-        raise SlideError(
-            f"{slide.name}: over {MAX_TILES:,} tiles of {tiling.tile_um:g} µm."
-            " Check its pixel size, or use larger tiles or less overlap."
-        )
     xs, ys = np.arange(0, width, stride0), np.arange(0, height, stride0)
     sums = cv2.integral(tissue.view(np.uint8))
 
@@ -131,7 +137,7 @@ def plan_tiles(
     slide: Slide, tiling: Tiling, readers: int = 1, outlines: Path | None = None
 ) -> TilePlan:
     """Find the tissue, unless a file of `outlines` gives it, and lay the tile grid over it."""
-    slide.require_detail(tiling.mpp)
+    require_tileable(slide, tiling)
     overview, masks, downsample = survey(slide, tiling.icc, readers)
     if outlines:
         tissue = read_outlines(slide, outlines, masks.tissue.shape, downsample)

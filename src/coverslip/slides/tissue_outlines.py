@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from coverslip.core.errors import CoverslipError, suggest
-from coverslip.core.hashing import file_digest, files_below
+from coverslip.core.hashing import file_digest
 from coverslip.slides import qupath
 from coverslip.slides.discovery import SlideFile
 from coverslip.slides.labelling import frame_of, read_labels
@@ -38,19 +37,9 @@ def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: 
 
 
 def outlines_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, tuple[Path, str]]:
-    """Each slide's file of outlines in a folder, with its hash. Every file must have a slide."""
-    ids, found = {name.casefold(): name for name in slide_ids}, {}
-    for path in (p for p in files_below(folder) if p.suffix.lower() in (".geojson", ".json")):
-        # QuPath names an export after the image, with its extension or without.
-        name = ids.get(path.stem.casefold()) or ids.get(Path(path.stem).stem.casefold())
-        if name is None or name in found:
-            raise CoverslipError(
-                f"{path} is not the one file of a slide. {suggest(path.stem, list(ids.values()))}"
-            )
-        found[name] = path, file_digest(path)
-    if not found:
-        raise CoverslipError(f"{folder} holds no file named <slide>.geojson.")
-    return found
+    """Each slide's file of outlines in a folder, with its hash."""
+    exports = qupath.exports_in(folder, slide_ids)
+    return {name: (path, file_digest(path)) for name, path in exports.items()}
 
 
 def with_outlines(files: list[SlideFile], folder: Path | str | None) -> list[SlideFile]:

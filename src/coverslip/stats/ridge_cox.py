@@ -37,28 +37,19 @@ class Risks:
 
 
 def ridge_cox(x: np.ndarray, risks: Risks, penalties: list[float]) -> np.ndarray:
-    """Weights (penalties, features) that minimise the loss plus half a penalty times
-    their square."""
-    x = x - x.mean(axis=0)
-    wide = x.shape[1] > len(x)
-    values, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
-    kept = values > 1e-9 * max(values[-1], 1e-9)
-    singular, vectors = np.sqrt(values[kept]), vectors[:, kept]
-    scores, axes = (
-        (vectors * singular, x.T @ vectors / singular) if wide else (x @ vectors, vectors)
-    )
-    found = np.zeros((len(penalties), len(singular)))
-    for row, penalty in zip(found, penalties if len(singular) else [], strict=False):
-        scale = (0.3 * singular**2 / len(x) + penalty) ** -0.5  # makes the curvature about even
+    """For each penalty, the weights that minimise the loss plus half of it times their square.
 
-        def objective(
-            u: np.ndarray, scale: np.ndarray = scale, penalty: float = penalty
-        ) -> tuple[float, np.ndarray]:
-            weights = u * scale
-            loss, gradient = risks.loss(scores @ weights)
-            return loss + penalty * weights @ weights / 2, scale * (
-                gradient @ scores + penalty * weights
-            )
+    The products run at the precision of `x`, which is never copied. The penalty keeps the
+    curvature even, so a few dozen passes over it are enough at any size.
+    """
 
-        row[:] = scale * minimize(objective, 0 * scale, jac=True, method="L-BFGS-B", tol=1e-11).x
-    return found @ axes.T
+    def objective(scaled: np.ndarray, scale: float) -> tuple[float, np.ndarray]:
+        loss, gradient = risks.loss((x @ (scaled * scale).astype(x.dtype)).astype(float))
+        return loss + scaled @ scaled / 2, scale * (gradient.astype(x.dtype) @ x) + scaled
+
+    tolerance = max(float(np.finfo(x.dtype).eps) / 10, 1e-13)
+    options = {"jac": True, "method": "L-BFGS-B", "tol": tolerance}
+    found = np.zeros((len(penalties), x.shape[1]))
+    for row, penalty in zip(found, penalties, strict=True):
+        row[:] = minimize(objective, row, (penalty**-0.5,), **options).x * penalty**-0.5
+    return found

@@ -48,7 +48,8 @@ class FeaturePredictor(Predictor):
         )
         for variant, _, key in (name.partition("/") for name in sorted(arrays) if "/" in name):
             self._fits.setdefault(variant, {})[key] = arrays[f"{variant}/{key}"]
-        self.columns = list(self._coding) if settings.clinical else []
+        self.coding = self._coding if settings.clinical else {}
+        self.columns = list(self.coding)
 
     def matrices(self, patients: list[Described], facts: pd.DataFrame) -> Matrices:
         rows = (

@@ -28,6 +28,11 @@ class AtHorizons(Survival):
         found = super().metrics(table)
         return {"auc": found.pop(self._last), **found}
 
+    def needs(self, units: pd.DataFrame) -> dict[str, np.ndarray]:
+        case, weight = status_at(*outcomes_of(units), self.horizons[-1])
+        last = f"{self.horizons[-1]:g} years, the last of outcome.horizons_years"
+        return {f"with the event by {last}": case, f"followed past {last}": ~case & (weight > 0)}
+
     def events(self, table: pd.DataFrame) -> int:
         case, weight = status_at(*outcomes_of(table), self.horizons[-1])
         return int(min(case.sum(), (~case & (weight > 0)).sum()))

@@ -25,7 +25,7 @@ def _unit_weights(
     x: np.ndarray, time: np.ndarray, event: np.ndarray, penalties: list[float]
 ) -> np.ndarray:
     """The mean of the fits at several penalties, each scaled to give risks of unit spread."""
-    weights = ridge_cox(x.astype(float), Risks(time, event), penalties)
+    weights = ridge_cox(x, Risks(time, event), penalties).astype(x.dtype)
     return (weights / (x @ weights.T).std(axis=0).clip(1e-9)[:, None]).mean(axis=0)
 
 
@@ -38,7 +38,7 @@ def _weights(
     plain = _unit_weights(x, time, event, penalties)
     if name != OMICS:
         return plain
-    link = np.abs(Risks(time, event).loss(np.zeros(len(x)))[1] @ x)
+    link = np.abs(Risks(time, event).loss(np.zeros(len(x)))[1].astype(x.dtype) @ x)
     link /= np.sqrt(np.mean(link**2)) + 1e-12
     return (plain + link * _unit_weights(x * link, time, event, penalties)) / 2
 
@@ -54,9 +54,10 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
         left_out = np.zeros(len(x))
         for k in range(SHARES):
             rest = share != k
-            weights = _weights(name, x[rest], time[rest], event[rest], settings.penalty)
+            seen = x[rest]
+            weights = _weights(name, seen, time[rest], event[rest], settings.penalty)
             # Centred on the other patients, so that a share's own mean says nothing of it.
-            left_out[~rest] = (x[~rest] - x[rest].mean(axis=0)) @ weights
+            left_out[~rest] = (x[~rest] - seen.mean(axis=0)) @ weights
         arrays[name] = _weights(name, x, time, event, settings.penalty).astype(np.float32)
         arrays[f"left_out.{name}"] = left_out
     summed, risks = (

@@ -25,6 +25,7 @@ from coverslip.methods.multimodal_survival import (
 )
 
 _KNOTS = np.linspace(0, 1, 33)
+_CACHED = 100_000  # values that stay in the processor's cache while every knot passes
 _LIMIT = 3  # standard deviations
 
 
@@ -33,7 +34,8 @@ def standardised(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np
     scaled = (values - mean) * np.where(
         spread > 1e-6 * (1 + np.abs(mean)), 1 / spread.clip(1e-9), 0
     )
-    return np.nan_to_num(scaled).clip(-_LIMIT, _LIMIT).astype(np.float32)
+    scaled[np.isnan(scaled)] = 0
+    return scaled.clip(-_LIMIT, _LIMIT, out=scaled).astype(np.float32, copy=False)
 
 
 def _normal_scores(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
@@ -41,12 +43,17 @@ def _normal_scores(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
     Outliers lose their pull.
     """
-    rank = np.zeros(values.shape, np.uint8)
-    for knot in knots:
-        rank += values > knot
-        rank += values >= knot
     scores = ndtri((np.arange(2 * len(knots) + 1) / (2 * len(knots))).clip(0.01, 0.99)).astype("f4")
-    return np.where(np.isnan(values), np.nan, scores[rank])
+    found, step = np.empty(values.shape, "f4"), _CACHED // values.shape[1] + 1
+    knots = np.ascontiguousarray(knots)
+    for start in range(0, len(values), step):
+        block = np.ascontiguousarray(values[start : start + step])
+        rank = np.zeros(block.shape, np.uint8)
+        for knot in knots:
+            rank += (block > knot).view(np.uint8)
+            rank += (block >= knot).view(np.uint8)
+        found[start : start + step] = np.where(np.isnan(block), np.nan, scores.take(rank))
+    return found
 
 
 def _fit_omics(omics: pd.DataFrame, settings: SurvivalSettings) -> tuple[dict[str, Any], list[str]]:
@@ -113,7 +120,10 @@ class Scaler:
         self.coding: Mapping[str, Any] = part.info.get("clinical", {})
 
     def omics(self, table: pd.DataFrame) -> np.ndarray:
-        values = table.reindex(columns=self.genes).to_numpy(np.float32)
+        return self.scaled(table.reindex(columns=self.genes).to_numpy(np.float32))
+
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """Omics whose columns are `genes`."""
         if "knots" in self.arrays:
             values = _normal_scores(values, self.arrays["knots"])
         return standardised(values, self.arrays["omics_mean"], self.arrays["omics_spread"])

@@ -48,7 +48,7 @@ class RiskPredictor(Predictor):
             Networks(parts["network"], self.scaler, settings) if settings.network else None
         )
         self._attends = self.networks is not None and SLIDES in self.networks.needs
-        self.columns = [*self.scaler.genes, *self.scaler.coding]
+        self.columns, self.coding = [*self.scaler.genes, *self.scaler.coding], self.scaler.coding
 
     def _blend(self, inputs: Collection[str]) -> Mapping[str, Any] | None:
         return self._blends.get(key_of(set(inputs) - {POOLED}))
@@ -116,12 +116,12 @@ class RiskPredictor(Predictor):
     def _of_facts(self, facts: Mapping[str, Any]) -> tuple[Inputs, list[str]]:
         inputs, notes, genes = Inputs(), [], self.scaler.genes
         try:
-            omics = pd.DataFrame([[facts.get(gene) for gene in genes]], columns=genes, dtype="f4")
+            omics = np.array([list(map(facts.get, genes))], "f4")
         except (ValueError, TypeError) as error:
             raise SlideError(f"omics must be numbers ({error}).") from None
-        if genes and (known := int(omics.count().sum())):
+        if genes and (known := int((~np.isnan(omics)).sum())):
             enough = known >= ENOUGH_OMICS * len(genes)
-            inputs |= {OMICS: self.scaler.omics(omics)} if enough else {}
+            inputs |= {OMICS: self.scaler.scaled(omics)} if enough else {}
             fate = "the rest count as average" if enough else "too few to use"
             notes += [f"{known} of {len(genes)} omics values are given; {fate}"] * (
                 known < len(genes)

@@ -174,7 +174,7 @@ class NodalPredictor(Predictor):
         return kept[kept["label"] != ""], Overlay({"tumour": tiles["peak"].to_numpy(float)}, grid)
 
     def score(self, slides: list[SlideInput]) -> SlideScore:
-        tables, overlays, embedding = [], [], []
+        tables, overlays, embeddings = [], [], []
         for slide in slides:
             shapes, heat = self._outlines(slide)
             nodes, reviewed = self._measured(slide, shapes), slide.shapes is not None
@@ -195,12 +195,12 @@ class NodalPredictor(Predictor):
             overlays.append(
                 Overlay(heat.tiles, heat.grid, {"annotation": drawn}, {"outlines": picture})
             )
-            embedding += [] if reviewed else self._embedding(slide, shapes)
+            embeddings.append(np.array([] if reviewed else self._embedding(slide, shapes)))
         row = self._staged(tables) | {"corrected_slides": sum(s.shapes is not None for s in slides)}
         shown = ["slide", "name", "x", "y", *_MEASURES, "deposit", "positive", "doubt", "corrected"]
         nodes = pd.concat([table[shown] for table in tables])
         refusal = "" if row["examined"] else "no node was found"
-        return SlideScore(row, np.array(embedding), overlays, refusal, tables={"nodes": nodes})
+        return SlideScore(row, np.empty(0), overlays, refusal, (), {"nodes": nodes}, embeddings)
 
     def explain(self, data: Dataset) -> list[Exhibit]:
         return heatmap_exhibits(self, data)

@@ -8,8 +8,9 @@ from coverslip.methods.model import Model
 from coverslip.mlops.scorings import record_scoring
 from coverslip.pipeline.outputs import load_data
 from coverslip.pipeline.project import Project
-from coverslip.pipeline.results import headline, write_results
+from coverslip.pipeline.results import write_results
 from coverslip.pipeline.study import Study
+from coverslip.reports.pages import headline
 
 
 def run(project: Project, study: Study) -> None:
