@@ -65,12 +65,24 @@ def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
 
 
 @contextmanager
-def project() -> Iterator[Path]:
-    """A new project. It is kept if COVERSLIP_KEEP names a folder for it."""
+def project_folder() -> Iterator[Path]:
+    """An empty folder. It is kept if COVERSLIP_KEEP names a place for it."""
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(tempfile.mkdtemp(dir=os.environ.get("COVERSLIP_KEEP", folder)))
+        yield Path(tempfile.mkdtemp(dir=os.environ.get("COVERSLIP_KEEP", folder)))
+
+
+@contextmanager
+def project() -> Iterator[Path]:
+    """A new project."""
+    with project_folder() as root:
         run("coverslip", "init", root)
         yield root
+
+
+def simulate(folder: Path, cohort: str, patients: int, seed: int) -> Path:
+    """A simulated cohort that no demo study has seen."""
+    run("coverslip", "simulate", folder, "--cohort", cohort, "--patients", patients, "--seed", seed)
+    return folder
 
 
 def repro(root: Path, name: str, study: dict, until: str = "gate") -> dict:
@@ -124,12 +136,16 @@ def write_mosaic(
     has_tissue: Callable[[float, float], bool] = lambda x, y: True,
     colour: str = "rgb",
 ) -> Path:
-    """An Aperio slide paved with a piece of real skin, as JPEG in `rgb` or 4:2:0 `ycbcr`."""
+    """An Aperio slide paved with a piece of real skin, as JPEG in `rgb` or 4:2:0 `ycbcr`, or as
+    `jpeg2000`."""
     sampling = (1, 1) if colour == "rgb" else (2, 2)
     source = openslide.OpenSlide(data / "slides" / "cmu-1-small-region.svs")
     piece = np.array(source.read_region((800, 1900), 0, (960, 960)).convert("RGB"))
 
     def encode(pixels: np.ndarray) -> bytes:
+        if colour == "jpeg2000":
+            options = {"codecformat": "j2k", "reversible": False, "resolutions": 5}
+            return bytes(imagecodecs.jpeg2k_encode(np.ascontiguousarray(pixels), 38, **options))
         options = {"colorspace": "rgb", "outcolorspace": colour, "subsampling": sampling}
         return bytes(imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), 70, **options))
 
@@ -149,6 +165,10 @@ def write_mosaic(
         for row, column in np.ndindex(count, count):
             yield made[row % 8, column % 8] if has_tissue(column * step, row * step) else glass
 
+    stored = {"compression": "jpeg", "photometric": colour, "subsampling": sampling}
+    stored["compressionargs"] = {"outcolorspace": colour}
+    if colour == "jpeg2000":
+        stored = {"compression": tifffile.COMPRESSION.APERIO_JP2000_RGB, "photometric": "rgb"}
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         for downsample in downsamples:
             tiff.write(
@@ -156,10 +176,7 @@ def write_mosaic(
                 shape=(side // downsample, side // downsample, 3),
                 dtype="u1",
                 tile=(TILE_PX, TILE_PX),
-                compression="jpeg",
-                compressionargs={"outcolorspace": colour},
-                photometric=colour,
-                subsampling=sampling,
+                **stored,
                 description=f"Aperio Image Library\n|AppMag = {round(10 / mpp)}|MPP = {mpp}",
                 metadata=None,
             )

@@ -11,11 +11,12 @@ from sklearn.svm import SVC
 
 import coverslip
 from coverslip.cohort.outcomes import SurvivalOutcome
-from coverslip.methods.contract import FitContext
+from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.key_features import AutoencoderTraining, learners
 from coverslip.methods.key_features.autoencoding import Coder, fit_autoencoder
-from coverslip.methods.key_features.codebook import Described
+from coverslip.methods.key_features.codebook import Codebook, Described
 from coverslip.methods.key_features.impact import Impacts, endpoints, impact
+from coverslip.methods.key_features.tiles import SlideTiles
 from support import projects, studies
 
 
@@ -56,12 +57,24 @@ def test_a_patient_censored_before_the_horizon_is_no_negative():
 
 
 def test_the_filter_keeps_only_tiles_on_which_both_magnifications_agree():
-    tiles = Described(
-        np.array([0, 0, 1, 1, 2]), np.zeros(5), np.array([[0], [1], [0], [1], [0]]), np.zeros(1)
-    )
+    nodes = np.array([[0], [1], [0], [1], [0]])
+    tiles = Described(np.array([0, 0, 1, 1, 2]), np.zeros(5), nodes, np.zeros(1), np.zeros(3))
     impacts = Impacts(np.array([0.8, 0.3, 0.5]), np.array([0.6, 0.4]))
     assert impacts.row(tiles, True, False).tolist() == [1, 1, 0]
     assert impacts.row(tiles, False, True).tolist() == [0.4, 0.4, 0.2]
+
+
+def test_a_tile_is_shared_among_near_features_unless_the_model_has_no_reach(tmp_path):
+    bag = projects.write_bag(tmp_path / "a.h5", [[0], [0], [0.9]])
+    arrays = {"mean": np.zeros(1), "spread": np.ones(1), "centres": np.array([[0.0], [2], [50]])}
+
+    def counts(**more):
+        book = Codebook({"low": Part(), "high": Part(), "features": Part(arrays | more)})
+        return book.describe(SlideTiles(9, bag=bag)).counts
+
+    assert counts().tolist() == [3, 0, 0]
+    lent = 2 / (1 + np.exp(4)) + 1 / (1 + np.exp(1.21 - 0.81))
+    assert counts(reach=np.array(1.0)) == pytest.approx([3 - lent, lent, 0])
 
 
 def test_a_stored_svm_decides_as_scikit_learns():

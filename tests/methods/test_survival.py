@@ -122,6 +122,13 @@ def test_new_omics_may_have_their_genes_in_rows(blended, tmp_path):
     assert turned.equals(usual)
 
 
+def test_a_new_table_may_call_its_ids_patient(blended, tmp_path):
+    model = coverslip.Model(blended[1].folder)
+    model.manifest["id_columns"] = {"patient": "barcode", "slide": "file"}
+    scored = coverslip.predict(model, [], tmp_path, table=blended[0].root / "data/table.csv")
+    assert scored["score"].count() == 90
+
+
 def test_a_group_is_judged_on_pairs_across_folds_whatever_their_scales(blended):
     time = np.arange(1.0, 21)
     table = pd.DataFrame({"time_days": time, "event": True, "fold": list("abcd") * 5})

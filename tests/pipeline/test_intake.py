@@ -90,6 +90,16 @@ def test_everyone_is_accounted_for_from_the_table_to_the_report(tmp_path, tiny_w
     assert len((tmp_path / "results/s/predictions.csv").read_text().splitlines()) == 1 + 39
 
 
+def test_a_fault_in_the_row_of_a_patient_with_no_file_stops_nothing(tmp_path):
+    table = write_bags(tmp_path / "data")
+    table.loc[7, "status"] = "unheard of"
+    table.to_csv(tmp_path / "data/table.csv", index=False)
+    write_study(tmp_path)
+    assert "row 9: status is 'unheard of'" in cli(tmp_path, "check", "s", status=1)
+    (tmp_path / "data/bags/PAT00007.h5").unlink()
+    assert "Left out, no slide: 1" in cli(tmp_path, "check", "s")
+
+
 def test_the_breast_biotab_as_it_is(real_data, tmp_path):
     cohort = {
         "table": str(real_data / "tcga/clinical/nationwidechildrens.org_clinical_patient_brca.txt"),

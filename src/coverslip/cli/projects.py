@@ -29,7 +29,12 @@ def init(
 def new(
     study: Annotated[str, typer.Argument(help="Its name.", show_default=False)],
     table: Annotated[Path, typer.Option(help="The clinical table.", show_default=False)],
-    slides: Annotated[Path, typer.Option(help="A folder of slides or bags.", show_default=False)],
+    slides: Annotated[
+        Path,
+        typer.Option(
+            "--slides", "--features", help="A folder of slides or bags.", show_default=False
+        ),
+    ],
     patient: Annotated[str | None, typer.Option(help="The column of patient ids.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook; default: the first.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of a text file; default: UTF-8.")] = None,

@@ -6,27 +6,43 @@ from typing import Annotated, Any
 import typer
 
 from coverslip.cli import options
-from coverslip.core.errors import CoverslipError, bulleted
+from coverslip.core.errors import CoverslipError, bulleted, by_cause, first_of
 
 app = typer.Typer()
-_ROWS_SHOWN = 20
+
+
+def _echo_lines(lines: list[str]) -> None:
+    for line in first_of(lines):
+        typer.echo(f"  {line}")
 
 
 def _report(table: Any, why: str, allowed: int) -> None:
     """Count the statuses, name the slides without a result, and fail if too many failed."""
-    counts = table["status"].value_counts().items()
-    typer.echo(", ".join(f"{count} {status}".replace("_", " ") for status, count in counts) + ".")
-    failed = table[table["status"] == "failed"]
-    lines = [
-        text if text.startswith(name) else f"{name}: {text}"
-        for name, text in failed[[table.columns[0], why]].to_numpy()
-    ]
+    counts, unit = table["status"].value_counts().items(), table.columns[0]
+    counted = ", ".join(f"{count} {status}".replace("_", " ") for status, count in counts)
+    typer.echo(f"{unit.capitalize()}s: {counted}.")
+    failed = table.loc[table["status"] == "failed", [unit, why]].to_numpy()
+    lines = by_cause(text if text.startswith(name) else f"{name}: {text}" for name, text in failed)
     if len(failed) > allowed:
-        raise CoverslipError(
-            bulleted(f"{len(failed)} of {len(table)} {table.columns[0]}s failed:", lines)
-        )
-    for line in lines:
-        typer.echo(f"  {line}")
+        raise CoverslipError(bulleted(f"{len(failed)} of {len(table)} {unit}s failed:", lines))
+    _echo_lines(lines)
+
+
+def _echo_notes(table: Any) -> None:
+    noted = table[(table["status"] != "failed") & (table["message"] != "")].itertuples()
+    _echo_lines(
+        by_cause(f"{r.slide}: {'no tissue; ' * (r.status != 'ok')}{r.message}" for r in noted)
+    )
+
+
+def _echo_scores(model: Any, table: Any) -> None:
+    lines = []
+    for _, row in table[table["status"] != "failed"].iterrows():
+        result = model.task.verdict(row) if row["status"] == "scored" else row["status"]
+        lines.append(f"{row.iloc[0]}: {'; '.join(filter(None, [result, row['reason']]))}")
+    _echo_lines(lines)
+    if "refer" in list(table.get("decision", ())):
+        typer.echo("`refer`: the probability is short of what a call needed in validation.")
 
 
 @app.command()
@@ -68,12 +84,7 @@ def embed(
     with slide_executor() as executor:
         table = embed(slides, out, settings, tiling, stated, executor=executor, tissue=tissue)
     typer.echo(f"{table['tiles'].sum()} tiles are in {out}. Look at {out / 'masks.html'}")
-    for row in (
-        table[(table["status"] != "failed") & (table["message"] != "")]
-        .head(_ROWS_SHOWN)
-        .itertuples()
-    ):
-        typer.echo(f"  {row.slide}: {'no tissue; ' * (row.status != 'ok')}{row.message}")
+    _echo_notes(table)
     _report(table, "message", allow_failures)
 
 
@@ -82,7 +93,10 @@ def tissue(slides: options.Slides, out: options.Out, slide_mpp: options.SlideMpp
     """Write each slide's tissue to OUT/<slide id>.geojson, to correct in QuPath."""
     from coverslip.features.folder import outline_tissue
 
-    _report(outline_tissue(slides, out, options.pixel_sizes(slide_mpp)), "message", 0)
+    table = outline_tissue(slides, out, options.pixel_sizes(slide_mpp))
+    typer.echo(f"The outlines are in {out}")
+    _echo_notes(table)
+    _report(table, "message", 0)
 
 
 @app.command()
@@ -150,14 +164,13 @@ def predict(
     typer.echo(f"{model.name}{simulated} wrote {out / 'predictions.csv'}")
     patients = pd.DataFrame(rows.attrs.pop("patients"))
     # A patient's result is the one to read, where there is one.
-    for _, row in (patients if len(patients) else rows).head(_ROWS_SHOWN).iterrows():
-        if row["status"] != "failed":
-            result = model.task.verdict(row) if row["status"] == "scored" else row["status"]
-            typer.echo(f"  {row.iloc[0]}: {'; '.join(filter(None, [result, row['reason']]))}")
-    if len(patients):
-        typer.echo(f"Each patient's slides are pooled in {out / 'patients.csv'}")
+    _echo_scores(model, patients if len(patients) else rows)
+    if len(patients) and (patients["status"] != "failed").any():
+        pattern = patient_from_slide or model.manifest.get("patient_from_slide")
+        how = "" if table else f", by the pattern {pattern} in their names,"
+        typer.echo(f"Each patient's slides are pooled{how} in {out / 'patients.csv'}")
     _report(rows, "reason", allow_failures)
-    if len(patients) and (patients["status"] == "failed").sum() > allow_failures:
+    if len(patients):
         _report(patients, "reason", allow_failures)
 
 

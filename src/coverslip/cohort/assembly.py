@@ -48,6 +48,14 @@ def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Se
     return keys.map({name: i for i, name in enumerate(_keys(rows["patient"]))})
 
 
+def have_files(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
+    """Which rows are of a patient with one of these files. If none is, all count."""
+    patients = rows["patient"].fillna("")
+    positions = match_rows(rows.assign(patient=patients), ids, pattern)
+    owners = _keys(patients.iloc[positions[positions >= 0].astype(int)])
+    return _keys(patients).isin(owners) | owners.empty
+
+
 def from_rows(rows: pd.DataFrame) -> Cohort:
     """A cohort of the patients in typed rows, less those whom the study excludes."""
     units = rows.drop(columns=["slide", "mpp"], errors="ignore").groupby("patient").first()

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,10 @@ class Rule:
     problem: str
     shown: pd.Series
     options: dict[str, Any] = field(default_factory=dict)
+
+    def on(self, rows: pd.Series) -> "Rule":
+        """The rule for some rows alone."""
+        return replace(self, values=self.values[rows.to_numpy()], shown=self.shown[rows.to_numpy()])
 
 
 @dataclass(frozen=True)

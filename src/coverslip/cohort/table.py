@@ -39,6 +39,10 @@ _UNREADABLE = (
 _BLOCK_CELLS = 500_000  # held as Python's strings, which take five times the room of Arrow's
 
 
+class NoColumnError(CoverslipError):
+    """No row near the top of a table names the column."""
+
+
 @contextmanager
 def _reading(path: Path, key: str, sheet: str | None, encoding: str) -> Iterator[Rows]:
     """The rows that are not empty."""
@@ -59,24 +63,30 @@ def _cleaned(cells: list[str]) -> pa.Array:
     return pc.utf8_trim_whitespace(text)
 
 
-def likely_header(path: Path, sheet: str | None, encoding: str) -> str:
-    """A name from the first row that is over half full, which is most likely the header."""
-    with _reading(path, "\0", sheet, encoding) as rows:
-        top = [[*filter(None, map(str.strip, c))] for _, c in islice(rows.stream, HEADER_ROWS)]
-    if not top:
-        raise CoverslipError(f"{path} has no rows.")
+def _likely_names(top: list[list[str]]) -> list[str]:
+    """Those of the first row that is over half full, which is most likely the header."""
+    top = [[*filter(None, map(str.strip, cells))] for cells in top]
     top = [cells for cells in top if not cells[0].startswith("#")] or top
-    most = max(map(len, top))
-    return next(cells[0] for cells in top if len(cells) > most / 2)
+    most = max(map(len, top), default=0)
+    return next((cells for cells in top if len(cells) > most / 2), [])
+
+
+def likely_header(path: Path, sheet: str | None, encoding: str) -> str:
+    """A name from the header, where none is known."""
+    with _reading(path, "\0", sheet, encoding) as rows:
+        names = _likely_names([cells for _, cells in islice(rows.stream, HEADER_ROWS)])
+    if not names:
+        raise CoverslipError(f"{path} has no rows.")
+    return names[0]
 
 
 def _header(path: Path, rows: Iterator[Row], key: str) -> list[str]:
-    widest: list[str] = []
+    top = []
     for _, cells in islice(rows, HEADER_ROWS):
         if tidy(key) in map(tidy, cells):
             return _cleaned(cells).to_pylist()
-        widest = max(widest, [*filter(None, map(str.strip, cells))], key=len)
-    raise CoverslipError(f"{path} has no column '{key}'. {suggest(key, widest)}")
+        top.append(cells)
+    raise NoColumnError(f"{path} has no column '{key}'. {suggest(key, _likely_names(top))}")
 
 
 def _body(path: Path, rows: Iterable[Row], header: list[str], key: str) -> Iterator[Row]:

@@ -26,3 +26,17 @@ def some(items: Iterable[object], most: int = 8) -> str:
 def bulleted(heading: str, problems: Iterable[str]) -> str:
     """A heading with a problem on each line below it."""
     return "\n  - ".join([heading, *problems])
+
+
+def by_cause(messages: Iterable[str]) -> list[str]:
+    """Messages of the form `name: cause`, with one line for the names that share a cause."""
+    names: dict[str, list[str]] = {}
+    for message in messages:
+        name, colon, cause = message.partition(": ")
+        names.setdefault(cause if colon else message, []).extend([name] if colon else [])
+    return [f"{some(own)}: {cause}" if own else cause for cause, own in names.items()]
+
+
+def first_of(lines: list[str], most: int = 20) -> list[str]:
+    """As many lines as a terminal can show, and how many more there are."""
+    return lines[:most] + [f"and {len(lines) - most} more"] * (len(lines) > most)

@@ -17,7 +17,7 @@ class _Lines(tqdm):
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         if msg is None:
             total = f" of {self.total}" if self.total else ""
-            self.fp.write(f"  {self.desc.removesuffix(': ')}: {self.n}{total}{self.unit}\n")
+            self.fp.write(f"  {self.desc}: {self.n}{total}{self.unit}\n")
 
 
 def progress(

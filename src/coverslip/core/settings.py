@@ -58,7 +58,9 @@ class Settings(BaseModel):
 def _describe(problem: Mapping[str, Any]) -> str:
     where = ".".join(str(step) for step in problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
-    if not isinstance(problem["input"], Mapping):
+    if problem["type"] == "missing":
+        message = "it is required, and is absent or commented out. Add it."
+    elif not isinstance(problem["input"], Mapping):
         message += f" (found {problem['input']!r})"
     return f"{where}: {message}" if where else message
 

@@ -1,6 +1,7 @@
 """Slides to a folder of bags, with no project."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -70,14 +71,19 @@ def outline_tissue(
 
     def work(job: SlideJob) -> SlideJob:
         path = out / f"{job.file.id}.geojson"
+        if path.exists():  # it may have been corrected
+            return replace(job, message="its file was there already, and is kept")
         try:
-            if not path.exists():  # it may have been corrected
-                with job.open() as slide:
-                    _, masks, downsample = survey(slide, readers=default_readers())
-                    write_outlines(slide, masks.tissue, downsample, path)
+            with job.open() as slide:
+                _, masks, downsample = survey(slide, readers=default_readers())
+                write_outlines(slide, masks.tissue, downsample, path)
         except SlideError as error:
             return job.failed(error)
-        return job
+        return (
+            job
+            if masks.tissue.any()
+            else replace(job, status="no_tissue", message="its file is empty")
+        )
 
     return _statuses(each_slide(work, [SlideJob(file, "") for file in files], "Outlining"))
 

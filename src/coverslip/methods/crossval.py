@@ -54,7 +54,7 @@ def train_model(
         for number, (name, fold) in enumerate(split.folds.items(), start=1):
             if crossing := set(fold.train) & set(fold.held_out + split.sealed):
                 raise CoverslipError(f"Fold {name} trains on held-out patients: {some(crossing)}.")
-            bar.set_description(f"Training {number} of {len(split.folds)}", refresh=False)
+            bar.set_description_str(f"Training {number} of {len(split.folds)}", refresh=False)
             train = data.of(fold.train)
             fitted = fitter.fit(train, settings[name], lambda *_: bar.update())
             curves[name] = fitted.curves

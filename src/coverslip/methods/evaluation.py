@@ -89,7 +89,7 @@ def summarise(
     """Aggregates of `Model.held_out`'s table, with no patient id in them."""
     headline = reported(model, table)
     metrics = bootstrap(model.task.metrics(headline), headline["patient"].to_numpy())
-    name = model.method.primary_metric
+    name, pooled = model.method.primary_metric, model.task.pooled(table)
     return {
         "primary": {"name": name, **metrics[name].plain()},
         "model_hash": model.hash,
@@ -98,6 +98,7 @@ def summarise(
         "units": len(headline),
         "patients": headline["patient"].nunique(),
         "events": model.task.events(headline),
+        "counted": model.task.counted,
         "chance": model.task.chance,
         "titles": dict(model.task.titles) | TITLES,
         "metrics": {key: value.plain() for key, value in metrics.items()},
@@ -114,7 +115,7 @@ def summarise(
         "groups": {
             title: {
                 group: _described(model, rows)
-                for group, rows in model.task.pooled(table).groupby(groups_of(table, column))
+                for group, rows in pooled.groupby(groups_of(table, column))
             }
             for column, title in group_columns(table).items()
         },

@@ -13,7 +13,7 @@ from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.omics import gather_omics, matching, respelt
 from coverslip.cohort.settings import JoinedTable, OmicsSettings, TableSettings
 from coverslip.cohort.sources import Source, read_sources
-from coverslip.cohort.table import column
+from coverslip.cohort.table import NoColumnError, column
 from coverslip.core.errors import CoverslipError, bulleted, some
 from coverslip.core.settings import read_yaml
 from coverslip.methods.model import Model
@@ -66,18 +66,28 @@ def _omics(sources: Sequence[Source], patients: pd.Series, wanted: Sequence[str]
     return respelt(omics, names)
 
 
-def _sources(path: Path, patient: str) -> list[Source]:
+def _sources(path: Path, named: Mapping[str, Any]) -> list[Source]:
+    """The patients' column may have any name that the study gave it, or be `patient`."""
     given = read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else {"table": str(path)}
-    settings = FactTables.parse({"patient": patient} | given, path)
-    return read_sources(settings, lambda name: Path(name).expanduser())
+    errors = []
+    for patient in dict.fromkeys(
+        [named.get("patient") or "patient", *named.get("joined", ()), "patient"]
+    ):
+        settings = FactTables.parse({"patient": patient} | given, path)
+        try:
+            return read_sources(settings, lambda name: Path(name).expanduser())
+        except NoColumnError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def read_facts(model: Model, path: Path, slide_ids: Sequence[str], pattern: str | None) -> Facts:
     """Read a table whose id columns are named as in the model's own study, or the tables that a
     YAML file describes."""
     named, wanted = model.manifest.get("id_columns") or {}, model.predictor().columns
-    main, *joined = _sources(path, named.get("patient") or "patient")
+    main, *joined = _sources(path, named)
     rows, slide = pd.DataFrame({"patient": main.patients}), named.get("slide") or "slide"
+    slide = slide if main.has(slide) else "slide"
     if main.has(slide):
         rows["slide"] = column(main.table, slide, main.name)
     rows = rows[rows["patient"] != ""].reset_index(drop=True)

@@ -36,6 +36,7 @@ class Survival(Task):
     """Metrics of rank are means over folds, since each fold's model has a scale of its own."""
 
     chance = 0.5
+    counted = "with the event"
     truth = ("time_days", "event")
     lower_is_better = frozenset({"integrated_brier"})
 

@@ -57,6 +57,7 @@ class Task(ABC):
     truth: tuple[str, ...]  # the columns of the outcome
     titles: Mapping[str, str]  # each metric's name for readers
     lower_is_better: frozenset[str]  # metrics to which a floor does not apply
+    counted = "with the rarest outcome"  # whom `events` counts
     has_baselines = True
     scale = 1.0  # a large difference between two scores
 

@@ -188,7 +188,7 @@ class Gate:
     policy: Policy
 
     def judge(self, version: Version, champion: Version | None, champion_absent: bool) -> Verdict:
-        """The verdict on `version` as a successor to `champion`. No logged metric is read."""
+        """The verdict on `version` as a successor to `champion`. No logged metric decides it."""
         checks = list(_provenance(self.registry.record(version, "lineage.json"), version))
         checks += self._of_model(
             version, champion if champion and champion.hash != version.hash else None
@@ -237,6 +237,8 @@ class Gate:
             split = model.split_of(self.data)
             rivals = baseline_predictions(model, self.data, split, names, table.index)
             yield from statistics.baselines(model, table, rivals, policy)
+            logged = self.registry.record(version, "evaluation.json")
+            yield from statistics.logged_baselines(logged, rivals)
         if rival and "non_inferiority" in applies:
             yield _comparison(model, table, rival, policy)
         else:
@@ -248,3 +250,5 @@ class Gate:
             )
         if "calibration" in applies:
             yield statistics.calibration(model, table, policy)
+        if "decision" in table:
+            yield statistics.referral(table, model.outcome.classes)

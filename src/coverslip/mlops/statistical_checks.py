@@ -1,7 +1,7 @@
 """The gate's judgements of held-out predictions. Tables are those of `Model.held_out`."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from coverslip.methods import evaluation
 from coverslip.methods.model import Model
 from coverslip.mlops.policy import Policy
 from coverslip.mlops.verdict import Check, judged
+from coverslip.reports.pages import interval
 from coverslip.stats.intervals import Estimate, bootstrap, difference, on_rows
 
 _FALSE_ALARM = 0.05  # for all subgroups together
@@ -23,8 +24,8 @@ def sample_size(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
     return judged(
         "sample size",
         patients >= policy.min_patients and events >= policy.min_events,
-        f"{patients} {'sealed' if model.sealed else 'out-of-fold'} patients, {events} with the"
-        f" rarest outcome; needs {policy.min_patients} and {policy.min_events}",
+        f"{patients} {'sealed' if model.sealed else 'out-of-fold'} patients, {events}"
+        f" {model.task.counted}; needs {policy.min_patients} and {policy.min_events}",
     )
 
 
@@ -73,6 +74,25 @@ def baselines(
         else:
             checks.append(judged(title, gain.low > 0, detail))
     return checks
+
+
+def logged_baselines(summary: Mapping[str, Any], judged_afresh: Collection[str]) -> list[Check]:
+    """A method's own baselines are costly, so unless the policy needs one it is only quoted."""
+    return [
+        Check(
+            f"{name} baseline",
+            "shown",
+            f"{interval(own)}; the model gains {interval(own['gain'])}; as logged",
+        )
+        for name, own in summary.get("baselines", {}).items()
+        if name not in (*judged_afresh, "prevalence")
+    ]
+
+
+def referral(table: pd.DataFrame, classes: Iterable[str]) -> Check:
+    """How often each class is called, since a model that passes may never call one."""
+    shares = (f"{(table['decision'] == name).mean():.0%} are called {name}" for name in classes)
+    return Check("referral", "shown", f"{', '.join(shares)}; the rest are referred")
 
 
 def compare(

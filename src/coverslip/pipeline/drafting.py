@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from coverslip.cohort.assembly import match_rows
+from coverslip.cohort.assembly import have_files, match_rows
 from coverslip.cohort.cells import categories, numbers, present
 from coverslip.cohort.table import column, likely_header, read_table
 from coverslip.core.errors import CoverslipError, some
@@ -65,6 +65,13 @@ def _link(table: pd.DataFrame, ids: pd.Series, patient: str | None) -> _Link:
         if count := _matched(table[name], ids, "slide"):
             links += [_Link(count, owner, name) for owner in named or [name]]
     return max(links, key=lambda link: link.matched)
+
+
+def _with_files(table: pd.DataFrame, ids: pd.Series, link: _Link) -> pd.DataFrame:
+    """One row of each patient who has a file or, if nobody has, of everyone."""
+    rows = pd.DataFrame({"patient": table[link.patient]})
+    rows = rows.assign(slide=table[link.slide]) if link.slide else rows
+    return table[have_files(rows, ids, link.pattern)].drop_duplicates(link.patient)
 
 
 def _values(cells: pd.Series) -> dict[str, int]:
@@ -126,9 +133,14 @@ def draft(
     )
     files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
     slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
-    link = _link(table, pd.Series([file.id for file in slides or files], dtype=object), patient)
-    patients = table[link.patient].replace("", None).nunique()
-    found = f"{link.matched} of {len(slides or files)} files match the table's {patients} patients."
+    ids = pd.Series([file.id for file in slides or files], dtype=object)
+    link = _link(table, ids, patient)
+    listed, table = table[link.patient].replace("", None).nunique(), _with_files(table, ids, link)
+    patients = len(table)
+    found = (
+        f"{link.matched} of {len(ids)} files match {patients * bool(link.matched)} of the"
+        f" table's {listed} patients."
+    )
     sites = [n for n in table if _SITE.search(n) and 2 <= table[n].nunique() <= patients / 2]
     cohort = {
         "table": _from(project, table_path),
@@ -145,6 +157,7 @@ def draft(
         "method: slide-label\ncohort:",
         *(f"  {key}: {_text(value)}" for key, value in cohort.items() if value),
         *(f"  # site: {_text(other)}" for other in sites[1:]),
+        *["  # mpp: ???  # microns per pixel, for slides whose header has none"] * bool(slides),
         "  # clinical: []  # columns for the clinical baseline\n",
         *_outcomes(table.drop(columns=[link.patient, *sites])),
     ]

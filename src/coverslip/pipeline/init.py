@@ -44,6 +44,8 @@ def init(root: Path, demo: bool = False) -> None:
         raise CoverslipError(f"{root} already has {some(taken)}. Choose a new folder.")
     if shutil.which("git") is None:
         raise CoverslipError("Git is not installed. Install it, and run this again.")
+    for cohort in COHORTS if demo else ():  # first, so that after Ctrl-C it can be run again
+        simulate(root / "data" / cohort, cohort)
     for name, source in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, root / name)
@@ -53,9 +55,6 @@ def init(root: Path, demo: bool = False) -> None:
     dvc(root, "init")
     for key, value in _DVC_CONFIG.items():
         dvc(root, "config", key, value)
-    if demo:
-        for cohort in COHORTS:
-            simulate(root / "data" / cohort, cohort)
     dvc(root, "add", "data")
     ours = [str(name) for name in files if name.parts[0] != "data"] + ["data.dvc", ".dvc"]
     git(root, "add", "--", *ours)

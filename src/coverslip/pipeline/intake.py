@@ -14,7 +14,7 @@ from coverslip.cohort.folds import import_split
 from coverslip.cohort.omics import ENOUGH_OMICS, gather_omics
 from coverslip.cohort.sources import read_sources
 from coverslip.cohort.splits import TEST, draw_split
-from coverslip.core.errors import CoverslipError, bulleted
+from coverslip.core.errors import CoverslipError, bulleted, by_cause
 from coverslip.core.hashing import files_below
 from coverslip.methods.dataset import Dataset
 from coverslip.pipeline import inspection
@@ -89,7 +89,7 @@ class Intake:
             ignore_index=True,
         )
 
-    def _rows(self, per_slide: bool) -> pd.DataFrame | None:
+    def _rows(self, per_slide: bool, files: pd.DataFrame | None) -> pd.DataFrame | None:
         try:
             sources = read_sources(self.study.cohort, self.project.path)
         except CoverslipError as error:
@@ -98,7 +98,11 @@ class Intake:
         self._note("The table can be read", [])
         typed = type_table(sources, self.study.cohort, self.study.outcome, per_slide)
         self._note("The columns exist", typed.absent)
-        self.findings += validate(typed.rules, sources[0].name)
+        rules, pattern = typed.rules, self.study.cohort.patient_from_slide
+        if files is not None:  # whoever has no file is left out, whatever their row holds
+            used = assembly.have_files(typed.rows, files["id"], pattern)
+            rules = [rule.on(used | typed.rows["patient"].isna()) for rule in rules]
+        self.findings += validate(rules, sources[0].name)
         if settings := self.study.file.omics:
             patients = typed.rows["patient"].dropna()
             self.omics, problems = gather_omics(sources, settings, patients, typed.outcome_columns)
@@ -107,7 +111,8 @@ class Intake:
 
     def _joined(self) -> Cohort | None:
         settings, per_slide = self.study.cohort, self.study.method.unit != "patient"
-        rows, files = self._rows(per_slide) if settings.table else None, self._files()
+        files = self._files()
+        rows = self._rows(per_slide, files) if settings.table else None
         if files is None:
             return None if self.inventory or rows is None else assembly.from_rows(rows)
         folder = self.project.path(settings.slides or settings.features or "")
@@ -175,7 +180,7 @@ class Intake:
         self.failed = len(failures)
         allowed = self.failed <= settings.allow_failed_slides
         advice = "To go on without such files, set cohort.allow_failed_slides."
-        self._note("Every file opens", [] if allowed else [*failures.values(), advice])
+        self._note("Every file opens", [] if allowed else [*by_cause(failures.values()), advice])
         dropped |= {slide: ("unreadable slide", why) for slide, why in failures.items()}
         return cohort.without_slides(dropped, self.study.method.needs_every_slide)
 

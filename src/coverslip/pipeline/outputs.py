@@ -7,6 +7,7 @@ from typing import Any
 from coverslip.cohort.cohort import Cohort
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, require_format
+from coverslip.core.hashing import files_below
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import Recipe
 from coverslip.methods.dataset import Dataset
@@ -59,8 +60,12 @@ def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
 def bags_of(source: str) -> dict[str, Path]:
     """Each slide's bag, from a folder of them or else from a study that encoded slides."""
     if Path(source).is_dir():
+        if not any(path.suffix.lower() in BAG_SUFFIXES for path in files_below(Path(source))):
+            raise CoverslipError(f"{source} holds no bags. Make them with `coverslip embed`.")
         return {file.id: file.path for file in find_slides(source, suffixes=BAG_SUFFIXES)}
     project = Project.find()
+    if given := project.study(source).cohort.features:
+        return bags_of(str(existing(project.path(given))))
     folder = project.work(project.require(source)) / "features"
     index = read_json(folder / "index.json") if (folder / "index.json").exists() else {}
     if not index:

@@ -77,6 +77,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
             cohort.patient_from_slide,
             cohort.patient,
             cohort.slide,
+            [each.patient for each in cohort.join],
             weights,
         ],
         "evaluate": [],

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from coverslip.cohort.cohort import Cohort
-from coverslip.core.errors import CoverslipError, bulleted
+from coverslip.core.errors import CoverslipError, bulleted, by_cause
 from coverslip.core.files import atomic, link, write_json
 from coverslip.features.recipe import Recipe
 from coverslip.features.store import SlideJob
@@ -56,7 +56,7 @@ def require_allowed(study: Study, jobs: list[SlideJob], failed_earlier: int = 0)
             f"{len(failures)} of {len(jobs)} slides failed; the others' work is kept. Mend them,"
             " or set cohort.allow_failed_slides."
         )
-        raise CoverslipError(bulleted(heading, failures))
+        raise CoverslipError(bulleted(heading, by_cause(failures)))
 
 
 def write_set(folder: Path, jobs: list[SlideJob], kind: str, recipe: Recipe) -> None:

@@ -59,6 +59,7 @@ class KeyFeatureSettings(Settings):
     subpatches: int = Field(16, ge=1, le=1296, description="read from each tile at high zoom")
     features: int = Field(100, ge=2, le=2000)
     restarts: int = Field(4, ge=0, le=20, description="further clusterings, to judge stability")
+    softness: float = Field(0.7, ge=0, le=10, description="0: a tile counts for one feature alone")
     shrinkage: float = Field(5, ge=0, description="draws rare features' impact towards 0.5")
     counts: Literal["shares", "tiles"] = "shares"
     learner: Learner = Field("ridge", description="the one that is registered")
@@ -92,7 +93,7 @@ class KeyFeatures(Method[KeyFeatureSettings]):
     parts = {  # noqa: RUF012
         "low": PartSpec(("low", "codes"), (), within("low", _SPACE), TILES),
         "high": PartSpec(("high", "codes"), (), within("high", _SPACE), TILES),
-        "features": PartSpec(("features", "restarts", "tiles_per_slide"), ("low",)),
+        "features": PartSpec(("features", "restarts", "softness", "tiles_per_slide"), ("low",)),
         "predictor": PartSpec(
             ("shrinkage", "counts", "learner", "clinical"), ("low", "high", "features")
         ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import xxhash
+from scipy.special import softmax
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
@@ -64,18 +65,22 @@ def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContex
     ]
     overlaps = [_stability(first.labels_, other, settings.features) for other in others]
     arrays = {"mean": mean, "spread": spread, "centres": first.cluster_centers_.astype(np.float32)}
+    if settings.softness:
+        arrays["reach"] = np.array(settings.softness * first.inertia_ / len(sample) + 1e-9, "f4")
     return Part(arrays | ({"stability": np.mean(overlaps, axis=0)} if others else {}))
 
 
 @dataclass(frozen=True)
 class Described:
     """For each of a slide's tiles: its feature, its distance from that feature's centre, and the
-    most active node (tiles, sub-patches) at high magnification. Then the tiles' mean code."""
+    most active node (tiles, sub-patches) at high magnification. Then the tiles' mean code,
+    and how many tiles each feature has when a tile is shared among the features near it."""
 
     feature: np.ndarray
     distance: np.ndarray
     nodes: np.ndarray
     mean: np.ndarray
+    counts: np.ndarray
 
 
 class Codebook:
@@ -112,9 +117,13 @@ class Codebook:
             if self.high
             else np.empty((len(codes), 0), np.int16)
         )
-        return Described(
-            squared.argmin(axis=1), squared.min(axis=1).clip(0) ** 0.5, nodes, codes.mean(axis=0)
-        )
+        nearest = squared.argmin(axis=1)
+        if "reach" in self.arrays:
+            counts = softmax(-squared / self.arrays["reach"], axis=1).sum(axis=0, dtype=float)
+        else:
+            counts = np.bincount(nearest, minlength=self.size).astype(float)
+        distance = squared.min(axis=1).clip(0) ** 0.5
+        return Described(nearest, distance, nodes, codes.mean(axis=0), counts)
 
     def of_cohort(self, data: Dataset, settings: KeyFeatureSettings) -> list[Described]:
         """For each of the slides."""
@@ -126,13 +135,13 @@ class Codebook:
 
 def together(slides: list[Described]) -> Described:
     """One patient's slides as one."""
-    parts = (
-        np.concatenate([getattr(s, name) for s in slides])
-        for name in ("feature", "distance", "nodes")
-    )
     return Described(
-        *parts, np.average([s.mean for s in slides], 0, [len(s.feature) for s in slides])
-    )  # type: ignore[call-arg]
+        np.concatenate([each.feature for each in slides]),
+        np.concatenate([each.distance for each in slides]),
+        np.concatenate([each.nodes for each in slides]),
+        np.average([each.mean for each in slides], 0, [len(each.feature) for each in slides]),
+        np.sum([each.counts for each in slides], axis=0),
+    )
 
 
 def by_patient(data: Dataset, slides: list[Described]) -> list[Described]:

@@ -65,8 +65,10 @@ class Impacts:
         ) > 0
 
     def row(self, tiles: Described, filtered: bool, as_shares: bool) -> np.ndarray:
-        """One patient's row of the matrix."""
-        counts = np.bincount(
-            tiles.feature[self.kept(tiles) | (not filtered)], minlength=len(self.features)
-        )
-        return counts / len(tiles.feature) if as_shares else counts.astype(float)
+        """One patient's row of the matrix. The filter keeps or discards whole tiles, so where
+        there is one, none is shared among features."""
+        counts = tiles.counts
+        if len(self.nodes):
+            kept = self.kept(tiles) | (not filtered)
+            counts = np.bincount(tiles.feature, kept, len(self.features))
+        return counts / len(tiles.feature) if as_shares else counts

@@ -5,6 +5,7 @@ import pandas as pd
 
 from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.methods.survival import Survival, outcomes_of, survival_column
+from coverslip.methods.task import Task
 from coverslip.stats.metrics import Metric
 from coverslip.stats.survival import status_at
 
@@ -14,6 +15,8 @@ class AtHorizons(Survival):
 
     Patients censored before it are weighed, never called negative.
     """
+
+    counted = Task.counted
 
     def __init__(self, outcome: SurvivalOutcome) -> None:
         super().__init__(outcome)

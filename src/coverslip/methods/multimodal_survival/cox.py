@@ -1,5 +1,7 @@
 """A ridge Cox model of each input."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -81,8 +83,10 @@ def plain_ridge(data: Dataset) -> Rival:
     def learner(train: pd.DataFrame, seen: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         score = np.zeros(len(new))
         for name in blocks:
-            moments = seen[name].mean().to_numpy(), seen[name].std(ddof=0).to_numpy()
-            x, unseen = (standardised(side[name].to_numpy(), *moments) for side in (seen, new))
+            x, unseen = seen[name].to_numpy(), new[name].to_numpy()
+            with warnings.catch_warnings(action="ignore"):  # a column may be empty in this fold
+                moments = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+            x, unseen = standardised(x, *moments), standardised(unseen, *moments)
             score += unseen @ _unit_weights(x, *outcomes_of(train), [_PLAIN[name]])
         return pd.DataFrame({"score": score})
 

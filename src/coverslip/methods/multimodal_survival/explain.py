@@ -51,8 +51,9 @@ def attribute(predictor: RiskPredictor, inputs: Inputs) -> Attribution:
         )
     )
     given, start = (tuple(map(torch.from_numpy, side.values())) for side in (inputs, usual))
+    steps = _STEPS if predictor.networks else 2  # Cox models alone are linear
     found = method.attribute(
-        given, start, n_steps=_STEPS, internal_batch_size=max(1024, len(given[0]))
+        given, start, n_steps=steps, internal_batch_size=max(1024, len(given[0]))
     )
     of = {name: x.detach().float().numpy() for name, x in zip(inputs, found, strict=True)}
     change = predictor.scores(inputs) - predictor.scores(usual)

@@ -32,11 +32,19 @@ def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.
 
 
 def linear_start(
-    means: np.ndarray, labels: np.ndarray, share: np.ndarray, penalty: float | None
+    means: np.ndarray,
+    labels: np.ndarray,
+    share: np.ndarray,
+    penalty: float | None,
+    firmness: np.ndarray | float = 1,
 ) -> LinearStart:
-    """Fit each member without its own share. With no `penalty`, those shares choose one."""
+    """Fit each member without its own share. With no `penalty`, those shares choose one.
+
+    `firmness` multiplies each feature's penalty.
+    """
     classes, members = labels.max() + 1, range(share.max() + 1)
-    spread = means.std(axis=0) + 0.01  # each feature is penalised on the scale of its means
+    # Each feature is penalised on the scale of its means.
+    spread = (means.std(axis=0) + 0.01) * np.sqrt(firmness)
     x = means / spread
     best: tuple[float, LinearStart] | None = None
     for value in [penalty] if penalty else _PENALTIES:

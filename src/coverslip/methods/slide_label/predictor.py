@@ -19,10 +19,16 @@ from coverslip.nets.training import from_arrays
 from coverslip.stats.calibration import calibrated
 
 
-def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
+def build(width: int, classes: int, settings: SlideLabelSettings, spread: bool) -> BagEnsemble:
     """An untrained ensemble."""
     return BagEnsemble(
-        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
+        width,
+        classes,
+        settings.members,
+        settings.hidden,
+        settings.dropout,
+        settings.pooling,
+        spread,
     )
 
 
@@ -36,7 +42,7 @@ class BagPredictor(Predictor):
             settings.pooling == "attention",
         )
         self._caller = Caller(part, classes, settings.referral)
-        network = build(self._width, len(classes), settings)
+        network = build(self._width, len(classes), settings, "spread.weight" in part.arrays)
         from_arrays(network, part.arrays)
         self._runtime = Runtime(OneBag(network), np.zeros((3, self._width), "f4"), ragged=True)
 

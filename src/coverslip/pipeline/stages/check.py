@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from coverslip.core.errors import by_cause, first_of
 from coverslip.core.files import link, write_json
 from coverslip.core.progress import log
 from coverslip.pipeline.intake import Intake, take_in
@@ -33,8 +34,9 @@ def check(project: Project, study: Study, page: Path) -> Intake:
         log.info("  Files unused, %s: %d", reason, len(files))
     for note in [cohort.split.description, *cohort.notes]:
         log.info("  %s", note)
-    for slide, note in list(flow["slide_notes"].items())[:10]:
-        log.info("  %s: %s", slide, note)
+    notes = by_cause(f"{slide}: {note}" for slide, note in flow["slide_notes"].items())
+    for note in first_of(notes):
+        log.info("  %s", note)
     return intake
 
 

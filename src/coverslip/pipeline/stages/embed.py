@@ -1,6 +1,7 @@
 """`embed`: encode each slide's tiles."""
 
 from coverslip.core.files import read_json, write_json
+from coverslip.core.progress import log
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 
@@ -36,3 +37,4 @@ def run(project: Project, study: Study) -> None:
     slide_sets.require_allowed(study, jobs, listed["failed"])
     recipe = Recipe(tiling=store.tiling, encoder=encoder.recipe)
     slide_sets.write_set(work / "features", jobs, "bag", recipe)
+    log.info("%s: %d slides are encoded.", study.name, sum(job.status == "ok" for job in jobs))

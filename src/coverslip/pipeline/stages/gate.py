@@ -15,5 +15,12 @@ def run(project: Project, study: Study) -> None:
         verdict = gating.gate(models, version)
     write_verdict(project.results(study.name), verdict)
     log.info("%s\nThe report is results/%s/report.html", verdict.table(), study.name)
-    if verdict.passed and verdict.champion_hash != version.hash:
+    if not verdict.passed:
+        log.info(
+            "The demands are set in registry/%s/policy.yaml. To try it anyway, give"
+            " `coverslip predict` --version %d.",
+            study.name,
+            version.number,
+        )
+    elif verdict.champion_hash != version.hash:
         log.info("To make it the champion: coverslip promote %s", study.name)

@@ -1,6 +1,7 @@
 """`train`: fit each fold, and the final model."""
 
 from coverslip.core.files import read_json, write_json
+from coverslip.core.progress import log
 from coverslip.methods.crossval import train_model
 from coverslip.mlops.cluster import each_fold, live_nodes, share_of, spread
 from coverslip.mlops.ray_session import on_cluster, ray_session
@@ -31,7 +32,11 @@ def run(project: Project, study: Study) -> None:
             )
     about = {
         "reads": sorted(study.reads),
-        "id_columns": {"patient": study.cohort.patient, "slide": study.cohort.slide},
+        "id_columns": {
+            "patient": study.cohort.patient,
+            "slide": study.cohort.slide,
+            "joined": [each.patient for each in study.cohort.join if each.patient],
+        },
         "reused": {
             part: f"{loan.model.name} ({loan.model.hash[:12]})" for part, loan in lent.items()
         },
@@ -51,3 +56,4 @@ def run(project: Project, study: Study) -> None:
         [loan.model for loan in lent.values() if loan.teacher],
     )
     write_json(work / "curves.json", curves)
+    log.info("%s: the final model and %d folds are trained.", study.name, len(folds) - 1)
