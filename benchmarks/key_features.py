@@ -61,10 +61,8 @@ def against_truth(root: Path, name: str, folder: str) -> None:
         pd.read_csv(root / folder / "clinical.csv").filter(regex="patient|true")
     )
     task = coverslip.Model(root / "work" / name / "model").task
-    ours, best = (
-        plain_auc(task, table),
-        plain_auc(task, table.assign(score=table["true_adverse"] - table["true_favourable"])),
-    )
+    ours = plain_auc(task, table)
+    best = plain_auc(task, table.assign(score=table["true_adverse"] - table["true_favourable"]))
     verdict(
         f"AUC {ours:.3f}, short of the true shares' {best:.3f} by", best - ours, 0.05, at_most=True
     )
@@ -72,16 +70,12 @@ def against_truth(root: Path, name: str, folder: str) -> None:
 
 def permuted(root: Path, name: str) -> None:
     """The autoencoders and clusters read no outcome, so only what follows them is fitted again."""
-    study, model = (
-        coverslip.Project(root).study(name),
-        coverslip.Model(root / "work" / name / "model"),
-    )
+    study = coverslip.Project(root).study(name)
+    model = coverslip.Model(root / "work" / name / "model")
     cohort, whole = load_data(coverslip.Project(root), study)
-    fold, parts, found = (
-        cohort.split.folds["test"],
-        {part: model.part(part) for part in ("low", "high", "features")},
-        [],
-    )
+    fold = cohort.split.folds["test"]
+    parts = {part: model.part(part) for part in ("low", "high", "features")}
+    found = []
     for seed in range(20):
         moved = (
             whole.units[["time_days", "event"]]
@@ -92,10 +86,8 @@ def permuted(root: Path, name: str) -> None:
         fitted, _ = Fitter(study.method).fit_part(
             "predictor", data.of(fold.train), study.model, parts
         )
-        predictor, held = (
-            study.method.load(parts | {"predictor": fitted}, study.model, study.outcome),
-            data.of(fold.held_out),
-        )
+        predictor = study.method.load(parts | {"predictor": fitted}, study.model, study.outcome)
+        held = data.of(fold.held_out)
         found.append(plain_auc(model.task, held.units.join(predictor.predict(held.blind()).table)))
     error = np.std(found, ddof=1) / 20**0.5
     verdict(
@@ -199,10 +191,8 @@ def bags(data: Path) -> None:
 
 def streaming(data: Path) -> None:
     """Sixty patients and six hundred, with an epoch of all their tiles."""
-    template, times = (
-        Path(coverslip.__file__).parent / "pipeline/templates/demo/pipelines/prostate.yaml",
-        [],
-    )
+    template = Path(coverslip.__file__).parent / "pipeline/templates/demo/pipelines/prostate.yaml"
+    times = []
     study = yaml.safe_load(template.read_text())
     for patients in (60, 600):
         with project() as root:

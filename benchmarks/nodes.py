@@ -165,12 +165,10 @@ def sliding(
 
 def speed(root: Path) -> None:
     model, table = coverslip.load_model("nodes", 1, root), pd.read_csv(root / "fresh/clinical.csv")
-    finder, scorer, times, alike = (
-        model.predictor().finder,
-        Scorer(model),
-        np.zeros(3),
-        np.zeros(3, int),
-    )
+    finder = model.predictor().finder
+    scorer = Scorer(model)
+    times = np.zeros(3)
+    alike = np.zeros(3, int)
     for name in table["slide"][table["positive_nodes"] > 0][:4]:
         (file,) = find_slides(root / f"fresh/slides/{name}.tiff")
         slide = scorer.input(scorer.prepare(start_job(file), root / "store"))
@@ -183,10 +181,8 @@ def speed(root: Path) -> None:
             start = time.perf_counter()
             eager.append(sliding(finder.tumour.network, file.path, outlines, 64, stride, step))
             times[k] += time.perf_counter() - start
-        ours, theirs = (
-            np.array(list(findings.deposits(0.5, 0.04))),
-            eager[0][shapely.area(eager[0]) > 4 * stride**2],
-        )
+        ours = np.array(list(findings.deposits(0.5, 0.04)))
+        theirs = eager[0][shapely.area(eager[0]) > 4 * stride**2]
         touching = shapely.intersects(ours[:, None], theirs)
         alike += [
             touching.any(axis=1).sum(),
@@ -208,10 +204,8 @@ def memory(root: Path) -> None:
     with tifffile.TiffWriter(root / "giant.tiff", bigtiff=True) as tiff:
         for downsample in (1, 8):
             zoom = 8 // downsample
-            made, count = (
-                list(jpeg_tiles(piece.repeat(zoom, 0).repeat(zoom, 1))),
-                -(-100_000 // downsample // 256),
-            )
+            made = list(jpeg_tiles(piece.repeat(zoom, 0).repeat(zoom, 1)))
+            count = -(-100_000 // downsample // 256)
             tiff.write(
                 (
                     made[row % (7 * zoom) * 9 * zoom + column % (9 * zoom)]

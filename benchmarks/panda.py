@@ -9,10 +9,8 @@ from sklearn.metrics import roc_auc_score
 def panda_study(data: Path, root: Path) -> dict:
     """Every benign slide has two tiles, so more of a cancer would give its label away."""
     tiles = pd.DataFrame({"path": sorted((data / "panda-patches").glob("?/*.jpeg"))})
-    tiles["slide"], tiles["image_id"] = (
-        [p.name for p in tiles["path"]],
-        [p.name[:32] for p in tiles["path"]],
-    )
+    tiles["slide"] = [p.name for p in tiles["path"]]
+    tiles["image_id"] = [p.name[:32] for p in tiles["path"]]
     tiles["finding"] = ["benign" if path.parent.name == "0" else "cancer" for path in tiles["path"]]
     tiles = (
         tiles.drop_duplicates("slide").sample(frac=1, random_state=0).groupby("image_id").head(2)

@@ -38,10 +38,8 @@ def main() -> None:
     for (power, side, mpp, target), colour in product(scans, ("ycbcr", "rgb")):
         name = f"{power} {colour}"
         with tempfile.TemporaryDirectory() as folder:
-            path, coords = (
-                write_mosaic(given.data, Path(folder, "s.svs"), side, mpp, colour=colour),
-                Path(folder, "c.npy"),
-            )
+            path = write_mosaic(given.data, Path(folder, "s.svs"), side, mpp, colour=colour)
+            coords = Path(folder, "c.npy")
             plan = plan_tiles(coverslip.open_slide(path), coverslip.Tiling())
             np.save(coords, plan.coords)
             peer = (

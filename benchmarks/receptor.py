@@ -170,10 +170,8 @@ def normalising(data: Path) -> None:
     encoder = Encoder(EncoderSettings())
     encoding = seconds(lambda: list(encoder.encode(tiles)), 3)
     for method in ("vahadane", "macenko", "reinhard"):
-        matrix, fitting = (
-            stains.fit_normaliser(np.array(tiles), method),
-            seconds(lambda m=method: stains.fit_normaliser(np.array(tiles), m)),
-        )
+        matrix = stains.fit_normaliser(np.array(tiles), method)
+        fitting = seconds(lambda m=method: stains.fit_normaliser(np.array(tiles), m))
         took = seconds(lambda m=matrix: [stains.normalise(tile, m) for tile in tiles], 3)
         verdict(
             f"{method}, fitted in {fitting:.2f} s: share of encoding",

@@ -42,10 +42,8 @@ def write_cohort(folder: Path, patients: int, genes: int) -> dict:
     for name, own in zip(ids, programmes, strict=True):
         with h5py.File(folder / "bags" / f"{name}.h5", "w") as file:
             file["features"] = (rng.normal(size=(60, 384)) + own @ directions).astype("f2")
-    death, end = (
-        rng.exponential(1500 * np.exp(-0.7 * programmes[:, 0])),
-        rng.uniform(1, 4000, patients),
-    )
+    death = rng.exponential(1500 * np.exp(-0.7 * programmes[:, 0]))
+    end = rng.uniform(1, 4000, patients)
     columns = {
         "patient": ids,
         "hospital": rng.integers(12, size=patients),

@@ -131,10 +131,8 @@ def test_a_reused_detector_is_not_retrained_and_its_patients_are_never_held_out(
     }
     project = projects.write_study(tmp_path, study, "reusing", **changes)
     projects.run_stages(project, "evaluate", "reusing")
-    model, taught = (
-        coverslip.Model(project.work("reusing") / "model"),
-        load_data(lender, lender.study("s"))[0].split.folds["test"].train,
-    )
+    model = coverslip.Model(project.work("reusing") / "model")
+    taught = load_data(lender, lender.study("s"))[0].split.folds["test"].train
     assert all(
         (model.part("detector").arrays[k] == v).all()
         for k, v in model_of(lender).part("network").arrays.items()

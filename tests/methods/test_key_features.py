@@ -23,10 +23,8 @@ from support import projects, studies
 def test_the_autoencoder_tells_ones_from_eights_without_labels():
     images, labels = load_digits(return_X_y=True)
     wanted = np.isin(labels, (1, 8))
-    tiles, losses = (
-        np.repeat(255 - 15 * images[wanted].reshape(-1, 8, 8, 1), 3, axis=3).astype("u1"),
-        [],
-    )
+    tiles = np.repeat(255 - 15 * images[wanted].reshape(-1, 8, 8, 1), 3, axis=3).astype("u1")
+    losses = []
     settings = AutoencoderTraining(
         width=9, epochs=4, epoch_tiles=1500, learning_rate=0.02, stain_jitter=0
     )
@@ -92,10 +90,8 @@ def test_names_go_into_the_next_version_with_no_retraining(trained, tmp_path):
             trained("key-features").root, tmp_path / "copy", ignore=shutil.ignore_patterns("ml*")
         )
     )
-    atlas, study = (
-        pd.read_csv(project.results("s") / "explanations/features.csv"),
-        project.study("s").resolved(),
-    )
+    atlas = pd.read_csv(project.results("s") / "explanations/features.csv")
+    study = project.study("s").resolved()
     assert atlas["impact"].iloc[0] > 0.6 > 0.4 > atlas["impact"].iloc[-1]
     parts = sorted(project.store("parts").iterdir())
     atlas.assign(name=["<b>spotted", "", "", ""]).to_csv(

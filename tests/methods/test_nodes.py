@@ -166,10 +166,8 @@ def test_a_correction_restages_the_patient_and_an_untouched_export_changes_nothi
 
 def test_the_screen_loses_no_deposit(trained, model):
     project = trained("nodal-burden")
-    finder, slides = (
-        model.predictor().finder,
-        load_data(project, project.study("s"))[1].slide_inputs()[:4],
-    )
+    finder = model.predictor().finder
+    slides = load_data(project, project.study("s"))[1].slide_inputs()[:4]
     for slide in slides:
         screened = finder.find(slide).tumour.values[0]
         everywhere = finder.tumour.run(slide, slide.plan.coords, slide.plan.size0)

@@ -66,10 +66,8 @@ def test_features_from_another_encoder_of_equal_width_are_refused(pixels_model, 
 
 
 def test_awkward_ids_stay_distinct_and_five_slides_are_one_patient(tmp_path):
-    ids, rng = (
-        ["007", "7", "1e5", "NA", "<b>", *map("p{}".format, range(40))],
-        np.random.default_rng(0),
-    )
+    ids = ["007", "7", "1e5", "NA", "<b>", *map("p{}".format, range(40))]
+    rng = np.random.default_rng(0)
     rows = [
         (p, f"{n}-{k}.svs", "ABC"[n % 3], n % 3)
         for n, p in enumerate(ids)

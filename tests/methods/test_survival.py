@@ -62,10 +62,8 @@ def test_attributions_are_complete(blended):
 
 def test_columns_match_by_name_and_a_missing_input_is_stated(blended, tmp_path):
     project, model = blended
-    table, bags = (
-        pd.read_csv(project.root / "data/table.csv")[:4],
-        sorted(project.root.glob("data/bags/*"))[:3],
-    )
+    table = pd.read_csv(project.root / "data/table.csv")[:4]
+    bags = sorted(project.root.glob("data/bags/*"))[:3]
     table.loc[1, table.columns.str.endswith("_rna")], table.loc[2, "g7_rna"] = np.nan, np.nan
     table[table.columns[::-1]].to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",")
     coverslip.predict(
@@ -167,10 +165,8 @@ def test_a_large_bag_pools_alike_in_chunks_and_a_large_cohort_is_sampled_from_di
     blended, monkeypatch
 ):
     project, model = blended
-    bag, networks = (
-        np.random.default_rng(0).normal(size=(50, 6)).astype("f4"),
-        model.predictor().networks,
-    )
+    bag = np.random.default_rng(0).normal(size=(50, 6)).astype("f4")
+    networks = model.predictor().networks
     (whole,) = networks.pool([bag])
     monkeypatch.setattr(network, "_CHUNK", 16)
     for ours, theirs in zip(*networks.pool([bag]), whole, strict=True):
@@ -183,10 +179,8 @@ def test_a_large_bag_pools_alike_in_chunks_and_a_large_cohort_is_sampled_from_di
 
 
 def test_the_til_rule_is_strict_unless_told():
-    xy, kinds = (
-        np.r_[np.full((21, 2), 5), np.full((20, 2), 15)],
-        np.r_[[0] * 11, [1] * 10, [0] * 10, [1] * 10],
-    )
+    xy = np.r_[np.full((21, 2), 5), np.full((20, 2), 15)]
+    kinds = np.r_[[0] * 11, [1] * 10, [0] * 10, [1] * 10]
     counts = per_tile(xy, kinds, np.array([[0, 0], [10, 10]]), 10)
     assert counts.tolist() == [[11, 10, 0], [10, 10, 0]]
     assert composition(counts, CellSettings())[["TIL tiles", "Lymphocyte fraction"]].tolist() == [

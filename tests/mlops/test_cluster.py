@@ -39,10 +39,8 @@ def test_a_share_that_could_never_run_is_refused():
 
 
 def test_slides_start_largest_first_and_one_that_keeps_killing_its_worker_fails_alone(tmp_path):
-    jobs, started = (
-        [SlideJob(SlideFile(str(n), tmp_path / f"{n}.svs"), "", tiles=n) for n in (2, 9, 5)],
-        [],
-    )
+    jobs = [SlideJob(SlideFile(str(n), tmp_path / f"{n}.svs"), "", tiles=n) for n in (2, 9, 5)]
+    started = []
 
     def executor(work, items):
         started.extend(job.tiles for job in items)

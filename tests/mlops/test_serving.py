@@ -87,10 +87,8 @@ def test_a_fresh_environment_with_the_models_requirements_scores_a_slide(tmp_pat
     run_stages(project, "register")
     cli(tmp_path, "promote", "s")
     venv.create(tmp_path / "fresh", with_pip=True)
-    python, requirements = (
-        tmp_path / "fresh/bin/python",
-        next(tmp_path.glob("mlartifacts/**/requirements.txt")),
-    )
+    python = tmp_path / "fresh/bin/python"
+    requirements = next(tmp_path.glob("mlartifacts/**/requirements.txt"))
     shell(tmp_path, python, "-m", "pip", "install", "--quiet", "--no-compile", "-r", requirements)
     score = shell(tmp_path, python, "-c", LOAD, "data/slides/PAT00001.tiff").split()[-2]
     assert float(score) == pytest.approx(commands_score(project, "data/slides/PAT00001.tiff"))

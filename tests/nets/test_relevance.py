@@ -71,15 +71,11 @@ def by_hand(network, image, weight, bias):
 @pytest.mark.parametrize("biases", [False, True])
 def test_relevance_equals_a_hand_calculation_and_without_biases_is_conserved(biases):
     network = resnet(biases)
-    image, weight, bias = (
-        torch.randn(2, 3, 32, 32).double(),
-        torch.randn(256).double(),
-        torch.tensor(0.3 * biases).double(),
-    )
-    rebuilt, (logit, expected) = (
-        Relevance(network, weight, bias),
-        by_hand(network, image, weight, bias),
-    )
+    image = torch.randn(2, 3, 32, 32).double()
+    weight = torch.randn(256).double()
+    bias = torch.tensor(0.3 * biases).double()
+    rebuilt = Relevance(network, weight, bias)
+    (logit, expected) = by_hand(network, image, weight, bias)
     assert torch.allclose(rebuilt(torch.cat([image.relu(), (-image).relu()], 1))[:, 0], logit)
     for _ in range(2):  # Captum takes the rules away after each call
         found = rebuilt.attribute(image)

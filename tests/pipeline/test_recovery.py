@@ -146,10 +146,8 @@ def test_a_search_can_have_a_budget_in_time(tmp_path, tiny_weights):
 def test_a_job_runs_through_ray_job_submit_with_a_remote_on_s3(tmp_path, tiny_weights):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS is not installed")
-    project, keys = (
-        new_project(tmp_path / "p", tiny_weights),
-        {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "labsecret"},
-    )
+    project = new_project(tmp_path / "p", tiny_weights)
+    keys = {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "labsecret"}
     with ray_cluster(dashboard=True) as space:
         space.env |= keys | {"AWS_EC2_METADATA_DISABLED": "true"}
         space.start(

@@ -184,10 +184,8 @@ def test_painting_and_tracing_keep_areas(seed):
 def test_blocks_cover_their_rectangles_and_nothing_else(seed):
     rng = np.random.default_rng(seed)
     corners, size = rng.uniform(0, 500, (4, 2)), rng.uniform(5, 150)
-    blocks, wanted = (
-        shapes.squares(shapes.blocks_over(corners, size, (3, 7), 64), 64),
-        shapely.union_all(shapes.squares(corners, size)),
-    )
+    blocks = shapes.squares(shapes.blocks_over(corners, size, (3, 7), 64), 64)
+    wanted = shapely.union_all(shapes.squares(corners, size))
     assert shapely.union_all(blocks).buffer(1.01, join_style="mitre").contains(wanted)
     assert shapely.intersects(blocks, wanted).all()
 
@@ -203,9 +201,7 @@ def test_real_files_read_and_lie_on_their_images(real_data):
     for path, image in slides.items():
         with open_slide(image, fallback_mpp=0.25) as slide:
             shrink = max(1, slide.bounds.width // 1000)
-            grey, area = (
-                slide.overview(shrink).mean(axis=2),
-                shapely.union_all(read_annotation(path, frame_of(slide))["shape"].to_numpy()),
-            )
+            grey = slide.overview(shrink).mean(axis=2)
+            area = shapely.union_all(read_annotation(path, frame_of(slide))["shape"].to_numpy())
         inside = shapes.paint(area, (0, 0), shrink, max(grey.shape))[: len(grey), : grey.shape[1]]
         assert grey[inside].mean() < grey[~inside].mean() - 25

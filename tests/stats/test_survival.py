@@ -26,11 +26,9 @@ def plain(metric, size):
 @given(st.integers(0, 10**6))
 def test_the_weighted_c_index_is_that_of_repeated_patients(seed):
     time, event, x = cohort(seed, 40)
-    time, risk, counts = (
-        time.round(1),
-        x[:, 0].round(),
-        np.random.default_rng(seed).integers(0, 3, 40),
-    )
+    time = time.round(1)
+    risk = x[:, 0].round()
+    counts = np.random.default_rng(seed).integers(0, 3, 40)
     expected = survival.concordance(*(np.repeat(values, counts) for values in (time, event, risk)))
     assert survival.c_index(time, event, risk)(counts[None])[0] == pytest.approx(expected)
 
@@ -60,10 +58,8 @@ def test_curves_tests_and_hazard_ratios_equal_statsmodels():
     assert survival.log_rank(time, event, groups) == pytest.approx(
         survdiff(time, event, groups)[1], rel=1e-3
     )
-    fit, other = (
-        survival.cox(time, event, pd.DataFrame(x).add_prefix("x")),
-        PHReg(time, x, event).fit(),
-    )
+    fit = survival.cox(time, event, pd.DataFrame(x).add_prefix("x"))
+    other = PHReg(time, x, event).fit()
     assert fit.terms["ratio"].to_numpy() == pytest.approx(np.exp(other.params), rel=1e-3)
     assert fit.terms[["low", "high"]].to_numpy() == pytest.approx(
         np.exp(other.conf_int()), rel=1e-3

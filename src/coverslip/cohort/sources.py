@@ -48,10 +48,8 @@ class Source:
 
 def _turned(table: pd.DataFrame, settings: JoinedTable, patient: str) -> pd.DataFrame:
     """A table with a row for each gene, as one with a row for each sample."""
-    genes, pattern = (
-        column(table, str(settings.genes), settings.table),
-        settings.patient_from_sample,
-    )
+    genes = column(table, str(settings.genes), settings.table)
+    pattern = settings.patient_from_sample
     samples = table.loc[genes != "", table.columns != genes.name].T
     samples.columns = list(genes[genes != ""] + settings.suffix)
     ids = [(patient_in(name, pattern) or "") if pattern else name for name in samples.index]

@@ -85,10 +85,8 @@ def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> l
     hospital = list(_HOSPITALS)[number % 3]
     assay, mpp, stain = _HOSPITALS[hospital]
     outline = _SIZE_UM / 2 + 0.45 * _SIZE_UM * blob(rng, 0.015)
-    cells, canvas = (
-        _cells(rng, shapely.Polygon(outline)),
-        Canvas(_SIZE_UM.tolist(), mpp, int(rng.integers(2**32))),
-    )
+    cells = _cells(rng, shapely.Polygon(outline))
+    canvas = Canvas(_SIZE_UM.tolist(), mpp, int(rng.integers(2**32)))
     _draw(canvas, cells)
     stain = replace(stain, haematoxylin=stain.haematoxylin * rng.uniform(0.9, 1.1))
     write_pyramid(folder / "slides" / f"{name}.tiff", canvas.develop([outline], stain), mpp)

@@ -125,11 +125,9 @@ def _draw(
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
     """One slide or two, each outlined. The original reading misses some small deposits."""
-    hospital, spread, severity = (
-        list(_HOSPITALS)[number % 3],
-        rng.choice([0, 0.25, 0.55, 0.85]),
-        rng.random(),
-    )
+    hospital = list(_HOSPITALS)[number % 3]
+    spread = rng.choice([0, 0.25, 0.55, 0.85])
+    severity = rng.random()
     slides, found = [f"{name}-{block}" for block in "AB"[: 1 + (rng.random() < 0.3)]], []
     for slide in slides:
         nodes = _nodes(rng)

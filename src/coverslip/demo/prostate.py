@@ -46,10 +46,8 @@ _PATTERNS: dict[str, Callable[[Canvas], None]] = {
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
     """One slide. `truth/` outlines its patterns, and the table has the planted ones' shares."""
-    hospital, canvas = (
-        list(_HOSPITALS)[number % 3],
-        Canvas(_SIZE_UM.tolist(), _MPP, int(rng.integers(2**32))),
-    )
+    hospital = list(_HOSPITALS)[number % 3]
+    canvas = Canvas(_SIZE_UM.tolist(), _MPP, int(rng.integers(2**32)))
     tissue = shapely.box(20, 20, *_SIZE_UM - 20)
     fields = (
         shapely.get_parts(

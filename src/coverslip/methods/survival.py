@@ -60,21 +60,17 @@ class Survival(Task):
         return table["score"].to_numpy(float)
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
-        (time, event), risk, folds = (
-            outcomes_of(table),
-            table["score"].to_numpy(float),
-            _fold_rows(table),
-        )
+        (time, event) = outcomes_of(table)
+        risk = table["score"].to_numpy(float)
+        folds = _fold_rows(table)
         found = {
             "c_index": mean_defined(
                 [on_rows(survival.c_index(time[r], event[r], risk[r]), r) for r in folds]
             )
         }
         for horizon in self.horizons:
-            (case, weight), at = (
-                survival.status_at(time, event, horizon),
-                self.risk_at(table, horizon),
-            )
+            (case, weight) = survival.status_at(time, event, horizon)
+            at = self.risk_at(table, horizon)
             each = [on_rows(survival.dynamic_auc(case[r], weight[r], at[r]), r) for r in folds]
             found[f"auc_{horizon:g}y"] = mean_defined(each)
         if (horizons := self._followed(table)) and survival_column(horizons[0]) in table:

@@ -131,11 +131,9 @@ def _search_part(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     defaults = {key: attrgetter(key)(job.base) for key in space}
     first = [defaults] if all(_contains(space[key], v) for key, v in defaults.items()) else None
-    trials, seconds, start = (
-        dict[str, Record](),
-        budget.minutes and 60 * budget.minutes,
-        time.time(),
-    )
+    trials = dict[str, Record]()
+    seconds = budget.minutes and 60 * budget.minutes
+    start = time.time()
     job.journal.mkdir(parents=True, exist_ok=True)
     with (
         progress(None, "Tuning", budget.trials or None, "trials") as bar,

@@ -87,10 +87,8 @@ class Relevance(nn.Module):
             type(b).__name__ != "BasicBlock" for s in stages for b in s
         ):
             raise CoverslipError("Relevance needs a backbone like resnet18 or resnet34.")
-        first.weight, first.in_channels = (
-            nn.Parameter(torch.cat([first.weight, -first.weight], 1), False),
-            6,
-        )
+        first.weight = nn.Parameter(torch.cat([first.weight, -first.weight], 1), False)
+        first.in_channels = 6
         head = _Head(len(weight), 1)
         head.weight, head.bias = (
             nn.Parameter(x.detach().clone(), False) for x in (weight[None], bias[None])

@@ -106,10 +106,8 @@ def annotate(
         path = project.store("slides") / f"{key}.parquet"
         try:
             if not path.exists():
-                paths, frame = (
-                    [folder / entry["path"] for entry in files],
-                    _frame(project, study, slide),
-                )
+                paths = [folder / entry["path"] for entry in files]
+                frame = _frame(project, study, slide)
                 save_shapes(labelling.read_labels(paths, frame, settings, vocabulary), path)
         except SlideError as error:
             problems.append(str(error))

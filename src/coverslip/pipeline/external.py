@@ -132,10 +132,8 @@ def evaluate(
         )
     private_folder(out)
     cohort, data = _prepare(project, study, model, cohort, out)
-    table, patients = (
-        model.held_out(data, mark_unfamiliar=True),
-        sorted(set(cohort.units["patient"])),
-    )
+    table = model.held_out(data, mark_unfamiliar=True)
+    patients = sorted(set(cohort.units["patient"]))
     if sealed := len(model.sealed & set(pseudonyms(patients))):
         record_scoring(project.scorings(name), model, "external")
         cohort.notes.append(f"{sealed} of these patients are in the study's own test set.")

@@ -38,10 +38,8 @@ def fingerprint_path(project: Project, study: str, stage: str) -> Path:
 
 def _registration(project: Project, study: str) -> str:
     """Stays the same while the store holds what `register` put there, and is new otherwise."""
-    path, champion = (
-        project.work(study) / "registration.json",
-        project.registry(study) / "champion.yaml",
-    )
+    path = project.work(study) / "registration.json"
+    champion = project.registry(study) / "champion.yaml"
     if path.exists():
         receipt = read_json(path)
         wanted = {

@@ -63,10 +63,8 @@ def loans(project: Project, study: Study) -> dict[str, Loan]:
     for part, (name, version) in references(project, study).items():
         from coverslip.pipeline.models import load_model
 
-        model, wanted = (
-            load_model(name, version, project.root),
-            study.method.reusable(study.model, study.file.tiling)[part],
-        )
+        model = load_model(name, version, project.root)
+        wanted = study.method.reusable(study.model, study.file.tiling)[part]
         if problem := _misfit(model, wanted, study.file.tiling.mpp):
             raise CoverslipError(f"reuse.{part}: {model.name} {problem}.")
         tiling = model.require_pixels().tiling

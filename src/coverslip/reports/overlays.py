@@ -142,10 +142,8 @@ def cell_map(plan: TilePlan, xy: np.ndarray, kinds: np.ndarray, names: Sequence[
 
 def outlined(plan: TilePlan, shapes: pd.DataFrame, labels: Sequence[str]) -> np.ndarray:
     """A pale picture of a slide with shapes outlined by label, and named where they have names."""
-    picture, scale = (
-        cv2.addWeighted(plan.thumbnail, 0.5, plan.thumbnail, 0, 127),
-        plan.thumbnail.shape[1] / plan.bounds.width,
-    )
+    picture = cv2.addWeighted(plan.thumbnail, 0.5, plan.thumbnail, 0, 127)
+    scale = plan.thumbnail.shape[1] / plan.bounds.width
     for shape, label, name in shapes[["shape", "label", "name"]].to_numpy():
         rings = [
             np.rint((shapely.get_coordinates(ring) - plan.bounds[:2]) * scale).astype(np.int32)

@@ -54,10 +54,8 @@ def _off_the_slide(table: pd.DataFrame, frame: Frame) -> str:
 def _checked(
     path: Path, frame: Frame, settings: AnnotationSettings, vocabulary: Vocabulary
 ) -> pd.DataFrame:
-    table, known = (
-        read_annotation(path, frame, settings.columns),
-        _meanings(settings, vocabulary.classes),
-    )
+    table = read_annotation(path, frame, settings.columns)
+    known = _meanings(settings, vocabulary.classes)
     if table.empty and not vocabulary.may_be_empty:
         raise SlideError(f"{path.name}: it holds no shapes. Export it again, or remove it.")
     spelt = table["label"].replace("", UNCLASSIFIED)

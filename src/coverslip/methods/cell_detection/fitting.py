@@ -121,10 +121,8 @@ def _best_confidence(
     side, levels = len(windows[0]), np.arange(0.1, 0.7, 0.025)
     hits, total = np.zeros((2, len(levels)))
     for row, (found, _) in zip(rows, finder.in_windows(windows, rows), strict=True):
-        found, true = (
-            found[in_core(found[:, XY], side)],
-            cells[row][in_core(cells[row][:, XY], side)],
-        )
+        found = found[in_core(found[:, XY], side)]
+        true = cells[row][in_core(cells[row][:, XY], side)]
         for index, level in enumerate(levels):
             kept = found[found[:, CONFIDENCE] >= level]
             hits[index] += matches(kept[:, XY], true[:, XY], reach)

@@ -23,10 +23,8 @@ def feature_table(model: Model, data: Dataset, patients: list[Described]) -> pd.
     """A row for each feature, indexed by its number, from the most adverse."""
     predictor: Any = model.predictor()
     book, settings = predictor.book, model.settings()
-    mix, (case, weight) = (
-        shares([p.feature for p in patients], book.size),
-        [*endpoints(data.units, model.outcome).values()][-1],
-    )
+    mix = shares([p.feature for p in patients], book.size)
+    (case, weight) = [*endpoints(data.units, model.outcome).values()][-1]
     draws = np.random.default_rng(0).multinomial(
         len(mix), np.full(len(mix), 1 / len(mix)), _RESAMPLES
     )
@@ -40,15 +38,11 @@ def feature_table(model: Model, data: Dataset, patients: list[Described]) -> pd.
     table.insert(0, "feature", book.ids)
     table["share if positive"], table["share if negative"] = frequencies(mix, case, weight)
     table["tiles"] = np.bincount(np.concatenate([p.feature for p in patients]), minlength=book.size)
-    table["patients"], table["stability"] = (
-        (mix > 0).sum(axis=0),
-        book.arrays.get("stability", np.nan),
-    )
+    table["patients"] = (mix > 0).sum(axis=0)
+    table["stability"] = book.arrays.get("stability", np.nan)
     if "site" in data.units and data.units["site"].notna().any():
-        by_site, sizes = (
-            pd.DataFrame(mix).groupby(data.units["site"]).sum(),
-            data.units["site"].value_counts(normalize=True),
-        )
+        by_site = pd.DataFrame(mix).groupby(data.units["site"]).sum()
+        sizes = data.units["site"].value_counts(normalize=True)
         top, share = by_site.idxmax(), by_site.max() / by_site.sum()
         table["hospitals"] = (by_site > 0).sum()
         table["most from"] = [
@@ -98,10 +92,8 @@ def _galleries(data: Dataset, table: pd.DataFrame, nearest: pd.DataFrame) -> Ite
 
 def atlas_sections(model: Model, data: Dataset, slides: list[Described]) -> Iterator[Section]:
     """The table of all features, then the pictures of those at each end, then of the rest."""
-    table, nearest = (
-        feature_table(model, data, by_patient(data, slides)),
-        nearest_tiles(data, slides),
-    )
+    table = feature_table(model, data, by_patient(data, slides))
+    nearest = nearest_tiles(data, slides)
     used = table[table["tiles"] > 0]
     count = min(_AT_EACH_END, len(used) // 2)
     ends = {

@@ -91,10 +91,8 @@ class Codebook:
             Coder(parts[level]) if parts[level].arrays else None for level in ("low", "high")
         )
         self.arrays = parts["features"].arrays
-        self.size, tag = (
-            len(self.arrays["centres"]),
-            xxhash.xxh32_hexdigest(self.arrays["centres"].tobytes())[:4].upper(),
-        )
+        self.size = len(self.arrays["centres"])
+        tag = xxhash.xxh32_hexdigest(self.arrays["centres"].tobytes())[:4].upper()
         self.ids = [f"F{k + 1:02d}-{tag}" for k in range(self.size)]
         shape = parts["high"].info.get("shape", {})
         self.nodes = shape["width"] * (1 if shape["pooled"] else 49) if self.high else 0

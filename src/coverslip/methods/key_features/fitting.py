@@ -74,10 +74,8 @@ def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitConte
     book, coding = Codebook(context.earlier), fit_coding(data.units)
     if settings.clinical and not coding:
         raise CoverslipError("model.clinical needs columns in cohort.clinical. Name some.")
-    patients, targets = (
-        by_patient(data, book.of_cohort(data, settings)),
-        endpoints(data.units, data.outcome),
-    )
+    patients = by_patient(data, book.of_cohort(data, settings))
+    targets = endpoints(data.units, data.outcome)
     main, (positive, weights) = [*targets.items()][-1]
     mixes = (
         shares([p.feature for p in patients], book.size),

@@ -35,17 +35,13 @@ class FeaturePredictor(Predictor):
     def __init__(
         self, parts: Mapping[str, Part], settings: KeyFeatureSettings, outcome: Any
     ) -> None:
-        self.book, self._part, self._settings, self._outcome = (
-            Codebook(parts),
-            parts["predictor"],
-            settings,
-            outcome,
-        )
+        self.book = Codebook(parts)
+        self._part = parts["predictor"]
+        self._settings = settings
+        self._outcome = outcome
         arrays, self._coding = self._part.arrays, self._part.info["coding"]
-        self.impacts, self._fits = (
-            Impacts(arrays["impact.features"], arrays["impact.nodes"]),
-            dict[str, Any](),
-        )
+        self.impacts = Impacts(arrays["impact.features"], arrays["impact.nodes"])
+        self._fits = dict[str, Any]()
         for variant, _, key in (name.partition("/") for name in sorted(arrays) if "/" in name):
             self._fits.setdefault(variant, {})[key] = arrays[f"{variant}/{key}"]
         self.coding = self._coding if settings.clinical else {}
@@ -81,10 +77,8 @@ class FeaturePredictor(Predictor):
             survival_column(h): risks.get(f"{h:g}y:{chosen}", np.nan)
             for h in self._outcome.horizons_years
         }
-        score, usual = (
-            [*by_horizon.values()][-1],
-            np.median(np.concatenate(self._part.info["validation"])),
-        )
+        score = [*by_horizon.values()][-1]
+        usual = np.median(np.concatenate(self._part.info["validation"]))
         table = pd.DataFrame({"score": score, "predicted": np.where(score > usual, HIGH, LOW)})
         # Fitted apart, an early horizon could get a higher risk than a later one.
         return table.assign(
@@ -113,11 +107,9 @@ class FeaturePredictor(Predictor):
         except SlideError:
             return Overlay()
         coords = tiles.arrays["coords"] if tiles.arrays else whole.coords[tiles.features()[1]]
-        grid, impact, kept = (
-            Grid(coords, whole.size0, whole.bounds),
-            self.impacts.features[found.feature],
-            self.impacts.kept(found),
-        )
+        grid = Grid(coords, whole.size0, whole.bounds)
+        impact = self.impacts.features[found.feature]
+        kept = self.impacts.kept(found)
         shapes = tile_shapes(grid, {"impact": impact, "kept": kept.astype(float)})
         shapes["label"] = pd.Categorical.from_codes(
             found.feature, list(map(self.label, range(self.book.size)))

@@ -159,10 +159,8 @@ def _compared(found: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, l
 
 def _cells(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
     settings, rows, shown = model.settings().cells, {}, list[Exhibit]()
-    counter, pictured = (
-        CellCounter(model.part("cells"), settings),
-        model.task.illustrative(table)[::2],
-    )
+    counter = CellCounter(model.part("cells"), settings)
+    pictured = model.task.illustrative(table)[::2]
     for unit in progress(
         table.sort_values("fold").itertuples(), "Counting cells", len(table), "patients"
     ):
@@ -174,10 +172,8 @@ def _cells(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
             if len(corners) and (cells := counter.cells(slide, corners, size0)):
                 counts.append(per_tile(*cells, corners, size0))
                 if unit.patient in pictured and slide.job.plan and slide.job.file.path.exists():
-                    (tile,), xy = (
-                        slide.cut(corners[:1], size0, 256)[1],
-                        (cells[0] - corners[0]) * 256 / size0,
-                    )
+                    (tile,) = slide.cut(corners[:1], size0, 256)[1]
+                    xy = (cells[0] - corners[0]) * 256 / size0
                     inside = ((xy >= 0) & (xy < 256)).all(axis=1)
                     picture = side_by_side(dotted(tile, xy[inside], cells[1][inside], KINDS))
                     shown.append(Exhibit(picture, f"A top tile of {slide.id}, {unit.predicted}"))

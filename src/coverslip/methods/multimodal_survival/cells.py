@@ -39,10 +39,8 @@ class CellCounter:
             xy, names = centres(marked["shape"]), marked["label"].to_numpy()
         elif self._detector.arrays:
             found, _ = self._finder.on_slide(slide, corners, size0)
-            xy, names = (
-                found[:, XY],
-                np.array(self._detector.info["names"])[found[:, CLASS].astype(int)],
-            )
+            xy = found[:, XY]
+            names = np.array(self._detector.info["names"])[found[:, CLASS].astype(int)]
         else:
             return None
         return xy, np.select(

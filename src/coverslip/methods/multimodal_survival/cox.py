@@ -62,10 +62,8 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
             left_out[~rest] = (x[~rest] - seen.mean(axis=0)) @ weights
         arrays[name] = _weights(name, x, time, event, settings.penalty).astype(np.float32)
         arrays[f"left_out.{name}"] = left_out
-    summed, risks = (
-        sum(v for k, v in arrays.items() if k.startswith("left_out")),
-        Risks(time, event),
-    )
+    summed = sum(v for k, v in arrays.items() if k.startswith("left_out"))
+    risks = Risks(time, event)
     context.on_epoch(
         0,
         {"val_loss": min(risks.loss(s * np.asarray(summed))[0] for s in np.geomspace(0.02, 2, 30))},

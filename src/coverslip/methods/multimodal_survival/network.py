@@ -100,12 +100,10 @@ def _fit_member(
 
 def fit_networks(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
     """Each member's risks are standardised on the share that it left out."""
-    share, left_out, moments, usual = (
-        shares_of(data, context.seed),
-        np.full(len(data.units), np.nan),
-        [],
-        [],
-    )
+    share = shares_of(data, context.seed)
+    left_out = np.full(len(data.units), np.nan)
+    moments = []
+    usual = []
     with seeded(context.seed):
         members = _members(Scaler(context.earlier["inputs"]), settings)
         for k, member in enumerate(members):

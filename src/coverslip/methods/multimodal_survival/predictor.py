@@ -34,16 +34,12 @@ class RiskPredictor(Predictor):
     def __init__(
         self, parts: Mapping[str, Part], settings: SurvivalSettings, outcome: SurvivalOutcome
     ) -> None:
-        self.scaler, self.settings, self.detector = (
-            Scaler(parts["inputs"]),
-            settings,
-            parts["cells"],
-        )
-        self._cox, self._blends, self._horizons = (
-            parts["cox"].arrays,
-            parts["blend"].info,
-            outcome.horizons_years,
-        )
+        self.scaler = Scaler(parts["inputs"])
+        self.settings = settings
+        self.detector = parts["cells"]
+        self._cox = parts["cox"].arrays
+        self._blends = parts["blend"].info
+        self._horizons = outcome.horizons_years
         self.networks = (
             Networks(parts["network"], self.scaler, settings) if settings.network else None
         )

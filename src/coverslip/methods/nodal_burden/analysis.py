@@ -111,10 +111,8 @@ def _readings(model: Model, table: pd.DataFrame) -> Iterator[Section]:
     rows, stages = [], model.task.stages  # type: ignore[attr-defined]
     for name, counts in readings.items():
         both = counts.notna() & readings[first].notna()
-        more, moved = (
-            (counts - readings[first])[both],
-            (stages(counts) - stages(readings[first]))[both],
-        )
+        more = (counts - readings[first])[both]
+        moved = (stages(counts) - stages(readings[first]))[both]
         rows.append(
             (
                 name,

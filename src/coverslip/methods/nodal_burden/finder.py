@@ -98,10 +98,8 @@ class NodeFinder:
         unet, self._settings = UNet(parts["nodes"].info["width"], 2), settings
         from_arrays(unet, parts["nodes"].arrays)
         self._nodes = Mapper(unet, parts["nodes"].info["mpp"], 1, 320, 48)
-        self.tumour, self._suspect = (
-            Mapper.of_tiles(parts["tumour"]),
-            parts["screen"].info.get("threshold"),
-        )
+        self.tumour = Mapper.of_tiles(parts["tumour"])
+        self._suspect = parts["screen"].info.get("threshold")
         self._screen = Mapper.of_tiles(parts["screen"]) if self._suspect else None
 
     def nodes(self, slide: SlideInput) -> np.ndarray:

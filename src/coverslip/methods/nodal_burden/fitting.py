@@ -130,10 +130,8 @@ def _tumour_loss(logits: Tensor, masks: Tensor, any_tumour: bool = False) -> Ten
 
 def _fit_nodes(data: Dataset, settings: NodalSettings, context: FitContext) -> Part:
     with seeded(context.seed):
-        network, source = (
-            UNet(settings.nodes.width, 2),
-            _Masked(data.patch_set(OVERVIEWS), 1, settings.nodes.crop_px),
-        )
+        network = UNet(settings.nodes.width, 2)
+        source = _Masked(data.patch_set(OVERVIEWS), 1, settings.nodes.crop_px)
         _fit_masks(network, source, _node_loss, settings.nodes, context)
     return Part(to_arrays(network), {"width": settings.nodes.width, "mpp": settings.nodes.mpp})
 

@@ -19,18 +19,14 @@ _RIM_PX = 4  # a node less its rim is its core, and cores do not touch
 
 def cut_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> dict[str, np.ndarray]:
     """Overlapping windows over all tissue. The mask is 1 in a node's rim, and 2 in its core."""
-    plan, scale, nodes = (
-        slide.plan,
-        mpp / slide.plan.slide_mpp,
-        nodes_of(shapes)["shape"].to_numpy(),
-    )
+    plan = slide.plan
+    scale = mpp / slide.plan.slide_mpp
+    nodes = nodes_of(shapes)["shape"].to_numpy()
     step = 0.75 * OVERVIEW_PX * scale
     corners = np.rint(blocks_over(plan.coords, plan.size0, plan.bounds[:2], step) - step / 6)
     kept, pixels = slide.cut(corners, round(OVERVIEW_PX * scale), OVERVIEW_PX)
-    whole, cores = (
-        shapely.union_all(nodes),
-        shapely.union_all(shapely.buffer(nodes, -_RIM_PX * scale)),
-    )
+    whole = shapely.union_all(nodes)
+    cores = shapely.union_all(shapely.buffer(nodes, -_RIM_PX * scale))
     regions, masks = area_of(shapes, [REGION]), []
     for corner in corners[kept]:
         node, core, known = (
@@ -44,11 +40,9 @@ def cut_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[str, 
     """Tiles in nodes: half clear of tumour, a quarter in it, and a quarter on deposits' edges, of
     each deposit as many whatever its size. The mask is 1 in tumour."""
     nodes: Any = shapely.union_all(nodes_of(shapes)["shape"].to_numpy())
-    tumour, size0, rng = (
-        area_of(shapes, [TUMOUR]) & nodes,
-        slide.plan.size0,
-        np.random.default_rng(0),
-    )
+    tumour = area_of(shapes, [TUMOUR]) & nodes
+    size0 = slide.plan.size0
+    rng = np.random.default_rng(0)
     middles = [points_in(nodes - tumour, count // 2, rng), points_in(tumour, count // 4, rng)]
     if len(deposits := polygons(tumour)):
         edges = shapely.boundary(rng.choice(deposits, min(count // 4, 12 * len(deposits))))

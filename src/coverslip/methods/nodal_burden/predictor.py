@@ -33,10 +33,8 @@ _HEATMAP_UM = 32
 
 def _coarse_map(slide: SlideInput, findings: Findings) -> tuple[Grid, np.ndarray]:
     """The map as tiles of about 32 µm within nodes, where it is above nothing."""
-    found, pool = (
-        findings.tumour,
-        max(1, round(_HEATMAP_UM / (findings.tumour.step * findings.mpp))),
-    )
+    found = findings.tumour
+    pool = max(1, round(_HEATMAP_UM / (findings.tumour.step * findings.mpp)))
     values = cv2.dilate(found.values[0], np.ones((pool, pool), np.uint8), anchor=(0, 0))[
         ::pool, ::pool
     ]

@@ -60,10 +60,8 @@ def burden(nodes: pd.DataFrame) -> dict[str, Any]:
     own = pd.Series(range(len(nodes)), nodes.index).astype(str)
     names = nodes["name"].astype(str).str.strip().str.casefold()
     each = nodes.groupby(names.where(names.str.startswith(IDENTIFIER), own).to_numpy())
-    positive, kind = (
-        each["positive"].any(),
-        each["deposit"].agg(lambda d: max(map(CLASSES.index, d))),
-    )
+    positive = each["positive"].any()
+    kind = each["deposit"].agg(lambda d: max(map(CLASSES.index, d)))
     ratios = (each["tumour_mm2"].sum() / each["area_mm2"].sum())[positive.astype(bool)]
     return {
         "score": int(positive.sum()),

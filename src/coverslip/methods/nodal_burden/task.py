@@ -76,11 +76,9 @@ class NodalStaging(Task):
         return found | {"t_mln_error": mean_of(error.to_numpy(), counted.to_numpy())}
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
-        ours, theirs, staged = (
-            self.stages(table["score"]),
-            self.stages(table["reference"]),
-            table["score"].notna().to_numpy(),
-        )
+        ours = self.stages(table["score"])
+        theirs = self.stages(table["reference"])
+        staged = table["score"].notna().to_numpy()
         calls = agreement.two_by_two(ours > 0, theirs > 0, staged)
         return {
             "stage_kappa": agreement.kappa(ours, theirs, staged, linear=True),

@@ -42,10 +42,8 @@ def node_counts(
     spurious = np.setdiff1d(np.arange(len(found)), match)
     counts.update(nodes=len(true), separated=len(set(match) - {len(found)}), spurious=len(spurious))
     for name, column in {"deposit": "largest_mm", "positive": "positive"}.items():
-        called, real = (
-            np.append(found[column].to_numpy(float) > 0, False),
-            true[column].to_numpy(float) > 0,
-        )
+        called = np.append(found[column].to_numpy(float) > 0, False)
+        real = true[column].to_numpy(float) > 0
         counts[f"{name}_true"], counts[f"{name}_hit"] = real.sum(), (real & called[match]).sum()
         counts[f"{name}_clear"] = (~real).sum() + called[spurious].sum()
         counts[f"{name}_cleared"] = (~real & ~called[match]).sum()

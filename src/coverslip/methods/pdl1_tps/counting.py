@@ -71,10 +71,8 @@ def scores(found: Count, settings: Pdl1Settings, outcome: ScoreOutcome) -> dict[
     row: dict[str, Any] = dict.fromkeys(("score", "score_low", "score_high"), np.nan)
     row |= {"predicted": None, "flag": "", "combined": np.nan, "combined_group": None}
     if tumour.sum() >= settings.min_tumour_cells:
-        score, (low, high) = (
-            100 * points.sum() / tumour.sum(),
-            _interval(points, tumour, weights.max() or 1),
-        )
+        score = 100 * points.sum() / tumour.sum()
+        (low, high) = _interval(points, tumour, weights.max() or 1)
         stained = counts[np.isin(role, [POSITIVE, IMMUNE])].sum()
         combined = min(100.0, 100 * stained / tumour.sum())
         crossed = outcome.cutoffs[

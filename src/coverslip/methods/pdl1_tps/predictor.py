@@ -86,10 +86,8 @@ class ScorePredictor(Predictor):
                 )
                 called[part] = self._classes(part, slide, wanted)
         treated = {name: treatment(name, called) for name in workflows}
-        needed, grid = (
-            np.any([each != SKIPPED for each in treated.values()], axis=0),
-            _quarter_grid(slide),
-        )
+        needed = np.any([each != SKIPPED for each in treated.values()], axis=0)
+        grid = _quarter_grid(slide)
         cells, embedding = self.finder.on_slide(slide, grid.coords[needed.ravel()], grid.size0)
         kinds, quarters = cells[:, CLASS].astype(int), _quarters_of(cells[:, XY], slide)
         counts = {
@@ -139,16 +137,12 @@ class ScorePredictor(Predictor):
         cells = reading.cells[found.cells]
         cells[:, CLASS] = found.kinds
         if workflow == "M3":
-            grid, names, kinds = (
-                _quarter_grid(slide),
-                CLASSIFIERS["small_tiles"][1:],
-                called["small_tiles"].ravel() - 1,
-            )
+            grid = _quarter_grid(slide)
+            names = CLASSIFIERS["small_tiles"][1:]
+            kinds = called["small_tiles"].ravel() - 1
         else:
-            grid, names = (
-                slide.plan,
-                ("tumour", CLASSIFIERS["immune_filter"][1])[: int(workflow[1])],
-            )
+            grid = slide.plan
+            names = ("tumour", CLASSIFIERS["immune_filter"][1])[: int(workflow[1])]
             kinds = treatment(workflow, called)[:, 0]
         tiles = tile_shapes(grid, {}).assign(label=pd.Categorical.from_codes(kinds, list(names)))
         return Overlay(
@@ -174,10 +168,8 @@ class ScorePredictor(Predictor):
     def explain(self, data: Dataset) -> list[Exhibit]:
         slide = data.slide_input(0)
         reading = self.read(slide, [self._settings.workflow])
-        found, exhibits = (
-            reading.counts[self._settings.workflow],
-            [slide_exhibit(slide, self._overlay(slide, reading))],
-        )
+        found = reading.counts[self._settings.workflow]
+        exhibits = [slide_exhibit(slide, self._overlay(slide, reading))]
         if found.removed.any():
             tile = np.bincount(found.tiles[found.removed]).argmax()
             corner, cells = slide.plan.coords[tile], reading.cells[found.cells[found.tiles == tile]]

@@ -45,11 +45,9 @@ class Scoring(Task):
         }
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
-        score, reference, scored = (
-            table["score"],
-            table["reference"],
-            table["score"].notna().to_numpy(),
-        )
+        score = table["score"]
+        reference = table["reference"]
+        scored = table["score"].notna().to_numpy()
         found = self._agreement(score, reference, self.outcome.cutoffs)
         for cutoff in self.outcome.cutoffs:
             calls = agreement.two_by_two(

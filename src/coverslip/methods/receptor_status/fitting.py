@@ -114,10 +114,8 @@ def fit_ensemble(data: Dataset, settings: EnsembleTraining, context: FitContext)
             [in_batches(lambda x: first(x)[2], own, _BATCH).mean(0).numpy() for own in samples],
             float,
         )
-        middle, spread = (
-            means.mean(axis=0),
-            means.std(axis=0) + 0.1 * means.std(axis=0).mean() + 1e-9,
-        )
+        middle = means.mean(axis=0)
+        spread = means.std(axis=0) + 0.1 * means.std(axis=0).mean() + 1e-9
         start = linear_start((means - middle) / spread, labels, share, None)
         # Training weighs the classes alike, so the start's prior is taken out.
         prior = np.log(np.bincount(labels, minlength=len(classes)) + 1)

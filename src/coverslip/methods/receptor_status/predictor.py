@@ -45,11 +45,9 @@ class PatchPredictor(Predictor):
     """The patches are drawn alike on every run, so a slide's prediction repeats."""
 
     def __init__(self, part: Part, settings: ReceptorSettings, classes: Sequence[str]) -> None:
-        self._settings, self._classes, self._scaling = (
-            settings,
-            classes,
-            np.array(part.info["scaling"]),
-        )
+        self._settings = settings
+        self._classes = classes
+        self._scaling = np.array(part.info["scaling"])
         self.members = nn.ModuleList(
             Member(part.info["architecture"], False, part.info) for _ in range(settings.members)
         )

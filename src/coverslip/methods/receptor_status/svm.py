@@ -33,10 +33,8 @@ def svm_rival(data: Dataset, backbone: str) -> Rival:
         means.append(np.mean([features for _, features in outputs], axis=0))
 
     def learner(train: pd.DataFrame, seen: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-        labels, folds = (
-            class_indices(train["label"], classes),
-            StratifiedKFold(5, shuffle=True, random_state=0),
-        )
+        labels = class_indices(train["label"], classes)
+        folds = StratifiedKFold(5, shuffle=True, random_state=0)
         svm = make_pipeline(StandardScaler(), SVC(kernel="linear", class_weight="balanced"))
         search = GridSearchCV(
             svm, {"svc__C": np.logspace(-4, 0, 5)}, scoring="balanced_accuracy", cv=folds

@@ -37,10 +37,8 @@ class BagPredictor(Predictor):
 
     def __init__(self, part: Part, settings: SlideLabelSettings, classes: Sequence[str]) -> None:
         self._classes, self._width = classes, part.info["width"]
-        self._scaling, self._attends = (
-            np.array(part.info["scaling"]),
-            settings.pooling == "attention",
-        )
+        self._scaling = np.array(part.info["scaling"])
+        self._attends = settings.pooling == "attention"
         self._caller = Caller(part, classes, settings.referral)
         network = build(self._width, len(classes), settings, "spread.weight" in part.arrays)
         from_arrays(network, part.arrays)

@@ -42,10 +42,8 @@ def check(project: Project, study: Study, page: Path) -> Intake:
 
 def run(project: Project, study: Study) -> None:
     """Write the cohort, and apart from it the files to cut, so that a new label recuts nothing."""
-    intake, work = (
-        check(project, study, project.results(study.name) / "check.html"),
-        project.work(study.name),
-    )
+    intake = check(project, study, project.results(study.name) / "check.html")
+    work = project.work(study.name)
     cohort = intake.require()
     cohort.save(work / "cohort")
     for path in annotations_of(cohort.slides, project.store("slides")).values():

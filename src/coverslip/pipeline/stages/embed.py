@@ -25,10 +25,8 @@ def run(project: Project, study: Study) -> None:
         key = "weights" if settings.weights else "name"
         settings = settings.model_copy(update={key: str(project.path(weights))})
     encoder, store = Encoder(settings), SlideStore(project.store("slides"), study.file.tiling)
-    listed, tiled = (
-        read_json(work / "files.json"),
-        read_json(work / "tiles" / "index.json")["slides"],
-    )
+    listed = read_json(work / "files.json")
+    tiled = read_json(work / "tiles" / "index.json")["slides"]
 
     jobs = slide_sets.jobs_of(project, study, pd.DataFrame(listed["files"]))
     jobs = [slide_sets.restored(job, tiled, work / "tiles", "plan") for job in jobs]

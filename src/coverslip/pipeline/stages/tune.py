@@ -16,12 +16,10 @@ def _searches(project: Project, study: Study) -> dict[str, Any]:
     from coverslip.pipeline.outputs import load_data
 
     (cohort, data), fitter = load_data(project, study), fitter_of(project, study)
-    folds, budget, settings, store = (
-        cohort.split.folds,
-        study.file.tune,
-        study.model,
-        project.store("searches"),
-    )
+    folds = cohort.split.folds
+    budget = study.file.tune
+    settings = study.model
+    store = project.store("searches")
     with ray_session() as ray:
         # On a cluster the folds search side by side, each from a task that only hands out trials.
         execute = spread(ray, {"cpu": 0, "gpu": 0}) if on_cluster() else in_turn
@@ -37,10 +35,8 @@ def _searches(project: Project, study: Study) -> dict[str, Any]:
 
 def run(project: Project, study: Study) -> None:
     """Write each fold's best settings and its trials."""
-    folds, work = (
-        _searches(project, study) if study.file.tune.searches else {},
-        project.work(study.name),
-    )
+    folds = _searches(project, study) if study.file.tune.searches else {}
+    work = project.work(study.name)
     write_json(work / "tuning.json", {"folds": folds})
     # Apart from the trials, whose times differ on every run and would make `train` run again.
     write_json(work / "tuned.json", {name: found["settings"] for name, found in folds.items()})
