@@ -8,7 +8,17 @@ import numpy as np
 import pandas as pd
 import shapely
 import yaml
-from common import demo_study, peak_gb, project, repro, run, run_parts, seconds, shown, verdict
+from common import (
+    demo_study,
+    peak_gb,
+    project,
+    repro,
+    run_parts,
+    seconds,
+    shown,
+    simulate,
+    verdict,
+)
 from panda import karolinska_auc, panda_study
 
 import coverslip
@@ -108,16 +118,7 @@ def fresh(data: Path) -> None:
     template = Path(coverslip.__file__).parent / "pipeline/templates/demo/pipelines/prostate.yaml"
     with project() as root:
         for seed in (FRESH_SEED, FRESH_SEED + 1):
-            run(
-                "coverslip",
-                "simulate",
-                f"s{seed}",
-                "--cohort",
-                "prostate",
-                "--seed",
-                seed,
-                cwd=root,
-            )
+            simulate(root / f"s{seed}", "prostate", 300, seed)
             repro(
                 root,
                 f"s{seed}",
@@ -196,16 +197,7 @@ def streaming(data: Path) -> None:
     study = yaml.safe_load(template.read_text())
     for patients in (60, 600):
         with project() as root:
-            run(
-                "coverslip",
-                "simulate",
-                "data/prostate",
-                "--cohort",
-                "prostate",
-                "--patients",
-                patients,
-                cwd=root,
-            )
+            simulate(root / "data/prostate", "prostate", patients, 1)
             study["model"] |= {
                 level: {"epochs": 1, "epoch_tiles": 50 * patients} for level in ("low", "high")
             }

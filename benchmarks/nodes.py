@@ -12,7 +12,18 @@ import shapely
 import tifffile
 import torch
 import yaml
-from common import demo_study, peak_gb, project, repro, run, run_parts, seconds, shown, verdict
+from common import (
+    demo_study,
+    peak_gb,
+    project,
+    repro,
+    run,
+    run_parts,
+    seconds,
+    shown,
+    simulate,
+    verdict,
+)
 from lifelines import CoxPHFitter
 
 import coverslip
@@ -34,7 +45,7 @@ def pcam(data: Path) -> None:
         "cohort": folders | {"mpp": 0.97, "group_by": "file"},
         "outcome": {"classes": [0, 1]},
         "split": {"folds": 0},
-        "model": {"backbone": "resnet50.tv_in1k", "stride": 16, "learning_rate": 3e-4},
+        "model": {"backbone": "resnet50.tv_in1k", "stride": 16, "learning_rate": 3e-4, "views": 8},
     }
     with project() as root:
         found = repro(root, "pcam", study, "evaluate")
@@ -100,18 +111,7 @@ def coverage(data: Path) -> None:
 
 
 def fresh_slides(root: Path) -> None:
-    run(
-        "coverslip",
-        "simulate",
-        "fresh",
-        "--cohort",
-        "nodes",
-        "--patients",
-        80,
-        "--seed",
-        FRESH_SEED,
-        cwd=root,
-    )
+    simulate(root / "fresh", "nodes", 80, FRESH_SEED)
     cohort = {
         "table": "fresh/clinical.csv",
         "patient": "patient",

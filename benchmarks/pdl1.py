@@ -8,7 +8,7 @@ import numpy as np
 import openslide
 import tifffile
 import torch
-from common import demo_study, peak_gb, project, run, seconds, shown, verdict
+from common import demo_study, peak_gb, project, run, seconds, shown, simulate, verdict
 from torchvision.ops import nms
 
 import coverslip
@@ -18,18 +18,7 @@ FRESH_SEED = 101
 
 
 def fresh_slides(root: Path) -> None:
-    run(
-        "coverslip",
-        "simulate",
-        "fresh",
-        "--cohort",
-        "pdl1",
-        "--patients",
-        120,
-        "--seed",
-        FRESH_SEED,
-        cwd=root,
-    )
+    simulate(root / "fresh", "pdl1", 120, FRESH_SEED)
     cohort = (
         "{table: fresh/clinical.csv, patient: patient, slides: fresh/slides, subgroups: [assay]}"
     )

@@ -104,8 +104,9 @@ def prostate(data: Path) -> None:
         study = panda_study(data, root) | {
             "method": "receptor-status",
             "split": {"folds": 4},
-            "model": SMALL,
+            "model": SMALL | {"bag_patches": 4},
         }
+        study["tiling"]["tile_px"] = 128  # a whole gland fits
         found = repro(root, "panda", study, "report")
         svm = found["baselines"]["svm"]
         print(

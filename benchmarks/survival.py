@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import torch
 from common import demo_study, peak_gb, project, repro, run, run_parts, seconds, shown, verdict
+from lifelines.utils import concordance_index
 
 import coverslip
 from coverslip.methods.multimodal_survival.inputs import Scaler
 from coverslip.methods.parts import Fitter
 from coverslip.nets.fusion import SurvivalNetwork, survival_loss
 from coverslip.pipeline.outputs import load_data
-from coverslip.stats.survival import concordance
 
 EIGHT = ("blca", "brca", "coadread", "hnsc", "kirc", "luad", "lusc", "paad")
 PAPER = {"cox": False, "network": "fusion"}
@@ -105,7 +105,8 @@ def permutations(data: Path) -> None:
                 parts = Fitter(method).fit(shuffled.of(fold.train), settings.model).parts
                 held = shuffled.of(fold.held_out)
                 risk = method.load(parts, settings.model, settings.outcome).predict(held.blind())
-                each.append(concordance(*(held.units[name] for name in truth), risk.table["score"]))
+                time, event = (held.units[name] for name in truth)
+                each.append(concordance_index(time, -risk.table["score"], event))
             means.append(np.mean(each))
     error = np.std(means, ddof=1) / 20**0.5
     print(f"Permuted outcomes: {np.mean(means):.4f}, standard error {error:.4f}")

@@ -9,6 +9,7 @@ import typer
 from coverslip.cli.main import app
 from coverslip.core.settings import Settings, parse_yaml
 from coverslip.methods.catalogue import BUILT_IN, find_method
+from coverslip.methods.facts import FactTables
 from coverslip.mlops.policy import Policy
 from coverslip.pipeline.external import CohortFile
 from coverslip.pipeline.prognosis import PrognosisFile
@@ -34,7 +35,7 @@ def keys_of(kind):
 
 def test_every_setting_is_documented():
     methods = list(map(find_method, BUILT_IN))
-    kinds = [StudyFile, Policy, CohortFile, PrognosisFile]
+    kinds = [FactTables, StudyFile, Policy, CohortFile, PrognosisFile]
     kinds += [kind for method in methods for kind in (method.settings_type, method.outcome_type)]
     keys = set().union(*map(keys_of, kinds))
     assert not {key for key in keys if not re.search(rf"[`.]{key}[`:]|^{key}:", TEXT, re.MULTILINE)}
@@ -59,6 +60,17 @@ def test_each_command_in_the_docs_parses():
     assert len(lines) > 10
     for name, *arguments in map(shlex.split, lines):
         assert commands[name].make_context(name, arguments).command.name == name
+
+
+def test_every_command_and_option_is_in_the_reference():
+    rows = {
+        m[1]: m[0] for m in re.finditer(r"^\| `(\w+).*", PAGES[ROOT / "docs/commands.md"], re.M)
+    }
+    commands = {n: c for n, c in typer.main.get_command(app).commands.items() if not c.hidden}
+    assert set(rows) == set(commands)
+    for name, command in commands.items():
+        options = {o for each in command.params for o in each.opts if o.startswith("--")}
+        assert set(re.findall(r"--[\w-]+", rows[name])) == options - {"--version"}, name
 
 
 def test_links_lead_somewhere():

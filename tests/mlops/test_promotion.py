@@ -159,7 +159,7 @@ def test_a_proposal_that_its_merge_refused_is_withdrawn_by_a_revert(project, mon
 
 
 def test_a_lost_store_gets_back_a_champion_of_other_features(project):
-    write_bags(project.root / "data", 180, bags="new")
+    write_bags(project.root / "data", 180, signal=-4, bags="new")
     (project.root / "mlflow.db").rename(project.root / "lost.db")
     with tempfile.TemporaryDirectory() as elsewhere:
         moved = shutil.move(project.store("versions"), elsewhere)

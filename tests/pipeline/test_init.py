@@ -1,13 +1,15 @@
+import os
 import re
 import shutil
 import subprocess
+import venv
 from pathlib import Path
 
 import pytest
 import yaml
 
 from coverslip.pipeline.init import template_files
-from support.projects import cli
+from support.projects import cli, shell
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -17,6 +19,24 @@ def test_the_checkout_and_new_projects_share_their_files():
     own = {".gitignore", "data/README.txt", "pipelines/example.yaml"}
     for name, source in files.items():
         assert str(name) in own or (CHECKOUT / name).read_text() == source.read_text(), name
+
+
+@pytest.mark.long
+def test_a_wheel_without_the_development_tools_runs_the_demo(tmp_path):
+    shell(tmp_path, "git", "clone", CHECKOUT, "source")
+    venv.create(tmp_path / "env", with_pip=True)
+    path = f"{tmp_path / 'env/bin'}:{os.defpath}"
+    shell(tmp_path, "pip", "wheel", "--no-deps", "./source", PATH=path)
+    shell(tmp_path, "pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"), PATH=path)
+    shutil.rmtree(tmp_path / "source")
+    shell(tmp_path, "coverslip", "init", "demo", "--demo", PATH=path)
+    for command in (
+        "dvc repro gate@demo",
+        "coverslip promote demo",
+        "coverslip predict demo data/demo/slides/SIM-1-0001-A.tiff --out scored",
+    ):
+        printed = shell(tmp_path / "demo", *command.split(), PATH=path)
+    assert "1 scored" in printed
 
 
 def test_init_overwrites_nothing(tmp_path):

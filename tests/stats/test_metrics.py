@@ -11,7 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 from coverslip.stats import calibration, metrics
 from coverslip.stats.intervals import difference, estimate
 from coverslip.stats.novelty import fit_novelty, novelty
-from coverslip.stats.survival import concordance
+from coverslip.stats.survival import c_index
 
 
 @given(st.integers(0, 999), st.integers(2, 4))
@@ -95,6 +95,10 @@ def test_calibration_error_and_scaling():
     logits = np.column_stack([np.zeros(5000), 3 * z + 1])
     mended = calibration.calibrated(logits, calibration.fit_scaling(logits, happened.astype(int)))
     assert np.abs(mended[:, 1] - expit(z)).max() < 0.03
+
+
+def concordance(time, event, risk):
+    return c_index(time, event, risk)(np.ones((1, len(time))))[0]
 
 
 def test_the_c_index_has_the_right_sign_and_ties():

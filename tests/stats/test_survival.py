@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lifelines import CoxPHFitter
+from lifelines.utils import concordance_index
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
@@ -29,7 +30,7 @@ def test_the_weighted_c_index_is_that_of_repeated_patients(seed):
     time = time.round(1)
     risk = x[:, 0].round()
     counts = np.random.default_rng(seed).integers(0, 3, 40)
-    expected = survival.concordance(*(np.repeat(values, counts) for values in (time, event, risk)))
+    expected = concordance_index(*(np.repeat(values, counts) for values in (time, -risk, event)))
     assert survival.c_index(time, event, risk)(counts[None])[0] == pytest.approx(expected)
 
 

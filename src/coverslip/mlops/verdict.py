@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from tabulate import tabulate
 
+from coverslip.core.files import require_format
 from coverslip.reports.pages import render
 
 FORMAT = 1
@@ -62,6 +63,7 @@ class Verdict:
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Verdict":
+        require_format(stored["format"], FORMAT, "The stored verdict")
         values = {key: value for key, value in stored.items() if key not in ("format", "passed")}
         values["checks"] = [Check(**check) for check in stored["checks"]]
         return cls(**values)

@@ -15,18 +15,11 @@ _PAIRS = 8_000_000  # held at once
 _CAP_YEARS = 0.02  # five years may be written as 1,826 days, 1,825 or 60 months
 
 
-def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> float:
-    """Harrell's C-index, a tie in risk counting a half; NaN if no two patients can be compared."""
-    from lifelines.utils import concordance_index
-
-    try:
-        return float(concordance_index(time, -np.asarray(risk), event))
-    except ZeroDivisionError:
-        return float("nan")
-
-
 def c_index(time: np.ndarray, event: np.ndarray, risk: np.ndarray) -> Metric:
-    """`concordance` as a metric of row weights, since a bootstrap of it would take minutes."""
+    """Harrell's C-index, a tie in risk counting a half; NaN if no two patients can be compared.
+
+    A bootstrap of lifelines' own would take minutes.
+    """
     cases = np.array_split(np.flatnonzero(event), len(time) * event.sum() // _PAIRS + 1)
 
     def metric(weights: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from coverslip.methods.dataset import Dataset
 from coverslip.methods.key_features import TILES, AutoencoderTraining, KeyFeatureSettings
 from coverslip.methods.validation import set_aside
 from coverslip.nets.autoencoder import Autoencoder
-from coverslip.nets.runtime import Runtime
+from coverslip.nets.stacks import StackedRuntime
 from coverslip.nets.training import (
     Batch,
     Objective,
@@ -99,15 +99,6 @@ def fit_level(level: str, data: Dataset, settings: KeyFeatureSettings, context: 
     )
 
 
-class _Stacked(torch.nn.Module):
-    def __init__(self, network: Autoencoder) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, stacks: torch.Tensor) -> torch.Tensor:
-        return self.network(stacks.flatten(0, 1)).unflatten(0, (-1, stacks.shape[1]))
-
-
 class Coder:
     """A fitted autoencoder."""
 
@@ -116,21 +107,16 @@ class Coder:
         from_arrays(
             self.network, {k: v for k, v in part.arrays.items() if not k.startswith("codes.")}
         )
-        side = part.info["side"]
-        self._example = np.zeros((max(1, _STACK_PX // side**2), side, side, 3), np.uint8)
 
     @cached_property
-    def _runtime(self) -> Runtime:
-        return Runtime(_Stacked(self.network), self._example)
+    def _runtime(self) -> StackedRuntime:
+        side = self._part.info["side"]
+        example = np.zeros((side, side, 3), np.uint8)
+        return StackedRuntime(self.network, example, max(1, _STACK_PX // side**2))
 
     def codes(self, tiles: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         """Pooled codes are standardised, since their layers differ in scale."""
-        size, arrays = len(self._example), self._part.arrays
-        stacks = (
-            np.resize(tiles[at : at + size], self._example.shape)
-            for at in range(0, len(tiles), size)
-        )
-        codes = np.concatenate([own for (own,) in self._runtime.stream(stacks)])[: len(tiles)]
+        (codes,), arrays = self._runtime.run(tiles), self._part.arrays
         pooled = self.network.pooled
         return (codes - arrays["codes.mean"]) / arrays["codes.spread"] if pooled else codes
 

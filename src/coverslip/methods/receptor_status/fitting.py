@@ -19,10 +19,10 @@ from coverslip.methods.receptor_status import PATCHES, EnsembleTraining
 from coverslip.methods.receptor_status.member import Member, pool
 from coverslip.methods.referral import calibration_part
 from coverslip.methods.slide_input import some_of
-from coverslip.methods.slide_label.linear import linear_start
 from coverslip.nets.runtime import best_device
 from coverslip.nets.training import Batch, Objective, in_batches, seeded, train
 from coverslip.stats.calibration import calibrated, fit_scaling
+from coverslip.stats.logistic import linear_start
 
 _BATCH = 128
 

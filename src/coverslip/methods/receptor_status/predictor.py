@@ -1,8 +1,7 @@
 """Pooling a patient's patches into calibrated probabilities and a decision."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -18,27 +17,24 @@ from coverslip.methods.receptor_status.fitting import patient_rows
 from coverslip.methods.receptor_status.member import Member, pool
 from coverslip.methods.referral import Caller
 from coverslip.methods.slide_input import SlideInput
-from coverslip.nets.runtime import Runtime
+from coverslip.nets.stacks import StackedRuntime
 from coverslip.nets.training import from_arrays
 from coverslip.slides.source import Box, Grid
 from coverslip.stats.calibration import calibrated
 
-_STACK = 8  # one small patch at a time would leave the processor waiting for weights
+_STACK = 8
 
 
 class _Together(nn.Module):
-    """Over stacks of patches: every member's logits and attention, and the first one's features."""
+    """Logits (patches, members, classes), attention scores, and the first member's features."""
 
     def __init__(self, members: nn.ModuleList) -> None:
         super().__init__()
         self.members = members
 
-    def forward(self, stacks: Tensor) -> tuple[Tensor, ...]:
-        logits, scores, features = zip(
-            *(member(stacks.flatten(0, 1)) for member in self.members), strict=True
-        )
-        outputs = torch.stack(logits, 1), torch.stack(scores, 1), features[0]
-        return tuple(x.unflatten(0, (-1, _STACK)) for x in outputs)
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        logits, scores, features = zip(*(member(pixels) for member in self.members), strict=True)
+        return torch.stack(logits, 1), torch.stack(scores, 1), features[0]
 
 
 class PatchPredictor(Predictor):
@@ -55,20 +51,9 @@ class PatchPredictor(Predictor):
         self._caller, self._side = Caller(part, classes, settings.referral), part.info["tile_px"]
 
     @cached_property
-    def _runtime(self) -> Runtime:
-        return Runtime(
-            _Together(self.members), np.zeros((_STACK, self._side, self._side, 3), np.uint8)
-        )
-
-    def run(self, patches: Iterable[np.ndarray], count: int) -> list[np.ndarray]:
-        """Logits (patches, members, classes), attention scores and features."""
-
-        def stacks(tiles: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-            while chunk := list(islice(tiles, _STACK)):
-                yield np.stack(chunk + chunk[:1] * (_STACK - len(chunk)))
-
-        outputs = zip(*self._runtime.stream(stacks(iter(patches))), strict=True)
-        return [np.concatenate(each)[:count] for each in outputs]
+    def _runtime(self) -> StackedRuntime:
+        example = np.zeros((self._side, self._side, 3), np.uint8)
+        return StackedRuntime(_Together(self.members), example, _STACK)
 
     def _pooled(self, logits: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         by_member = [torch.from_numpy(x).transpose(0, 1) for x in (logits, scores)]
@@ -81,7 +66,7 @@ class PatchPredictor(Predictor):
     def predict(self, data: Dataset) -> Prediction:
         patches, rows, means = data.patch_set(PATCHES), [], []
         for bag in progress(patient_rows(data, patches), "Predicting", unit="patients"):
-            logits, scores, features = self.run((patches[k] for k in bag), len(bag))
+            logits, scores, features = self._runtime.run(patches[k] for k in bag)
             rows.append(self._pooled(logits, scores))
             means.append(features.mean(axis=0))
         return Prediction(pd.concat(rows, ignore_index=True), np.array(means))
@@ -90,7 +75,7 @@ class PatchPredictor(Predictor):
         results, overlays = [], []
         for slide in slides:
             sample = slide.sample(self._settings.patches_per_slide)
-            results.append(self.run(sample["pixels"], len(sample["pixels"])))
+            results.append(self._runtime.run(sample["pixels"]))
             own = class_table(
                 calibrated(results[-1][0].mean(axis=1), self._scaling), self._classes
             )["score"]
@@ -109,7 +94,7 @@ class PatchPredictor(Predictor):
         from coverslip.methods.receptor_status.explain import telling_patches
 
         patches = data.patch_set(PATCHES)
-        logits = self.run((patches[k] for k in range(len(patches))), len(patches))[0].mean(axis=1)
+        logits = self._runtime.run(patches[k] for k in range(len(patches)))[0].mean(axis=1)
         return [telling_patches(self.members, patches, logits[:, -1] - logits[:, 0])]
 
     def explain_region(self, slide: SlideInput, region: Box) -> Exhibit:

@@ -18,10 +18,10 @@ from coverslip.methods.contract import FitContext, Part
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.referral import calibration_part
 from coverslip.methods.slide_label import SlideLabelSettings
-from coverslip.methods.slide_label.linear import linear_start
 from coverslip.methods.slide_label.predictor import build
 from coverslip.nets.pooling import BagEnsemble, pack
 from coverslip.nets.training import Batch, Objective, on_device, seeded, train
+from coverslip.stats.logistic import linear_start
 
 _PACK_TILES = 8192
 _SPREAD_FIRMNESS = 2  # a deviation is noisier than a mean, so its weight is held closer to 0

@@ -40,6 +40,7 @@ class TileLabelSettings(TileTraining):
     crop_px: int | None = Field(None, ge=16, description="learn from random crops of each tile")
     purity: float = Field(0.75, gt=0.5, le=1, description="of a tile, within its class's outlines")
     tiles_per_class: int = Field(200, ge=1, description="the most that are cut from one slide")
+    views: int = Field(1, ge=1, le=8, description="orientations that a prediction averages")
     referral: ReferralSettings = ReferralSettings()
 
 
@@ -83,4 +84,4 @@ class TileLabel(Classifier[TileLabelSettings]):
     ) -> Predictor:
         from coverslip.methods.tile_label.predictor import TilePredictor
 
-        return TilePredictor(parts["network"], outcome.classes, settings.referral)
+        return TilePredictor(parts["network"], outcome.classes, settings)

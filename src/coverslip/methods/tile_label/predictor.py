@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from coverslip.core.progress import progress
-from coverslip.methods.augment import cropped
+from coverslip.methods.augment import cropped, oriented
 from coverslip.methods.classification import class_table
-from coverslip.methods.classifier import ReferralSettings
 from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.referral import Caller
 from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.tile_label import TileLabelSettings
 from coverslip.nets.backbones import TileNetwork
 from coverslip.nets.runtime import Runtime
 from coverslip.nets.training import from_arrays
@@ -39,24 +39,24 @@ class Classified:
 
 
 class TileClassifier:
-    """A fitted classifier, ready to run."""
+    """A fitted classifier, which averages its logits over so many `views` of a tile."""
 
-    def __init__(self, part: Part) -> None:
-        self.network, self.side_px = tile_network(part), part.info["tile_px"]
+    def __init__(self, part: Part, views: int = 1) -> None:
+        self.network, self.side_px, self._views = tile_network(part), part.info["tile_px"], views
         self._scaling, self._classes = np.array(part.info["scaling"]), part.info["classes"]
         self._runtime = Runtime(self.network, np.zeros((self.side_px, self.side_px, 3), np.uint8))
 
     def run(self, tiles: Iterable[np.ndarray], every: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities of each tile's middle, and the features of `every` so many."""
         logits, features = [], []
-        middles = (np.ascontiguousarray(cropped(tile, self.side_px)) for tile in tiles)
-        for index, (own, vector) in enumerate(self._runtime.stream(middles)):
+        middles = (cropped(tile, self.side_px) for tile in tiles)
+        views = (np.ascontiguousarray(oriented(m, k)) for m in middles for k in range(self._views))
+        for index, (own, vector) in enumerate(self._runtime.stream(views)):
             logits.append(own)
-            if index % every == 0:
+            if index % (every * self._views) == 0:
                 features.append(vector.astype(np.float16))
-        return calibrated(np.reshape(logits, (-1, self._classes)), self._scaling), np.array(
-            features
-        )
+        averaged = np.reshape(logits, (-1, self._views, self._classes)).mean(axis=1)
+        return calibrated(averaged, self._scaling), np.array(features)
 
     def on_slide(self, slide: SlideInput, coords: np.ndarray, size0: int) -> Classified:
         """Classify squares of a slide."""
@@ -69,9 +69,9 @@ class TileClassifier:
 class TilePredictor(Predictor):
     """A slide's probabilities are the mean of its tiles'."""
 
-    def __init__(self, part: Part, classes: Sequence[str], referral: ReferralSettings) -> None:
-        self._classes, self._classifier = classes, TileClassifier(part)
-        self._caller = Caller(part, classes, referral)
+    def __init__(self, part: Part, classes: Sequence[str], settings: TileLabelSettings) -> None:
+        self._classes, self._classifier = classes, TileClassifier(part, settings.views)
+        self._caller = Caller(part, classes, settings.referral)
 
     def predict(self, data: Dataset) -> Prediction:
         pixels, patches = data.pixels(), progress(data.units["patch"], "Predicting", unit="tiles")

@@ -1,4 +1,4 @@
-"""The ensemble's starting point: ridge logistic regression on each bag's mean."""
+"""An ensemble's starting point: ridge logistic regression on each bag's summary."""
 
 import warnings
 from dataclasses import dataclass
