@@ -57,6 +57,8 @@ def test_blank_and_unknown_events_and_bad_times_are_all_reported():
 def test_a_comma_that_could_mark_thousands_is_not_guessed():
     _, problems = typed(survival([1], [0], "days"), e=["1", "0"], t=["1,234", "56"])
     assert "'1,234'" in problems[0]
+    _, problems = typed(survival([1], [0], "days"), e=["1", "0"], t=["1.234", "5,5"])
+    assert "'1.234'" in problems[0]
 
 
 def test_one_patients_rows_must_agree_but_letter_case_makes_no_new_hospital():

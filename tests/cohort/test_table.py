@@ -14,6 +14,7 @@ CLEAN = "patient,status\n007,pos\nNA,neg\n"
     "text",
     [
         CLEAN,
+        CLEAN + "Total,2\n",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),

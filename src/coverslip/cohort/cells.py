@@ -23,15 +23,6 @@ def present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
     return text.where(~text.map(canonical).isin(missing), None)
 
 
-def numbers(text: pd.Series) -> pd.Series:
-    """A decimal comma is read, unless it could be a thousands mark: then the value is no number."""
-    text = text.fillna("").str.normalize("NFKC").str.replace("−", "-")
-    commas = text[text.str.contains(",")]
-    if not commas.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all():
-        text = text.str.replace(",", ".")
-    return pd.to_numeric(text, errors="coerce").replace([np.inf, -np.inf], np.nan)
-
-
 def plain_numbers(text: pd.Series) -> np.ndarray | None:
     """Quickly, a column of nothing but finite numbers and missing values; otherwise None."""
     cells = pa.array(text, pa.string())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from coverslip.cohort import outcomes
-from coverslip.cohort.cells import categories, numbers, present
+from coverslip.cohort.cells import categories, present
 from coverslip.cohort.dates import DateOrder, day_numbers, order_of
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
 from coverslip.cohort.outcomes import Outcome, canonical
@@ -14,6 +14,7 @@ from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import Source
 from coverslip.cohort.table import column
 from coverslip.core.errors import CoverslipError
+from coverslip.core.spreadsheet import numbers
 
 CLINICAL, SUBGROUP, READING = "clinical:", "subgroup:", "reading:"
 YEAR_DAYS = 365.25

@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.cells import numbers, plain_numbers, present
+from coverslip.cohort.cells import plain_numbers, present
 from coverslip.cohort.settings import OmicsSettings
 from coverslip.cohort.sources import Source
 from coverslip.core.errors import some
+from coverslip.core.spreadsheet import numbers
 
 ENOUGH_OMICS = 0.8  # a patient with a smaller share of the values counts as having none
 

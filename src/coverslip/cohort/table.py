@@ -36,6 +36,7 @@ _UNREADABLE = (
     zlib.error,
     ParseError,
 )
+_TOTALS = ("total", "totals", "grand total", "합계", "合計")
 _BLOCK_CELLS = 500_000  # held as Python's strings, which take five times the room of Arrow's
 
 
@@ -90,7 +91,7 @@ def _header(path: Path, rows: Iterator[Row], key: str) -> list[str]:
 
 
 def _body(path: Path, rows: Iterable[Row], header: list[str], key: str) -> Iterator[Row]:
-    """Rows as wide as the header, less comments and further headers."""
+    """Rows as wide as the header, less comments, totals and further headers."""
     width, wanted = len(header), tidy(key)
     position = list(map(tidy, header)).index(wanted)
     for number, cells in rows:
@@ -103,7 +104,9 @@ def _body(path: Path, rows: Iterable[Row], header: list[str], key: str) -> Itera
             )
         cells[width:] = [""] * (width - len(cells))
         # TCGA's biotabs repeat the header, then give a row of data-element ids.
-        if tidy(cells[position]) != wanted and not cells[position].startswith("CDE_ID:"):
+        if tidy(cells[position]) not in (wanted, *_TOTALS) and not cells[position].startswith(
+            "CDE_ID:"
+        ):
             yield number, cells
 
 

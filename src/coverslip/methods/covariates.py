@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.cells import numbers, present
+from coverslip.cohort.cells import present
 from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.outcomes import canonical
 from coverslip.core.errors import some
+from coverslip.core.spreadsheet import numbers
 from coverslip.slides.source import SlideError
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from coverslip.cohort.assembly import have_files, match_rows
-from coverslip.cohort.cells import categories, numbers, present
+from coverslip.cohort.cells import categories, present
 from coverslip.cohort.table import column, likely_header, read_table
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import write_text
+from coverslip.core.spreadsheet import numbers
 from coverslip.features.bags import BAG_SUFFIXES
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Params

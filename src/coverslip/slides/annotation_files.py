@@ -15,6 +15,7 @@ import tifffile
 from PIL import Image
 
 from coverslip.core.files import read_json
+from coverslip.core.spreadsheet import numbers
 from coverslip.slides import qupath
 from coverslip.slides.shapes import polygons, shape_table, trace
 from coverslip.slides.source import Box, SlideError
@@ -110,9 +111,12 @@ def _xml(path: Path) -> pd.DataFrame:
 
 def _numbers(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     text = table[list(names)].astype(str)
-    values = text.apply(lambda c: pd.to_numeric(c.str.replace(",", "."), errors="coerce"))
+    values = text.apply(numbers)
     for row, column in np.argwhere(~np.isfinite(values.to_numpy(float)))[:1]:
-        raise ValueError(f"{names[column]} is '{text.iat[row, column]}' in its record {row + 1}")
+        raise ValueError(
+            f"{names[column]} is '{text.iat[row, column]}' in its record {row + 1}, not a"
+            " plain number"
+        )
     return values.to_numpy(float).T
 
 
