@@ -187,10 +187,8 @@ def test_tiles_are_cut_from_outlines_and_a_slide_is_covered_by_crops(tmp_path, t
     assert table["share_tumour"][0] == pytest.approx(1 / 3)
     assert len(json.loads((tmp_path / "out/0.geojson").read_text())["features"]) == 48
 
-    tile, part = (
-        np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1"),
-        model_of(project).part("network"),
-    )
+    tile = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1")
+    part = model_of(project).part("network")
     for views, alike in ((1, False), (8, True)):
         chances, features = TileClassifier(part, views).run([tile, np.rot90(tile)])
         assert (np.allclose(*np.log(chances), 1e-4, 1e-6), len(features)) == (alike, 2)

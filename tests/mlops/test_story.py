@@ -11,7 +11,7 @@ from coverslip.pipeline.models import open_models
 from support.projects import cli, commit, run_stages, write_bags, write_study
 from support.servers import free_port, mlflow_server
 
-WEAK = {"spread": False, "pooling": "mean", "learning_rate": 1e-6}
+WEAK = {"pooling": "mean", "learning_rate": 1e-6}
 
 
 @pytest.fixture(params=["sqlite", "server"])

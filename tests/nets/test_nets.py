@@ -12,7 +12,7 @@ from coverslip.nets.training import Objective, train
 
 def ensemble(pooling):
     torch.manual_seed(0)
-    network = BagEnsemble(6, 3, 2, 8, 0.2, pooling, spread=True).eval()
+    network = BagEnsemble(6, 3, 2, 8, 0.2, pooling).eval()
     for parameter in network.parameters():
         torch.nn.init.normal_(parameter, std=0.5)
     return network

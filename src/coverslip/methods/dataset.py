@@ -30,10 +30,8 @@ def _bag(files: tuple[tuple[str, str], ...]) -> np.ndarray:
 
 
 @lru_cache(maxsize=50_000)
-def _bag_moments(files: tuple[tuple[str, str], ...]) -> np.ndarray:
-    bag = _bag(files)
-    mean = bag.mean(axis=0, dtype="f8").astype("f4")
-    return np.array([mean, np.sqrt(np.square(bag - mean).mean(axis=0, dtype="f8"))], "f4")
+def _bag_mean(files: tuple[tuple[str, str], ...]) -> np.ndarray:
+    return _bag(files).mean(axis=0, dtype="f8").astype("f4")
 
 
 @dataclass(frozen=True)
@@ -95,11 +93,7 @@ class Dataset:
 
     def bag_means(self) -> np.ndarray:
         """The mean of each unit's bag."""
-        return np.array([_bag_moments(self._files[p])[0] for p in self.units["patient"]])
-
-    def bag_deviations(self) -> np.ndarray:
-        """Each feature's standard deviation within each unit's bag."""
-        return np.array([_bag_moments(self._files[p])[1] for p in self.units["patient"]])
+        return np.array([_bag_mean(self._files[patient]) for patient in self.units["patient"]])
 
     @cached_property
     def _streams(self) -> bool:

@@ -37,21 +37,13 @@ class BagEnsemble(nn.Module):
     Each member gives every tile a logit per output, from a linear path plus a hidden layer, and
     pools those logits. Gated attention (Ilse et al. 2018) starts uniform and the hidden path
     starts at zero, so training sets out from logistic regression on the mean of the bag.
-    With `spread`, a linear term in each feature's deviation within the bag is added.
     """
 
     mean: Tensor
     scale: Tensor
 
     def __init__(
-        self,
-        width: int,
-        outputs: int,
-        members: int,
-        hidden: int,
-        dropout: float,
-        pooling: Pooling,
-        spread: bool = False,
+        self, width: int, outputs: int, members: int, hidden: int, dropout: float, pooling: Pooling
     ) -> None:
         super().__init__()
         self.members, self.outputs, self.pooling, self.dropout = members, outputs, pooling, dropout
@@ -65,15 +57,6 @@ class BagEnsemble(nn.Module):
         gate = max(1, hidden // 2)
         self.gates = nn.Parameter(torch.randn(members, hidden, 2 * gate) / hidden**0.5)
         self.attend = nn.Parameter(torch.zeros(members, gate, 1))
-        self.spread = nn.Linear(width, members * outputs, bias=False) if spread else None
-
-    def of_spread(self, variance: Tensor) -> Tensor:
-        """What some bags' variances (bags, width) add to their logits."""
-        if self.spread is None:
-            return variance.new_zeros(len(variance), self.members, self.outputs)
-        return self.spread((variance.sqrt() / self.scale).clamp(max=6)).unflatten(
-            1, (self.members, -1)
-        )
 
     def tiles(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each tile's logits (tiles, members, outputs) and attention score (tiles, members, 1)."""
@@ -92,12 +75,9 @@ class BagEnsemble(nn.Module):
     def forward(self, features: Tensor, bag: Tensor, bags: int) -> Tensor:
         """Logits (bags, members, outputs) of packed bags."""
         logits, scores = self.tiles(features)
-        sizes = torch.bincount(bag, minlength=bags)[:, None]
-        centred = features - (_per_bag(features, bag, bags, "sum") / sizes)[bag]
-        added = self.of_spread(_per_bag(centred.square(), bag, bags, "sum") / sizes)
         if self.pooling == "max":
-            return _per_bag(logits, bag, bags, "amax") + added
-        return _per_bag(bag_softmax(scores, bag, bags) * logits, bag, bags, "sum") + added
+            return _per_bag(logits, bag, bags, "amax")
+        return _per_bag(bag_softmax(scores, bag, bags) * logits, bag, bags, "sum")
 
 
 class OneBag(nn.Module):
@@ -111,5 +91,4 @@ class OneBag(nn.Module):
         logits, scores = self.ensemble.tiles(batch[0])
         attention = scores.float().softmax(0)
         pooled = logits.amax(0) if self.ensemble.pooling == "max" else (attention * logits).sum(0)
-        added = self.ensemble.of_spread((batch - batch.mean(1, True)).square().mean(1)).mean(1)
-        return pooled.mean(0) + added, attention.mean(1).T, (logits.mean(1) + added)[None]
+        return pooled.mean(0)[None], attention.mean(1).T, logits.mean(1)[None]

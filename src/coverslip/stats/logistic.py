@@ -1,4 +1,4 @@
-"""An ensemble's starting point: ridge logistic regression on each bag's summary."""
+"""The ensemble's starting point: ridge logistic regression on each bag's mean."""
 
 import warnings
 from dataclasses import dataclass
@@ -32,19 +32,11 @@ def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.
 
 
 def linear_start(
-    means: np.ndarray,
-    labels: np.ndarray,
-    share: np.ndarray,
-    penalty: float | None,
-    firmness: np.ndarray | float = 1,
+    means: np.ndarray, labels: np.ndarray, share: np.ndarray, penalty: float | None
 ) -> LinearStart:
-    """Fit each member without its own share. With no `penalty`, those shares choose one.
-
-    `firmness` multiplies each feature's penalty.
-    """
+    """Fit each member without its own share. With no `penalty`, those shares choose one."""
     classes, members = labels.max() + 1, range(share.max() + 1)
-    # Each feature is penalised on the scale of its means.
-    spread = (means.std(axis=0) + 0.01) * np.sqrt(firmness)
+    spread = means.std(axis=0) + 0.01  # each feature is penalised on the scale of its means
     x = means / spread
     best: tuple[float, LinearStart] | None = None
     for value in [penalty] if penalty else _PENALTIES:

@@ -19,7 +19,6 @@ class SlideLabelSettings(Schedule):
     """The `model` section of a slide-label study."""
 
     pooling: Literal["attention", "mean", "max"] = "attention"
-    spread: bool = Field(True, description="also weigh how each feature varies within a bag")
     members: int = Field(5, ge=2, le=10, description="networks, each validated on its own share")
     hidden: int = Field(32, ge=2, le=1024)
     dropout: float = Field(0.25, ge=0, lt=1)

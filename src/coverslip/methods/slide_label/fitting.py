@@ -19,12 +19,11 @@ from coverslip.methods.dataset import Dataset
 from coverslip.methods.referral import calibration_part
 from coverslip.methods.slide_label import SlideLabelSettings
 from coverslip.methods.slide_label.predictor import build
-from coverslip.nets.pooling import BagEnsemble, pack
+from coverslip.nets.pooling import pack
 from coverslip.nets.training import Batch, Objective, on_device, seeded, train
 from coverslip.stats.logistic import linear_start
 
 _PACK_TILES = 8192
-_SPREAD_FIRMNESS = 2  # a deviation is noisier than a mean, so its weight is held closer to 0
 
 
 def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
@@ -38,35 +37,15 @@ def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
     yield group
 
 
-def _moments(data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each bag's mean and deviation, and each feature's spread over all tiles, with every patient
-    counting alike."""
-    means, deviations = data.bag_means().astype(float), data.bag_deviations().astype(float)
-    scale = np.sqrt(np.mean(deviations**2, axis=0) + means.var(axis=0))
-    return means, deviations, scale + 0.01 * scale.mean() + 1e-8
-
-
-def _started(
-    data: Dataset, labels: np.ndarray, share: np.ndarray, settings: SlideLabelSettings
-) -> tuple[BagEnsemble, np.ndarray]:
-    """The ensemble as ridge logistic regression, and the penalty on each of those weights."""
-    assert isinstance(data.outcome, ClassOutcome)
-    means, deviations, scale = _moments(data)
-    mean, width = means.mean(axis=0), len(scale)
-    inputs = np.hstack([means / scale, (deviations / scale).clip(max=6)][: 1 + settings.spread])
-    middle, firmness = inputs.mean(axis=0), np.repeat([1, _SPREAD_FIRMNESS], width)
-    start = linear_start(inputs - middle, labels, share, settings.penalty, firmness[: len(middle)])
-    network = build(width, len(data.outcome.classes), settings, settings.spread)
-    weights = torch.from_numpy(start.weights).flatten(0, 1)
-    biases = start.biases - start.weights[..., width:] @ middle[width:]
-    network.mean.copy_(torch.from_numpy(mean))
-    network.scale.copy_(torch.from_numpy(scale))
-    network.linear.weight.data.copy_(weights[:, :width])
-    network.linear.bias.data.copy_(torch.from_numpy(biases).flatten())
-    if network.spread is not None:
-        # It stays as it starts: a training step sees only a sample of a bag.
-        network.spread.requires_grad_(False).weight.copy_(weights[:, width:])
-    return network, start.penalties[:width]
+def _moments(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each bag's mean, and each feature's spread over tiles with every patient counting alike."""
+    means, variances = [], []
+    for patient in data.units["patient"]:
+        bag = data.bag(patient).astype(np.float32, copy=False)
+        means.append(bag.mean(axis=0, dtype=float))
+        variances.append(bag.var(axis=0, dtype=float))
+    spread = np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
+    return np.array(means), spread + 0.01 * spread.mean() + 1e-8
 
 
 def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContext) -> Part:
@@ -76,6 +55,11 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
     labels = torch.from_numpy(class_indices(data.units["label"], classes))
     share = deal(data.units["patient"], data.units["label"], settings.members, context.seed)
     learns = torch.from_numpy(share[:, None] != np.arange(settings.members)).float()
+    means, scale = _moments(data)
+    mean = means.mean(axis=0)
+    start = linear_start((means - mean) / scale, labels.numpy(), share, settings.penalty)
+    (penalties,) = on_device([torch.tensor(start.penalties).float()])
+    penalties /= len(patients) * settings.members
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
         drawn = [data.sample(patients[index], settings.max_tiles, rng) for index in indices]
@@ -93,12 +77,15 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
         return torch.cat(logits)[np.arange(len(share)), share]
 
     with seeded(context.seed):
-        network, own = _started(data, labels.numpy(), share, settings)
-        (penalties,) = on_device([torch.tensor(own / len(patients) / settings.members).float()])
+        network = build(len(mean), len(classes), settings)
+        network.mean.copy_(torch.from_numpy(mean))
+        network.scale.copy_(torch.from_numpy(scale))
+        network.linear.weight.data.copy_(torch.from_numpy(start.weights).flatten(0, 1))
+        network.linear.bias.data.copy_(torch.from_numpy(start.biases).flatten())
         objective = Objective(
             len(patients), batch, loss, lambda: cross_entropy(held_out_logits(), labels).item()
         )
         train(network, objective, settings, context.seed, context.on_epoch)
     with torch.no_grad():
         logits = held_out_logits().numpy()
-    return calibration_part(network, {"width": len(network.mean)}, logits, labels.numpy())
+    return calibration_part(network, {"width": len(mean)}, logits, labels.numpy())

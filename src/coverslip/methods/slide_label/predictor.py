@@ -19,16 +19,10 @@ from coverslip.nets.training import from_arrays
 from coverslip.stats.calibration import calibrated
 
 
-def build(width: int, classes: int, settings: SlideLabelSettings, spread: bool) -> BagEnsemble:
+def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
     """An untrained ensemble."""
     return BagEnsemble(
-        width,
-        classes,
-        settings.members,
-        settings.hidden,
-        settings.dropout,
-        settings.pooling,
-        spread,
+        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
     )
 
 
@@ -40,7 +34,7 @@ class BagPredictor(Predictor):
         self._scaling = np.array(part.info["scaling"])
         self._attends = settings.pooling == "attention"
         self._caller = Caller(part, classes, settings.referral)
-        network = build(self._width, len(classes), settings, "spread.weight" in part.arrays)
+        network = build(self._width, len(classes), settings)
         from_arrays(network, part.arrays)
         self._runtime = Runtime(OneBag(network), np.zeros((3, self._width), "f4"), ragged=True)
 
