@@ -31,7 +31,7 @@ def slides(data: Path, folder: Path, count: int, side: int, first: int = 0) -> P
 def workers(data: Path) -> None:
     times = []
     with tempfile.TemporaryDirectory() as name:
-        folder = slides(data, Path(name, "slides"), 12, 4096)
+        folder = slides(data, Path(name, "slides"), 30, 4096)
         for count in (1, 2):
             with ray_cluster(workers=count) as space:
                 command = "coverslip", "embed", folder, "--out", f"out{count}"

@@ -1,6 +1,9 @@
 """Each stage and interface at a usual size and at ten times it, on inputs made for this alone."""
 
+import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -9,8 +12,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import yaml
-from common import peak_gb, project, run_parts, verdict
+from common import peak_gb, project, run_parts, seconds, simulate, verdict, write_mosaic
 
+import coverslip
+from coverslip.demo import COHORTS
+from coverslip.features.encoder import Encoder
+from coverslip.features.recipe import EncoderSettings
+from coverslip.pipeline.init import template_files
 from coverslip.pipeline.stages import STAGES
 
 SEED = 207
@@ -91,5 +99,49 @@ def cohorts(data: Path) -> None:
         verdict(f"{name}, {grown} times the values: times the time", ratio, grown, at_most=True)
 
 
+def slides(data: Path) -> None:
+    """`embed`, against the network alone on tiles that are already in memory."""
+    encoder, tile = Encoder(EncoderSettings()), np.zeros((224, 224, 3), "u1")
+    alone = 300 / seconds(lambda: list(encoder.encode([tile] * 300)), 3)
+    shapes = {
+        "biopsy": (13, lambda x, y: abs(x - y) < 0.017),
+        "resection": (15, lambda x, y: np.hypot(x - 0.5, y - 0.5) < 0.26),
+        "huge resection": (30, lambda x, y: np.hypot(x - 0.5, y - 0.5) < 0.26),
+    }
+    print(f"The network alone: {alone:.1f} tiles/s")
+    for shape, mpp, colour in (
+        ("biopsy", 0.465, "ycbcr"),
+        ("biopsy", 0.2456, "jpeg2000"),
+        ("resection", 0.2456, "rgb"),
+        ("resection", 0.465, "jpeg2000"),
+        ("huge resection", 0.2456, "ycbcr"),
+    ):
+        with tempfile.TemporaryDirectory() as name:
+            folder, (side_mm, has_tissue) = Path(name), shapes[shape]
+            side = round(1000 * side_mm / mpp)
+            path = write_mosaic(data, folder / "s.svs", side, mpp, (1, 4, 16), has_tissue, colour)
+            took, peak = measured("coverslip", "embed", path, "--out", "a", cwd=folder)
+            tiles = pd.read_csv(folder / "a/slides.csv")["tiles"].sum()
+            line = (
+                f"{shape}, {mpp} µm, {colour}, {tiles} tiles: command {took:.1f} s, {peak:.2f} GB"
+            )
+            if shape != "huge resection":
+                line += f", Python {seconds(partial(coverslip.embed, path, folder / 'b')):.1f} s"
+        print(f"{line}; the network is {tiles / alone / took:.0%} of the command", flush=True)
+
+
+def ten_times(name: str) -> Callable[[Path], None]:
+    """A demo study, on ten times its patients."""
+
+    def part(data: Path) -> None:
+        with project() as root:
+            simulate(root / "cohort", name, 10 * COHORTS[name][1], SEED)
+            text = template_files("demo")[Path("pipelines", f"{name}.yaml")].read_text()
+            by_stage(root, name, yaml.safe_load(text.replace(f"data/{name}", "cohort")))
+
+    part.__name__ = name
+    return part
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, cohorts)
+    run_parts(__doc__, cohorts, slides, *map(ten_times, ("pdl1", "nodes", "receptor")))

@@ -211,7 +211,7 @@ class Method(ABC, Generic[S]):
     needs_every_slide: ClassVar[bool] = False  # a patient who lacks one gets no result
     correctable: ClassVar[Vocabulary | None] = None  # outlines that a reviewer may redraw
     gate_checks: ClassVar[frozenset[str]] = STATISTICAL_CHECKS
-    explanation: ClassVar[str]  # how to read the exhibits
+    explanation: ClassVar[str]  # how to read the exhibits; $first and $last stand for classes
 
     @abstractmethod
     def task(self, outcome: Any) -> Task:

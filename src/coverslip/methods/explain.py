@@ -1,6 +1,7 @@
 """What a report shows beyond its figures: a method's own analyses, and a few patients."""
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
+from string import Template
 
 import numpy as np
 import pandas as pd
@@ -69,9 +70,10 @@ def report_sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterato
     """
     yield from model.task.sections(reported(model, table))
     yield from model.method.analyse(model, data, table)
-    title = "What the model looked at"
+    title, classes = "What the model looked at", getattr(model.outcome, "classes", [""])
+    text = Template(model.method.explanation).safe_substitute(first=classes[0], last=classes[-1])
     try:
         exhibits = list(_examples(model, data, reported(model, table)))
-        yield Section(title, model.method.explanation, exhibits=exhibits)
+        yield Section(title, text, exhibits=exhibits)
     except CoverslipError as error:
         yield Section(title, f"There are no pictures to show. {error}")

@@ -132,6 +132,8 @@ def lines(title: str, x_label: str, y_label: str, series: Points) -> bytes:
     axes = new_axes(4, 3.4)
     for name, (x, y) in series.items():
         axes.plot(x, y, marker=".", label=name)
+    axes.update_datalim([(axes.dataLim.x0, 0)])
+    axes.autoscale_view()
     return finished(axes, title, x_label, y_label, len(series) > 1)
 
 

@@ -44,6 +44,11 @@ def _shown(cell: object) -> str:
     return str(cell)
 
 
+def _heading(column: pd.Series) -> str:
+    bounds = {"low": "95% from", "high": "to"} if column.dtype.kind == "f" else {}
+    return bounds.get(name := str(column.name), name)
+
+
 def write_sections(folder: Path, sections: Iterable[Section]) -> None:
     """Write each picture, each table whole as CSV, and an index of them."""
     import cv2
@@ -61,7 +66,7 @@ def write_sections(folder: Path, sections: Iterable[Section]) -> None:
             top = table.iloc[:0, :0] if "patient" in table else table[:_ROWS_SHOWN]
             top = top.loc[:, [any(map(_shown, top[name])) for name in top]]
             rows = [list(map(_shown, row)) for row in top.to_numpy(object)]
-            shown = {"title": title, "columns": list(top), "rows": rows}
+            shown = {"title": title, "columns": [_heading(top[name]) for name in top], "rows": rows}
             tables.append(shown | {"file": name, "total": len(table)})
         for exhibit in section.exhibits:
             count, image = count + 1, exhibit.image

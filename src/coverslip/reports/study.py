@@ -23,10 +23,12 @@ def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
 def patient_flow(cohort: Cohort) -> dict[str, Any]:
     """Everyone who was listed, and what became of them."""
     units, split = cohort.units, cohort.split
+    scored = "reference" in units  # the ranges of a score do not sort by name
+    units = units.sort_values("reference") if scored else units
     return {
         "listed": units["patient"].nunique() + len(cohort.left_out),
         "patients": units["patient"].nunique(),
-        "outcomes": units["patient"].groupby(strata(units)).nunique().to_dict(),
+        "outcomes": units["patient"].groupby(strata(units), sort=not scored).nunique().to_dict(),
         "sealed": len(split.sealed) if TEST in split.folds else 0,
         "split": split.description,
         "left_out": _by_reason(cohort.left_out),

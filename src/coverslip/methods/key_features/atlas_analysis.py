@@ -97,10 +97,10 @@ def atlas_sections(model: Model, data: Dataset, slides: list[Described]) -> Iter
     used = table[table["tiles"] > 0]
     count = min(_AT_EACH_END, len(used) // 2)
     ends = {
-        "Adverse features": used[:count],
-        "Favourable features": used[::-1][:count],
-        "The other features": used[count : len(used) - count],
+        "Adverse features": used[:count].query("impact > 0.5"),
+        "Favourable features": used[::-1][:count].query("impact < 0.5"),
     }
+    ends["The other features"] = used.drop(pd.concat(ends.values()).index)
     rows = {
         f"{r.feature} {r.name}": {"value": r.impact, "low": r.low, "high": r.high}
         for r in used.iloc[[*range(count), *range(-count, 0)]].itertuples()

@@ -150,7 +150,8 @@ def _networks(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
         named = [(f1_titles(classes)[key], str(value)) for key, value in estimates.items()]
         found["Detector on held-out regions"] = pd.DataFrame(named, columns=["figure", "value"])
     text = f"{len(rows)} held-out slides have marked cells, matched within {_MATCH_UM:g} µm."
-    return Section("The networks", text, found)
+    none = "No held-out slide has marked cells, so the detector is judged only through the scores."
+    return Section("The networks", text if rows else none, found)
 
 
 def _densities(data: Dataset, names: pd.Series) -> dict[str, np.ndarray]:

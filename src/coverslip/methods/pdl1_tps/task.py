@@ -27,12 +27,16 @@ class Scoring(Task):
         self.outcome = outcome
         kinds = ("Sensitivity", "Specificity", "Precision", "Accuracy", "F1")
         self.titles = {
-            "kappa": "Kappa of the groups",
+            "kappa": "Kappa of the score's categories",
             "correlation": "Correlation",
-            **{f"{k.lower()}_at_{c:g}": f"{k} at {c:g}" for c in outcome.cutoffs for k in kinds},
+            **{
+                f"{k.lower()}_at_{c:g}": f"{k}, for a score ≥ {c:g}"
+                for c in outcome.cutoffs
+                for k in kinds
+            },
             "evaluable": "Share of slides that are evaluable",
-            "combined_kappa": "Kappa of the combined score's groups",
-            "combined_correlation": "Correlation of the combined score",
+            "combined_kappa": "Kappa of CPS categories",
+            "combined_correlation": "Correlation of CPS",
         }
 
     def _agreement(
@@ -81,7 +85,7 @@ class Scoring(Task):
                 [
                     c
                     for at in self.outcome.cutoffs
-                    for c in roc(f"at {at:g}", reference >= at, score)
+                    for c in roc(f"score ≥ {at:g}", reference >= at, score)
                 ]
             )
         ]

@@ -58,9 +58,9 @@ class ReceptorStatus(Classifier[ReceptorSettings]):
     settings_type = ReceptorSettings
     tiling = {"tile_px": 64, "min_tissue": 0.6, "stain": "vahadane"}  # noqa: RUF012
     explanation = (
-        "Each patient's most telling patches for the last class, then for the first. Under each is"
-        " its relevance by LRP, and then SmoothGrad's gradient. Red speaks for the last class, blue"
-        " for the first, and green for neither; each row has one symmetric scale."
+        "Each patient's three most telling patches for $last, then three for $first. Under each is"
+        " its relevance by LRP, and then SmoothGrad's gradient. Red speaks for $last, blue for"
+        " $first, and green for neither; each row has one symmetric scale."
     )
     patch_sets = {PATCHES: ("patches_per_slide",)}  # noqa: RUF012
     parts = {  # noqa: RUF012
