@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import openvino
 import torch
+from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
@@ -28,6 +29,23 @@ NO_ROOM = (
 def best_device() -> torch.device:
     """CUDA where there is a GPU, otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _converted(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> Any:
+    shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            # PyTorch's check traces and runs the network again, which doubles the start-up.
+            traced = TorchScriptPythonDecoder(
+                network.cpu(),
+                example_input=torch.from_numpy(example[None]),
+                trace_kwargs={"check_trace": False},
+            )
+            return openvino.convert_model(traced, input=[shape])
+    except openvino.frontend.OpConversionFailure as error:
+        raise CoverslipError(
+            f"This network uses an operation that OpenVINO lacks. Choose another.\n{error}"
+        ) from None
 
 
 def _quantised(model: Any, calibration: Sequence[np.ndarray], attention: bool) -> Any:
@@ -70,16 +88,7 @@ class Runtime:
             # A copy: explanations and heads go on using the caller's network where it is.
             self._network = copy.deepcopy(network).to(device)
             return
-        shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
-        try:
-            with warnings.catch_warnings(action="ignore"), torch.no_grad():
-                model = openvino.convert_model(
-                    network.cpu(), example_input=torch.from_numpy(example[None]), input=[shape]
-                )
-        except openvino.frontend.OpConversionFailure as error:
-            raise CoverslipError(
-                f"This network uses an operation that OpenVINO lacks. Choose another.\n{error}"
-            ) from None
+        model = _converted(network, example, ragged)
         if calibration is not None:
             attention = any(isinstance(m, torch.nn.LayerNorm) for m in network.modules())
             model = _quantised(model, calibration, attention)

@@ -123,7 +123,9 @@ def grid_over(area: Any, side: float) -> np.ndarray:
     if not len(boxes):
         return np.empty((0, 2))
     corners = blocks_over(boxes[:, :2], boxes[:, 2:] - boxes[:, :2], boxes[:, :2].min(axis=0), side)
-    return corners[covered_shares(area, corners, side) > 0]
+    shapely.prepare(area)
+    hair = side / 1e6  # so that a square which only touches the area is left out
+    return corners[shapely.intersects(area, squares(corners + hair, side - 2 * hair))]
 
 
 def paint(area: Any, corner: Point, scale: float, side_px: int) -> np.ndarray:
