@@ -133,7 +133,8 @@ def test_a_methods_study_file_passes_check(tmp_path, method):
     if "annotations" in study:
         (made / "labels").rename(tmp_path / study["annotations"]["folder"])
     (tmp_path / "pipelines/s.yaml").write_text(text)
-    (tmp_path / "params.yaml").write_text("studies: [s]")
+    coarse = "\ntiling: {mpp: 2}" * (cohort == "nodes")  # as these slides are simulated
+    (tmp_path / "params.yaml").write_text("studies: [s]" + coarse)
     assert "24 of 24 patients can run" in cli(tmp_path, "check", "s")
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,9 @@ from coverslip.cohort.outcomes import is_truth
 from coverslip.cohort.splits import TEST
 from coverslip.methods.catalogue import BUILT_IN
 from coverslip.methods.crossval import train_model
+from coverslip.methods.model import Model
 from coverslip.methods.parts import Fitter
+from coverslip.methods.slide_input import SlideInput
 from coverslip.pipeline.models import open_models
 from coverslip.pipeline.outputs import load_data
 from support import projects
@@ -103,6 +106,19 @@ def test_the_champion_scores_a_raw_slide_with_nothing_but_itself(project, tmp_pa
     assert model.task.verdict(table.iloc[0])
     assert json.loads((tmp_path / "out/PAT00001.geojson").read_text())["features"]
     assert list((tmp_path / "out").glob("PAT00001.*.png"))
+
+
+@pytest.mark.parametrize("method", ["receptor-status", "key-features"])
+def test_pooling_a_patient_reads_no_slide_again(method, trained, tmp_path, monkeypatch):
+    project = trained(method)
+    model, slides = Model(project.work("s") / "model"), sorted(project.root.glob("data/slides/*"))
+    options = {"patient_from_slide": "^(PAT)", "allow_unfamiliar": True}
+    with mock.patch.object(SlideInput, "sample", autospec=True, side_effect=SlideInput.sample) as s:
+        (kept,) = coverslip.predict(model, slides[:2], tmp_path / "a", **options).attrs["patients"]
+    assert s.call_count == kept["slides"] == 2
+    monkeypatch.setattr(SlideInput, "remembered", lambda self, work: work())
+    (fresh,) = coverslip.predict(model, slides[:2], tmp_path / "b", **options).attrs["patients"]
+    assert kept["score"] == fresh["score"]
 
 
 def test_every_method_logs_under_the_same_names(project):

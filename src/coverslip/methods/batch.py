@@ -67,6 +67,8 @@ def _patient_rows(
         jobs = patients.get(patient, [])
         if patient in incomplete:
             row = {"status": FAILED, "reason": f"no file for {some(facts.absent[patient])}"}
+        elif len(jobs) == 1 and jobs[0].result:
+            row = jobs[0].result.row
         else:
             row = scorer.score(jobs, facts=facts.of_patient(patient)).row
         rows.append({"patient": patient, "slides": len(jobs), **row})

@@ -1,14 +1,16 @@
 """One slide, as a method meets it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import safetensors.numpy
 
 from coverslip.features.store import SlideJob, default_readers
+from coverslip.methods.patch_set import save_patches
 from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
 from coverslip.slides.shapes import load_shapes
@@ -60,6 +62,18 @@ class SlideInput:
         """Level-0 pixels to one pixel of a tile."""
         assert self.tiling is not None
         return self.tiling.mpp / self.plan.slide_mpp
+
+    def remembered(self, work: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """What `work` finds, kept at `memo`, so that pooling a patient runs no network again.
+
+        A damaged slide is read each time, so that each result says that it is.
+        """
+        if self.memo and self.memo.exists():
+            return safetensors.numpy.load_file(self.memo)
+        found = work()
+        if self.memo and not any(self.damaged):
+            save_patches(found, self.memo)
+        return found
 
     def noting(
         self, coords: np.ndarray, size0: int, out_px: int, kept: list[int]

@@ -22,7 +22,7 @@ _OTHER_SIZES = (1, 0.7, 1, 1.4)  # of the restarts, against the number of featur
 
 
 def _codes(tiles: SlideTiles, low: Coder | None) -> np.ndarray:
-    return low.steady_codes(tiles.arrays["pixels"]) if low else tiles.features()[0]
+    return low.steady_codes(tiles.arrays["pixels"]) if low else tiles.features()
 
 
 def _stability(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarray:

@@ -2,6 +2,8 @@
 probability."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from coverslip.methods.key_features.impact import Impacts
 from coverslip.methods.key_features.learners import probability
 from coverslip.methods.key_features.tiles import SlideTiles, cut_tiles
 from coverslip.methods.referral import Caller
-from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.slide_input import SlideInput, some_of
 from coverslip.methods.survival import HIGH, LOW, survival_column
 from coverslip.reports.overlays import class_map, heatmap
 from coverslip.slides.qupath import tile_shapes
@@ -97,17 +99,22 @@ class FeaturePredictor(Predictor):
         key = self.book.ids[feature]
         return f"{key} {self._settings.names.get(key, ('', ''))[0]}".strip()
 
-    def _overlay(self, slide: SlideInput, tiles: SlideTiles, found: Described) -> Overlay:
-        try:
-            whole = (
-                slide.plan
-                if tiles.arrays
-                else read_grid(slide.bag or slide.job.file.path, slide.job.file)
-            )
-        except SlideError:
-            return Overlay()
-        coords = tiles.arrays["coords"] if tiles.arrays else whole.coords[tiles.features()[1]]
-        grid = Grid(coords, whole.size0, whole.bounds)
+    def _described(self, slide: SlideInput) -> dict[str, np.ndarray]:
+        """The fields of `Described`, and the tiles' `coords` if they were cut from pixels."""
+        arrays = cut_tiles(slide, self._settings) if self.book.low or self.book.high else {}
+        found = self.book.describe(SlideTiles(self._settings.tiles_per_slide, arrays, slide.bag))
+        return vars(found) | ({"coords": arrays["coords"]} if arrays else {})
+
+    def _overlay(self, slide: SlideInput, coords: np.ndarray | None, found: Described) -> Overlay:
+        if coords is None:
+            try:
+                grid = read_grid(slide.bag or slide.job.file.path, slide.job.file)
+            except SlideError:
+                return Overlay()
+            rows = some_of(len(grid.coords), self._settings.tiles_per_slide)
+            grid = replace(grid, coords=grid.coords[rows])
+        else:
+            grid = Grid(coords, slide.plan.size0, slide.plan.bounds)
         impact = self.impacts.features[found.feature]
         kept = self.impacts.kept(found)
         shapes = tile_shapes(grid, {"impact": impact, "kept": kept.astype(float)})
@@ -126,15 +133,12 @@ class FeaturePredictor(Predictor):
         return self.score_patient(slides, {})
 
     def score_patient(self, slides: list[SlideInput], facts: Mapping[str, Any]) -> SlideScore:
-        described, overlays, pixels = [], [], self.book.low or self.book.high
+        described, overlays = [], []
         for slide in slides:
-            tiles = SlideTiles(
-                self._settings.tiles_per_slide,
-                cut_tiles(slide, self._settings) if pixels else {},
-                slide.bag,
-            )
-            described.append(self.book.describe(tiles))
-            overlays.append(self._overlay(slide, tiles, described[-1]))
+            found = slide.remembered(partial(self._described, slide))
+            coords = found.pop("coords", None)
+            described.append(Described(**found))
+            overlays.append(self._overlay(slide, coords, described[-1]))
         if not slides:
             return SlideScore({}, np.empty(0), refusal="no slide")
         patient = together(described)

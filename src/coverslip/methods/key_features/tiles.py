@@ -46,8 +46,8 @@ class SlideTiles:
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     bag: Path | None = None
 
-    def features(self) -> tuple[np.ndarray, np.ndarray]:
-        """The bag's features of these tiles, and their rows in it."""
+    def features(self) -> np.ndarray:
+        """The bag's features of these tiles."""
         assert self.bag is not None
         features = read_features(self.bag)
         if not self.arrays:
@@ -56,7 +56,7 @@ class SlideTiles:
             from scipy.spatial import KDTree
 
             rows = KDTree(read_grid(self.bag).coords).query(self.arrays["coords"])[1]
-        return features[rows].astype(np.float32), rows
+        return features[rows].astype(np.float32)
 
 
 def tiles_of(

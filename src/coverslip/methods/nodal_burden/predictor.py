@@ -162,7 +162,7 @@ class NodalPredictor(Predictor):
             found = findings.shapes(self._settings.threshold, self._settings.min_deposit_mm)
             grid, values = _coarse_map(slide, findings)
             kept = pd.concat([found, tile_shapes(grid, {"peak": values})], ignore_index=True)
-            if slide.memo:
+            if slide.memo and not any(slide.damaged):
                 save_shapes(kept, slide.memo)
         tiles = kept[kept["label"] == ""]
         boxes = shapely.bounds(tiles["shape"].to_numpy()).reshape(-1, 4).astype(np.int64)

@@ -1,7 +1,7 @@
 """Pooling a patient's patches into calibrated probabilities and a decision."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from coverslip.slides.source import Box, Grid
 from coverslip.stats.calibration import calibrated
 
 _STACK = 8
+_OUTPUTS = ("logits", "scores", "features")
 
 
 class _Together(nn.Module):
@@ -71,24 +72,21 @@ class PatchPredictor(Predictor):
             means.append(features.mean(axis=0))
         return Prediction(pd.concat(rows, ignore_index=True), np.array(means))
 
+    def _patches_of(self, slide: SlideInput) -> dict[str, np.ndarray]:
+        sample = slide.sample(self._settings.patches_per_slide)
+        outputs = self._runtime.run(sample["pixels"])
+        return dict(zip(_OUTPUTS, outputs, strict=True), coords=sample["coords"])
+
+    def _overlay(self, slide: SlideInput, found: dict[str, np.ndarray]) -> Overlay:
+        own = class_table(calibrated(found["logits"].mean(axis=1), self._scaling), self._classes)
+        grid = Grid(found["coords"], slide.plan.size0, slide.plan.bounds)
+        return Overlay({"tile_score": own["score"].to_numpy()}, grid)
+
     def score(self, slides: list[SlideInput]) -> SlideScore:
-        results, overlays = [], []
-        for slide in slides:
-            sample = slide.sample(self._settings.patches_per_slide)
-            results.append(self._runtime.run(sample["pixels"]))
-            own = class_table(
-                calibrated(results[-1][0].mean(axis=1), self._scaling), self._classes
-            )["score"]
-            overlays.append(
-                Overlay(
-                    {"tile_score": own.to_numpy()},
-                    Grid(sample["coords"], slide.plan.size0, slide.plan.bounds),
-                )
-            )
-        logits, scores, features = map(np.concatenate, zip(*results, strict=True))
-        return SlideScore(
-            self._pooled(logits, scores).iloc[0].to_dict(), features.mean(axis=0), overlays
-        )
+        found = [slide.remembered(partial(self._patches_of, slide)) for slide in slides]
+        logits, scores, features = (np.concatenate([own[key] for own in found]) for key in _OUTPUTS)
+        row = self._pooled(logits, scores).iloc[0].to_dict()
+        return SlideScore(row, features.mean(axis=0), list(map(self._overlay, slides, found)))
 
     def explain(self, data: Dataset) -> list[Exhibit]:
         from coverslip.methods.receptor_status.explain import telling_patches
