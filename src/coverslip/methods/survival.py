@@ -119,7 +119,7 @@ class Survival(Task):
         return [
             Plot(
                 "calibration",
-                "Calibration, by quarter",
+                "Calibration, in four groups",
                 "Predicted free of the event",
                 "Kaplan-Meier estimate",
                 curves,

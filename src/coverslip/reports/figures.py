@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -39,9 +40,10 @@ def curves(plot: Mapping[str, Any]) -> bytes:
     axes = new_axes(4, 4)
     if plot["diagonal"]:
         axes.plot([0, 1], [0, 1], color="#aaa", linestyle=":")
-    for curve in plot["curves"]:
-        marker = "o" if curve["low"] else ""
-        (line,) = axes.plot(curve["x"], curve["y"], marker=marker, label=curve["name"])
+    # Dashes let a curve show through one that lies on it. Estimates with intervals stand alone.
+    for curve, dashes in zip(plot["curves"], cycle(["-", "--", "-.", ":"])):
+        style = "o" if curve["low"] else dashes
+        (line,) = axes.plot(curve["x"], curve["y"], style, label=curve["name"])
         if curve["low"]:
             axes.vlines(curve["x"], curve["low"], curve["high"], color=line.get_color(), alpha=0.4)
     limits = (-0.02, 1.02)
@@ -164,6 +166,19 @@ def strips(
             axes.vlines(np.median(values), position - 0.4, position + 0.4, "#222")
     axes.set_yticks(range(len(rows)), list(rows), fontsize=8)
     axes.set_ylim(len(rows) - 0.4, -0.6)
+    return finished(axes, title, x_label, "", False)
+
+
+@styled
+def bars(
+    title: str, x_label: str, names: Sequence[str], values: np.ndarray, shades: np.ndarray
+) -> bytes:
+    """A bar from zero for each name. `shades` colours them from 0 to 1."""
+    axes = new_axes(5, 1.2 + 0.22 * len(names))
+    axes.barh(names, values, color=matplotlib.colormaps["coolwarm"](shades), edgecolor="#888")
+    axes.axvline(0, color="#222", linewidth=1)
+    axes.invert_yaxis()
+    axes.tick_params("y", labelsize=8)
     return finished(axes, title, x_label, "", False)
 
 

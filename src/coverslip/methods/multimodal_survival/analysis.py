@@ -149,7 +149,7 @@ def _compared(found: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, l
             figures.strips(
                 name,
                 "",
-                {"Lowest quarter": low[name].dropna(), "Highest quarter": high[name].dropna()},
+                {"Lowest risk": low[name].dropna(), "Highest risk": high[name].dropna()},
             )
         )
         for name in found.columns[:3]

@@ -99,8 +99,8 @@ def patient_exhibits(predictor: RiskPredictor, data: Dataset) -> list[Exhibit]:
     if OMICS in modalities:
         inputs = predictor.of_cohort(data)
         (moved,), (value,) = attribute(predictor, inputs).of[OMICS], inputs[OMICS]
-        top = {predictor.scaler.genes[k]: k for k in np.argsort(-np.abs(moved))[:10]}
-        rows, shades = ({name: x[[k]] for name, k in top.items()} for x in (moved, value / 4 + 0.5))
-        figure = figures.strips("Omics", "Change in risk", rows, shades)
+        top = np.argsort(-np.abs(moved))[:10]
+        names = [predictor.scaler.genes[k] for k in top]
+        figure = figures.bars("Omics", "Change in risk", names, moved[top], value[top] / 4 + 0.5)
         exhibits.append(Exhibit(figure, "Red is a high value, and blue a low one"))
     return exhibits
