@@ -37,7 +37,8 @@ def by_stage(root: Path, name: str, study: dict) -> pd.DataFrame:
     (root / "params.yaml").write_text(f"studies: [{name}]")
     rows = {stage: measured("dvc", "repro", f"{stage}@{name}", cwd=root) for stage in STAGES}
     table = pd.DataFrame(rows, ["seconds", "GB"])
-    print(name, table.assign(all=[table.iloc[0].sum(), table.iloc[1].max()]).round(1), flush=True)
+    whole = table.assign(all=[table.iloc[0].sum(), table.iloc[1].max()])
+    print(name, whole.round(1).to_string(), sep="\n", flush=True)
     return table
 
 

@@ -5,6 +5,7 @@ import venv
 import pandas as pd
 import pytest
 import requests
+from mlflow.server.assistant.api import assistant_router
 
 from support.projects import cli, run_stages, shell, write_bags, write_study
 from support.servers import free_port, running
@@ -94,7 +95,7 @@ def test_a_fresh_environment_with_the_models_requirements_scores_a_slide(tmp_pat
     assert float(score) == pytest.approx(commands_score(project, "data/slides/PAT00001.tiff"))
 
 
-def test_the_ui_shows_the_projects_store(project):
+def test_the_ui_shows_the_projects_store_and_has_no_assistant(project):
     port = free_port()
     with running(
         ["coverslip", "ui", "--port", port], f"http://127.0.0.1:{port}", project.root
@@ -102,6 +103,9 @@ def test_the_ui_shows_the_projects_store(project):
         found = requests.get(
             f"{url}/api/2.0/mlflow/registered-models/get?name=s", timeout=30
         ).json()
+        assert (
+            requests.get(url + assistant_router.prefix + "/config", timeout=30).status_code == 403
+        )
     assert found["registered_model"]["aliases"] == [{"alias": "champion", "version": "1"}]
 
 

@@ -180,7 +180,7 @@ def lineage(
 @app.command()
 def ui(port: options.Port = 5000) -> None:
     """Open the MLflow UI for this project."""
-    from coverslip.mlops.serving import run_ui
+    from coverslip.mlops.ui import run_ui
     from coverslip.pipeline.project import Project
 
     location = Project.find().location

@@ -1,16 +1,13 @@
-"""Servers, on loopback: MLflow's scoring protocol for a model, and the MLflow UI."""
+"""Scoring over HTTP, on loopback, by MLflow's protocol."""
 
 import json
 import os
 import socket
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import log
-from coverslip.mlops.location import Location
-from coverslip.mlops.registry import connect
 
 if TYPE_CHECKING:
     from coverslip.methods.model import Model
@@ -78,19 +75,3 @@ def serve(model: "Model", root: Path, port: int) -> None:
         address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/invocations"
         log.info("%s scores slides below %s at %s", model.name, root, address)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
-
-
-def run_ui(location: Location, port: int) -> NoReturn:
-    """Become MLflow's UI server for a store."""
-    listen(port).close()
-    connect(location)
-    log.info("The MLflow UI is starting at http://%s:%d", LOOPBACK, port)
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", location.uri]
-    command += ["--host", LOOPBACK, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    command += ["--default-artifact-root", (location.artifacts / "default").as_uri()]
-    command += ["--uvicorn-opts", "--log-level warning"]
-    lean = dict.fromkeys(
-        ("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"), "false"
-    )
-    lean["PYTHONWARNINGS"] = "ignore"
-    os.execve(command[0], command, os.environ | lean)
