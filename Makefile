@@ -16,6 +16,7 @@ demo: setup
 	.venv/bin/dvc repro gate@demo
 	.venv/bin/dvc repro
 	for study in $(STUDIES); do .venv/bin/coverslip promote $$study --reason "make demo" || exit; done
+	.venv/bin/coverslip results
 
 lint: .venv/installed
 	.venv/bin/ruff format --check .

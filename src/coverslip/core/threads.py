@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -44,6 +45,18 @@ def limit_threads(count: int) -> None:
         threadpoolctl.threadpool_limits(count)
         if "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(count)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For L-BFGS, which alternates between NumPy's and SciPy's copies of OpenBLAS.
+
+    Each copy's idle threads spin on the cores that the other needs, which is many times slower.
+    """
+    import threadpoolctl
+
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield
 
 
 def read_ahead(items: Iterable[T]) -> Iterator[T]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from coverslip.core.threads import one_blas_thread
 from coverslip.methods.task import Curve, Plot, Task, roc, roc_plot
 from coverslip.reports.sections import Exhibit, Section
 from coverslip.stats import calibration, metrics
@@ -109,7 +110,8 @@ class Classification(Task):
             max_iter=300,
             use_legacy_attributes=False,
         )
-        with warnings.catch_warnings(action="ignore"):  # the weakest penalties may not converge
+        # The weakest penalties may not converge.
+        with one_blas_thread(), warnings.catch_warnings(action="ignore"):
             return class_table(model.fit(seen, labels).predict_proba(unseen), self.classes)
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:

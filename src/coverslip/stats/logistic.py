@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
+from coverslip.core.threads import one_blas_thread
+
 _PENALTIES = np.logspace(3.5, -0.5, 9)
 
 
@@ -31,6 +33,7 @@ def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.
     return fitted
 
 
+@one_blas_thread()
 def linear_start(
     means: np.ndarray, labels: np.ndarray, share: np.ndarray, penalty: float | None
 ) -> LinearStart:

@@ -7,6 +7,8 @@ tested against it. Ties are handled as by Breslow.
 import numpy as np
 from scipy.optimize import minimize
 
+from coverslip.core.threads import one_blas_thread
+
 
 class Risks:
     """The risk sets of some patients."""
@@ -36,6 +38,7 @@ class Risks:
         )
 
 
+@one_blas_thread()
 def ridge_cox(x: np.ndarray, risks: Risks, penalties: list[float]) -> np.ndarray:
     """For each penalty, the weights that minimise the loss plus half of it times their square.
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
+from coverslip.core.threads import one_blas_thread
 from coverslip.stats.metrics import binary_auc
 
 _STRENGTHS = {"lasso": (0.05, 0.15, 0.5), "ridge": (0.003, 0.02, 0.15), "svm": (0.3, 1, 3)}
@@ -42,6 +43,7 @@ def _decision(fit: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
     return x @ fit["weights"] + fit["bias"]
 
 
+@one_blas_thread()
 def fit_learner(
     kind: str, x: np.ndarray, positive: np.ndarray, weights: np.ndarray, share: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
