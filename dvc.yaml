@@ -1,5 +1,6 @@
-# The stages of every study in params.yaml. `plan` writes a fingerprint of each stage's settings,
-# raw data and code; a stage runs again when that or an input file changes.
+# The stages of every study in params.yaml. `plan` records data/ in data.dvc, and writes a
+# fingerprint of each stage's settings, raw data and code. A stage runs again when that or an input
+# file changes.
 # Outputs that name patients are cached, so git never sees them. Only aggregates are uncached.
 params:
 - params.yaml
@@ -8,8 +9,6 @@ stages:
   plan:
     cmd: coverslip stage plan
     always_changed: true
-    deps:
-    - data
     outs:
     - .coverslip/plan:
         cache: false
@@ -70,6 +69,7 @@ stages:
       outs:
       - work/${item}/model
       - work/${item}/curves.json
+      - work/${item}/seen.json
   evaluate:
     foreach: ${studies}
     do:

@@ -1,6 +1,7 @@
 """How often the gate's statistical checks err, on simulated scores of known quality."""
 
 from collections import Counter
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -70,6 +71,29 @@ def refusals(patients: int, faulty: bool, trials: int = 300) -> tuple[float, flo
     return tuple(np.mean(found, axis=0))
 
 
+def within_hospitals(
+    patients: int, hospitals: int, auc: float, trials: int = 200
+) -> tuple[float, float]:
+    """How often the AUC floor refuses, and how often it or the check within hospitals does.
+
+    Prevalence runs from 10% to 60% over the hospitals. At an `auc` of 0.5 that is all it knows.
+    """
+    found, site = [], np.arange(patients) % hospitals
+    prevalence = np.linspace(0.1, 0.6, hospitals)[site]
+    for _ in range(trials):
+        truth = RNG.random(patients) < prevalence
+        if auc == 0.5:
+            p = expit(logit(prevalence) + RNG.normal(0, 0.1, patients))
+            table = class_table(np.column_stack([1 - p, p]), CLASSES)
+            table = table.assign(patient=range(patients), label=np.array(CLASSES)[1 * truth])
+        else:
+            table = predictions(truth, auc, RNG.normal(size=patients))
+        table["site"] = site.astype(str)
+        floor = checks.floors(MODEL, table, POLICY)[0].refuses
+        found.append((floor, floor or checks.within_hospitals(MODEL, table, POLICY)[0].refuses))
+    return tuple(np.mean(found, axis=0))
+
+
 def main() -> None:
     admitted = []
     print("patients, correlation, true change: pass / inconclusive / fail")
@@ -90,6 +114,13 @@ def main() -> None:
                     patients, "faulty" if faulty else "sound", *refusals(patients, faulty)
                 )
             )
+    for patients, hospitals, auc in product((100, 300, 1000), (4, 25), (0.5, 0.65, 0.75, 0.85)):
+        print(
+            "{} patients, {} hospitals, AUC {}: the floor refuses {:.1%}, both {:.1%}".format(
+                patients, hospitals, auc, *within_hospitals(patients, hospitals, auc)
+            ),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

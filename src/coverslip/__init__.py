@@ -5,7 +5,7 @@ from typing import Any
 
 from coverslip.core.privacy import switch_off_telemetry
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 switch_off_telemetry()
 

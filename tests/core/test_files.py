@@ -2,8 +2,9 @@ import pandas as pd
 import pytest
 
 from coverslip.core.errors import CoverslipError
-from coverslip.core.files import atomic, private_folder, require_format
+from coverslip.core.files import atomic, require_format
 from coverslip.core.hashing import files_below
+from coverslip.core.output_folder import OutputFolder
 from coverslip.core.spreadsheet import write_csv
 from support.projects import shell
 
@@ -39,8 +40,8 @@ def test_results_never_land_where_git_would_take_them(tmp_path):
     shell(tmp_path, "git", "init")
     (tmp_path / "empty").mkdir()
     for name in ("empty", "new", "new"):
-        private_folder(tmp_path / name)
+        OutputFolder(tmp_path / name).prepare()
         (tmp_path / name / "predictions.csv").touch()
     assert not shell(tmp_path, "git", "status", "--porcelain")
     with pytest.raises(CoverslipError, match="name patients"):
-        private_folder(tmp_path)
+        OutputFolder(tmp_path).prepare()

@@ -1,9 +1,12 @@
 import gc
+import shutil
 
 import h5py
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
+from safetensors.torch import load_file, save_file
 
 import coverslip
 from coverslip.demo.pyramid import write_pyramid
@@ -133,6 +136,54 @@ def test_another_tools_file_is_not_overwritten(slides, tmp_path, tiny):
         "ok",
     ]
     assert (tmp_path / "out" / "a.0.h5").read_bytes() == theirs
+
+
+def test_a_users_table_and_another_slides_bag_are_kept(slides, tmp_path, tiny):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "slides.csv").write_text("mine")
+    with pytest.raises(coverslip.CoverslipError, match=r"slides\.csv was not written by"):
+        coverslip.embed(slides, out, tiny, TILING)
+    assert (out / "slides.csv").rename(tmp_path / "mine.csv").read_text() == "mine"
+    coverslip.embed(slides, out, tiny, TILING)
+    before = arrays(out)
+    for name in ("a.0", "b"):
+        write_scene(tmp_path / f"next/{name}.tiff", 7)
+    (tmp_path / "next/c.svs.partial").write_bytes(b"half")
+    said = coverslip.embed(tmp_path / "next", out, tiny, TILING)["message"]
+    assert "the bag of another slide" in said[0] and "has not finished" in said[2]
+    assert before.items() < arrays(out).items()
+    listed = pd.read_csv(out / "slides.csv").set_index("slide")["status"].to_dict()
+    assert listed == dict.fromkeys(["a.0", "a.1", "a.2", "b"], "ok") | {"c": "failed"}
+    assert (out / "masks.html").read_text().count("<img") == 4
+
+
+def test_a_folder_without_receipts_goes_on_and_its_broken_bag_is_made_again(
+    slides, tmp_path, tiny, encoded
+):
+    """As version 0.3.0 left one, after an overflow on a GPU."""
+    coverslip.embed(slides, out := tmp_path / "out", tiny, TILING)
+    sound = arrays(out)
+    shutil.rmtree(out / ".receipts")
+    for path in out.glob("*.h5"):
+        with h5py.File(path, "a") as file:
+            del file.attrs["slide_hashes"]
+            file["features"][0] *= np.nan if path.stem == "a.1" else 1
+    assert set(coverslip.embed(slides, out, tiny, TILING)["status"]) == {"ok"}
+    assert (len(encoded), arrays(out)) == (4, sound)
+    other = write_scene(tmp_path / "a.0.tiff", 7)
+    assert "another slide" in coverslip.embed(other, out, tiny, TILING)["message"][0]
+
+
+def test_features_that_are_not_numbers_fail_their_slide(slides, tmp_path, tiny):
+    weights = shutil.copytree(tiny.name, tmp_path / "broken") / "model.safetensors"
+    values = load_file(weights)
+    values["layer4.0.bn2.bias"] += np.inf
+    save_file(values, weights)
+    broken = tiny.model_copy(update={"name": str(weights.parent)})
+    table = coverslip.embed(slides, tmp_path / "out", broken, TILING)
+    assert table["message"].str.contains("not finite").all()
+    assert not arrays(tmp_path / "out")
 
 
 def test_memory_and_open_files_do_not_grow_with_the_cohort(tmp_path, tiny):

@@ -6,9 +6,7 @@ import pytest
 
 from coverslip.pipeline.project import Project
 from support import projects
-from support.studies import STUDIES
-
-POLICY = "{min_patients: 5, min_events: 3, max_calibration_error: 0.5}"
+from support.studies import POLICY, STUDIES
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import numpy as np
@@ -13,6 +14,7 @@ from coverslip.cohort.outcomes import NodalOutcome
 from coverslip.demo.pyramid import write_pyramid
 from coverslip.methods.nodal_burden import Staging, staging
 from coverslip.methods.nodal_burden.finder import NodeFinder
+from coverslip.mlops.pyfunc import SlideModel
 from coverslip.nets.backbones import DenseTiles, TileNetwork
 from coverslip.pipeline.outputs import load_data
 from coverslip.slides.shapes import shape_table
@@ -49,6 +51,44 @@ def test_nodes_are_measured_and_t_mln_averages_ratios():
     assert (row["score"], row["examined"], row["t_mln"]) == (2, 4, 0.375)
     assert (row["predicted"], row["risk_group"], row["flag"]) == ("N1", "high", "under 16 nodes")
     assert staging.burden(measured(*NODES, isolated_positive=True))["score"] == 3
+
+
+def test_neighbouring_foci_are_one_deposit_within_their_own_node():
+    node, chain = (
+        ("node", (0, 0, 1, 1)),
+        [("tumour", (x, 0, x + 0.05, 0.05)) for x in (0.7, 0.82, 0.94)],
+    )
+    far = ("tumour", (0.1, 0.5, 0.15, 0.55))
+    next_node = [("node", (1, 0, 2, 1)), ("tumour", (1, 0, 1.1, 0.1))]
+    nodes = measured(node, *chain, far, *next_node)
+    assert nodes["deposit"].tolist() == ["micro", "isolated cells"]
+    assert nodes["largest_mm"][0] == pytest.approx(np.hypot(0.29, 0.05))
+    assert measured(node, *chain, gap_mm=0.06)["deposit"][0] == "isolated cells"
+
+
+def test_real_deposits_get_their_pathologists_class(real_data):
+    reference = pd.read_csv(real_data / "camelyon/reference.csv")
+    for slide, wanted in reference[["slide", "metastasis"]].to_numpy():
+        drawn = json.loads(
+            gzip.decompress((real_data / f"camelyon/outlines/{slide}.json.gz").read_bytes())
+        )
+        shapes = [(shapely.box(-1e6, -1e6, 1e6, 1e6), "node")] + [
+            (shapely.make_valid(shapely.Polygon(outline["vertices"]), method="structure"), label)
+            for key, label in (("positive", "tumour"), ("negative", "exclusion"))
+            for outline in drawn[key]
+        ]
+        table = shape_table(*map(list, zip(*shapes, strict=True)))
+        assert staging.measure(table, 0.243, Staging())["deposit"][0] == wanted, slide
+
+
+def test_one_slide_has_no_stage_by_any_route(model, tmp_path):
+    write(tmp_path, "a1", [240]), write(tmp_path, "a2", [160, 200, 240])
+    slides = [str(tmp_path / name) for name in ("a1.tiff", "a2.tiff")]
+    request = pd.DataFrame({"slide": slides, "mpp": 8.0})
+    assert "predicted" not in coverslip.predict(model, slides, tmp_path / "out", 8)
+    assert "predicted" not in SlideModel(model).predict(request)
+    (row,) = SlideModel(model).predict(request.assign(patient="a")).itertuples()
+    assert (row.slides, row.score, row.predicted) == (2, 4, "N2")
 
 
 def test_two_sections_of_one_node_count_once():

@@ -55,7 +55,7 @@ def test_features_from_another_encoder_of_equal_width_are_refused(pixels_model, 
     for name, encoder in (("same", tiny), ("other", other)):
         coverslip.embed(slide, tmp_path / name, encoder, TILING)
         rows[name] = coverslip.predict(
-            pixels_model, tmp_path / name / "s.h5", tmp_path / "out"
+            pixels_model, tmp_path / name / "s.h5", tmp_path / f"{name}-out"
         ).iloc[0]
     assert (
         rows["same"]["score"]

@@ -247,3 +247,30 @@ def test_a_clinical_value_that_training_never_showed_is_named():
     coding = {"clinical:stage": {"shares": {"i": 0.5, "ii": 0.5}}}
     assert unusable({"clinical:stage": "II"}, coding) == {}
     assert "is 'Stage II'" in unusable({"clinical:stage": "Stage II"}, coding)["clinical:stage"]
+
+
+@pytest.mark.parametrize("scaling", ["rank", "standard"])
+def test_omics_or_an_age_on_another_scale_get_no_score(tmp_path, scaling):
+    _, model = run(tmp_path, model={"scaling": scaling, "clinical": True})
+    table, genes = pd.read_csv(tmp_path / "data/table.csv")[:30], [f"g{k}_rna" for k in range(8)]
+
+    def scored(changed, name):
+        changed.to_csv(tmp_path / "new.csv", index=False)
+        return coverslip.predict(model, [], tmp_path / name, table=tmp_path / "new.csv")
+
+    for rescaled in (2 ** (table[genes] + 5), table[genes] + 2):
+        with pytest.raises(coverslip.CoverslipError, match="on another scale"):
+            scored(table.assign(**rescaled), "all")
+    table.loc[0, genes] = 2 ** (table.loc[0, genes] + 5)
+    table.loc[1, "age"] *= 365
+    rows = scored(table, "two")
+    assert rows["status"].tolist() == ["not evaluable"] * 2 + ["scored"] * 28
+    assert "another scale" in rows["reason"][0] and "check its unit" in rows["reason"][1]
+
+
+def test_a_report_lists_no_setting_of_a_network_that_was_never_trained(blended, tmp_path):
+    project, _ = run(tmp_path, "report")
+    for made, has_network in ((project, False), (blended[0], True)):
+        page = (made.results("s") / "report.html").read_text()
+        assert "penalty 1" in page
+        assert ("learning_rate" in page) == has_network

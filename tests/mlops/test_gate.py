@@ -10,6 +10,7 @@ from coverslip.methods.model import Model
 from coverslip.mlops import statistical_checks
 from coverslip.mlops.statistical_checks import compare
 from coverslip.pipeline.models import open_models
+from coverslip.stats import metrics
 from coverslip.stats.intervals import Estimate, difference, estimate
 from coverslip.stats.metrics import binary_auc
 from support.projects import cli, commit, run_stages, shell, write_bags, write_study
@@ -172,3 +173,55 @@ def test_a_baseline_below_chance_gives_no_extra_gain(project):
 def test_scoring_does_not_overwrite_held_out_predictions(project):
     command = ["predict", "s", "data/bags/PAT00001.h5", "--out", "results/s"]
     assert "holds an evaluation's predictions" in cli(project.root, *command, status=1)
+
+
+def test_a_policy_under_another_name_is_read_or_refused(project):
+    usual = project.registry("s") / "policy.yaml"
+    usual.write_text("min_patients: 500")
+    short = usual.rename(usual.with_name("policy.yml"))
+    assert statuses(project)["sample size"] == "fail"
+    for name in ("s/policy.yaml.txt", "s/Policy.yaml", "policy.yaml", "s.yaml"):
+        stray = short.rename(project.root / "registry" / name)
+        assert f"there is registry/{name}." in cli(project.root, "gate", "s", status=1)
+        stray.rename(short)
+
+
+def test_a_model_worse_than_the_clinical_baseline_is_never_summed_up_without_it(project):
+    table = pd.read_csv(project.root / "data/table.csv")
+    table["age"] += 100 * (table["status"] == "pos")
+    table.rename(columns={"age": "size"}).to_csv(project.root / "data/table.csv", index=False)
+    run_stages(write_study(project.root, cohort={"clinical": ["size"]}))
+    assert "refused: worse than the clinical baseline" in cli(project.root, "results")
+    cli(project.root, "sign", "s", "--reason", "it needs no measurement")
+    cli(project.root, "promote", "s")
+    run_stages(project)
+    assert "is the champion, though it is worse than the clinical" in cli(project.root, "results")
+
+
+def test_a_corrected_evaluation_reaches_mlflow_and_the_cards(project, monkeypatch):
+    cli(project.root, "promote", "s")
+    monkeypatch.setattr(metrics, "brier", lambda labels, _: metrics.mean_of(0 * labels + 0.4321))
+    run_stages(project)
+    with open_models(project, "s") as models:
+        version = models.candidate()
+        run = models.registry.client.get_run(version.run_id)
+        kept = models.registry.run_files(version.run_id).list_artifacts("superseded")
+    assert (version.number, run.data.metrics["brier"], len(kept)) == (3, 0.4321, 1)
+    assert "0.432" in cli(project.root, "card", "s")
+    assert "0.432" in (project.registry("s") / "card.md").read_text()
+
+
+def test_any_sign_in_a_class_or_in_the_projects_path_is_registered(tmp_path):
+    root = tmp_path / "is it 100%20?#"
+    table = write_bags(root / "data")
+    table["status"] = table["status"].map({"neg": "0", "pos": "3+"})
+    table.to_csv(root / "data/table.csv", index=False)
+    outcome = {"classes": ["HER2-", "HER2+"], "merge": {"HER2-": ["0"], "HER2+": ["3+"]}}
+    run_stages(project := write_study(root, outcome=outcome), "register")
+    with open_models(project, "s") as models:
+        params = models.registry.client.get_run(models.candidate().run_id).data.params
+    assert params["outcome.merge.HER2_plus_sign"] == "3+"
+    assert [path.name for path in tmp_path.iterdir()] == [root.name]
+    moved = root.rename(tmp_path / "%41?")
+    command = ("predict", "s", "data/bags/PAT00001.h5", "--version", 1, "--out", "out")
+    assert "HER2+" in cli(moved, *command)

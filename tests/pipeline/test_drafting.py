@@ -69,3 +69,27 @@ def test_a_studys_tissue_outlines_recut_their_slides(tmp_path, tiny_weights):
     projects.run_stages(project, "tile")
     slides = yaml.safe_load((project.work("s") / "tiles/index.json").read_text())["slides"]
     assert [name for name, own in slides.items() if not own["tiles"]] == [first.stem]
+
+
+@pytest.mark.parametrize(
+    ("columns", "chosen"),
+    [
+        ({"record_id": "person"}, "record_id"),
+        ({"id": "row", "patient_id": "person"}, "patient_id"),
+        ({"case_id": "row", "MRN": "person"}, "MRN"),
+        ({"id": "row", "who": "person"}, None),
+        ({"record_id": "row", "hosp_no": "person"}, None),
+    ],
+)
+def test_the_patients_column_is_chosen_only_where_it_is_sure(tmp_path, columns, chosen):
+    table = projects.write_bags(tmp_path / "data").rename(columns={"patient": "slide_id"})
+    kinds = {"row": range(1, 61), "person": [100 + number % 30 for number in range(60)]}
+    table.assign(**{name: kinds[kind] for name, kind in columns.items()}).to_csv(tmp_path / "t.csv")
+    options = ("--table", "t.csv", "--slides", "data/bags")
+    if chosen:
+        cohort = yaml.safe_load(drafted(tmp_path, *options)[1].read_text())["cohort"]
+        assert (cohort["patient"], cohort["slide"]) == (chosen, "slide_id")
+    else:
+        projects.write_study(tmp_path, name="other")
+        assert "Give it as --patient" in projects.cli(tmp_path, "new", "s", *options, status=1)
+        assert not (tmp_path / "pipelines/s.yaml").exists()

@@ -95,7 +95,8 @@ def test_a_clone_trains_the_same_model_from_lineage_and_pulled_patch_sets(root):
     shell(root, "dvc", "push")
     clone, nas = root.parent / "clone", root.parent / "nas"
     shell(root.parent, "git", "clone", root, clone)
-    shell(root, "coverslip", "lineage", "s/1", "--study-file", clone / "pipelines/s.yaml")
+    shell(root, "coverslip", "lineage", "s/1", "--study-file", clone / "s-1.yaml")
+    (clone / "s-1.yaml").replace(clone / "pipelines/s.yaml")
     nas.rename(nas.with_name("unmounted"))
     try:
         shell(
@@ -135,6 +136,7 @@ def test_a_new_slide_costs_one_slide_and_a_removed_one_leaves(root):
     (root.parent / "nas/PAT00099.tiff").unlink()
     shell(root, "git", "checkout", ".")
     shell(root, "dvc", "checkout", "--force")
+    shell(root, "coverslip", "stage", "plan")
     assert "PAT00099" not in (root / "data/table.csv").read_text()
 
 

@@ -16,7 +16,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 def test_the_checkout_and_new_projects_share_their_files():
     files = template_files("project") | template_files("demo")
-    own = {".gitignore", "data/README.txt", "pipelines/example.yaml"}
+    own = {".gitignore", "data.dvc", "data/README.txt", "pipelines/example.yaml"}
     for name, source in files.items():
         assert str(name) in own or (CHECKOUT / name).read_text() == source.read_text(), name
 

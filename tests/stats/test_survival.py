@@ -9,6 +9,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
+from coverslip.methods.prognosis import Marker, hazard_ratios
 from coverslip.stats import survival
 from coverslip.stats.ridge_cox import Risks, ridge_cox
 
@@ -65,6 +66,27 @@ def test_curves_tests_and_hazard_ratios_equal_statsmodels():
     assert fit.terms[["low", "high"]].to_numpy() == pytest.approx(
         np.exp(other.conf_int()), rel=1e-3
     )
+
+
+@pytest.mark.parametrize("seed", [2, 3, 6])
+def test_a_fit_that_overshoots_at_the_usual_step_still_equals_statsmodels(seed):
+    """With a rare, strong covariate, lifelines' default raises (2, 3) or stops short (6)."""
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame({"high": rng.integers(2, size=200), "rare": np.arange(200) < 3}).astype(float)
+    x["psa"] = rng.lognormal(0, 2, 200)
+    time, event = rng.exponential(np.exp(-0.7 * x["high"] - 4 * x["rare"])), rng.random(200) < 0.7
+    theirs = PHReg(time, x, event).fit(method="bfgs", maxiter=1000).params
+    found = survival.cox(time, event, x).terms["ratio"].to_numpy()
+    assert found == pytest.approx(np.exp(theirs), rel=1e-3)
+
+
+def test_a_hazard_ratio_that_cannot_be_had_comes_with_the_reason():
+    time, event, x = cohort(1)
+    table = pd.DataFrame({"time_days": time, "event": event, "clinical:a": x[:, 1]})
+    table["clinical:b"], values = 2 * table["clinical:a"], pd.Series(x[:, 0])
+    found = hazard_ratios(table, Marker("m", values, values > 0, ""), None).set_index("model")
+    assert found["ratio"].isna().tolist() == found["why there is none"].notna().tolist()
+    assert "does not converge" in found["why there is none"]["Adjusted"]
 
 
 def test_hazards_that_cross_are_noticed():

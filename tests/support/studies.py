@@ -19,6 +19,7 @@ SURVIVAL = {
 }
 TABLE = {"table": "data/table.csv", "patient": "patient", "slides": "data/slides"}
 SPLIT = {"folds": 0, "test_fraction": 0.45}
+POLICY = "{min_patients: 5, min_events: 3, max_calibration_error: 0.5}"
 CELL_COLOURS = {"TC-": (60, 60, 170), "TC+": (120, 60, 10), "IC+": (200, 170, 20)}
 PURPLE, DARK = (120, 70, 160), (170, 20, 30)
 

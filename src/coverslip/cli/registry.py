@@ -10,9 +10,10 @@ import typer
 
 from coverslip.cli import options
 from coverslip.core.errors import CoverslipError
-from coverslip.core.files import write_text
+from coverslip.core.files import write_new, write_text
 
 app = typer.Typer()
+_VERDICT_MARK = "\n<!-- Written by `coverslip review`. -->\n"
 
 Reason = Annotated[str, typer.Option(help="Why; it is kept in the history.")]
 Propose = Annotated[
@@ -121,10 +122,12 @@ def review(
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.review import review
 
+    if out and out.is_file() and not out.read_bytes().endswith(_VERDICT_MARK.encode()):
+        raise CoverslipError(f"{out} is not an earlier verdict, and is kept. Name another file.")
     reviews = review(Project.find(), base, apply)
     text = "\n".join(each.markdown for each in reviews) or "No champion changes.\n"
     if out:
-        write_text(out, text)
+        write_text(out, text + _VERDICT_MARK)
     typer.echo(text)
     raise typer.Exit(0 if all(each.passed for each in reviews) else 1)
 
@@ -172,7 +175,7 @@ def lineage(
 
     found = find_lineage(Project.find(), model)
     if study_file:
-        write_text(study_file, yaml.safe_dump(found["study"], sort_keys=False, allow_unicode=True))
+        write_new(study_file, yaml.safe_dump(found["study"], sort_keys=False, allow_unicode=True))
     shown = {key: value for key, value in found.items() if key not in ("checks", "flow", "format")}
     typer.echo(yaml.safe_dump(shown, sort_keys=False, allow_unicode=True))
 

@@ -1,5 +1,6 @@
 """Commands that read slides."""
 
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -169,9 +170,16 @@ def predict(
         pattern = patient_from_slide or model.manifest.get("patient_from_slide")
         how = "" if table else f", by the pattern {pattern} in their names,"
         typer.echo(f"Each patient's slides are pooled{how} in {out / 'patients.csv'}")
-    _report(rows, "reason", allow_failures)
-    if len(patients):
-        _report(patients, "reason", allow_failures)
+    elif model.method.needs_every_slide and not len(patients):
+        typer.echo("Only a patient has a stage. Name each slide's, by --table or a pattern.")
+    errors = []
+    for each in (rows, patients) if len(patients) else (rows,):
+        try:
+            _report(each, "reason", allow_failures)
+        except CoverslipError as error:
+            errors.append(str(error))
+    if errors:
+        raise CoverslipError("\n".join(errors))
 
 
 @app.command()
@@ -224,6 +232,7 @@ def serve(
 ) -> None:
     """Score slides over HTTP, on loopback, by MLflow's scoring protocol."""
     from coverslip.mlops.serving import serve
-    from coverslip.pipeline.models import load_model
+    from coverslip.pipeline.models import following_champion, load_model
 
-    serve(load_model(study, version), slides, port)
+    fixed = cache(partial(load_model, study, version))
+    serve(following_champion(study) if version == "champion" else fixed, slides, port)

@@ -1,7 +1,9 @@
 """Joining a table's patients to their files, or making a cohort of labelled tiles."""
 
 import re
+from collections.abc import Container, Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import PurePosixPath
 from unicodedata import normalize
 
@@ -19,13 +21,31 @@ _NO_IDS = "The files have no patient ids: each counts as a patient."
 
 def patient_in(name: str, pattern: str) -> str | None:
     """The patient id that `pattern` captures in a file's name."""
-    match = re.search(pattern, name)
+    match = re.search(pattern, normalize("NFC", name))
     return match[1] if match else None
 
 
+def id_key(name: str) -> str:
+    """The form in which ids are compared.
+
+    macOS spells a file's accents and Hangul with more code points than a spreadsheet does.
+    """
+    return normalize("NFC", name).casefold()
+
+
 def _keys(names: pd.Series) -> pd.Series:
-    """macOS spells a file's accents and Hangul with more code points than a spreadsheet does."""
-    return names.map(lambda name: normalize("NFC", name).casefold())
+    return names.map(id_key)
+
+
+def listed_id(listed: str) -> str:
+    """A slide's id, where a table gives it with its folder or its extension."""
+    return re.sub(r"(?i)\.[a-z][a-z0-9]{1,6}$", "", re.split(r"[/\\]", listed)[-1])
+
+
+def _listed_key(listed: str, known: Container[str]) -> str:
+    """What looks like an extension may be part of the id."""
+    name, stem = re.split(r"[/\\]", id_key(listed))[-1], id_key(listed_id(listed))
+    return next((key for key in (name, stem, f"{name}.ome") if key in known), stem)
 
 
 def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
@@ -33,19 +53,25 @@ def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Se
     keys = _keys(ids)
     if "slide" in rows:
         positions, known = dict[str, list[int]](), set(keys)
-        for position, listed in enumerate(_keys(rows["slide"].fillna(""))):
-            # A table may give a slide with its folder or its extension; an id may hold dots.
-            name = re.split(r"[/\\]", listed)[-1]
-            stem = re.sub(r"\.[a-z][a-z0-9]{1,6}$", "", name)
-            key = next((k for k in (name, stem, f"{name}.ome") if k in known), stem)
-            positions.setdefault(key, []).append(position)
+        for position, listed in enumerate(rows["slide"].fillna("")):
+            positions.setdefault(_listed_key(listed, known), []).append(position)
         owners = {key: rows["patient"].iloc[found].nunique() for key, found in positions.items()}
         return keys.map(
             {key: found[0] if owners[key] == 1 else -1 for key, found in positions.items()}
         )
     if pattern:
-        keys = _keys(ids.map(lambda name: patient_in(normalize("NFC", name), pattern) or ""))
+        keys = _keys(ids.map(lambda name: patient_in(name, pattern) or ""))
     return keys.map({name: i for i, name in enumerate(_keys(rows["patient"]))})
+
+
+def absent_slides(rows: pd.DataFrame, ids: Iterable[str]) -> dict[str, list[str]]:
+    """For each patient, the slides that the table lists and that are not among `ids`."""
+    known, absent = set(map(id_key, ids)), dict[str, list[str]]()
+    listed = rows.reindex(columns=["patient", "slide"]).dropna().drop_duplicates()
+    for patient, slide in listed.to_numpy():
+        if slide and _listed_key(slide, known) not in known:
+            absent.setdefault(patient, []).append(slide)
+    return absent
 
 
 def have_files(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
@@ -132,21 +158,13 @@ def join(
         cohort, slides=slides, unused=unused, notes=[_NO_IDS] * bool(settings.group_by)
     )
     cohort = cohort.without_patients(dict.fromkeys(bare, "no slide") | cohort.left_out)
-    if "slide" in rows and (absent := rows["slide"].nunique() - matched.sum()) > 0:
-        cohort.notes.append(f"Slides in the table that have no file: {absent}.")
+    if absent := [*chain(*absent_slides(rows, files["slide"]).values())]:
+        cohort.notes.append(f"Slides in the table that have no file: {len(absent)}.")
+        cohort.unused.update(dict.fromkeys(absent, "listed in the table, with no file"))
     return cohort, [
         Finding("Files match the table", unmatched),
         Finding("No slide is under two patients", copies),
     ]
-
-
-def short_of_files(rows: pd.DataFrame, slides: pd.DataFrame) -> list[str]:
-    """The patients for whom the table lists a slide that is not among `slides`."""
-    if "slide" not in rows:
-        return []
-    listed = rows.dropna(subset=["patient", "slide"]).reset_index(drop=True)
-    found = listed["slide"].iloc[match_rows(listed, slides["slide"], None).dropna().astype(int)]
-    return sorted(set(listed["patient"][~listed["slide"].isin(found)]))
 
 
 def from_tiles(

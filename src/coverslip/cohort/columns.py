@@ -1,24 +1,25 @@
 """From a table of text to typed columns, with the rules that the text must obey."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 
-from coverslip.cohort import outcomes
+from coverslip.cohort import outcomes, plausibility
 from coverslip.cohort.cells import categories, present
 from coverslip.cohort.dates import DateOrder, day_numbers, order_of
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
+from coverslip.cohort.identity import column_doubts
 from coverslip.cohort.outcomes import Outcome, canonical
+from coverslip.cohort.plausibility import DAYS, YEAR_DAYS, Doubt
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import Source
 from coverslip.cohort.table import column
+from coverslip.cohort.table_files import tidy
 from coverslip.core.errors import CoverslipError
 from coverslip.core.spreadsheet import numbers
 
 CLINICAL, SUBGROUP, READING = "clinical:", "subgroup:", "reading:"
-YEAR_DAYS = 365.25
-_DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
 _LONGEST_DAYS = 120 * YEAR_DAYS
 _MOST_CATEGORIES = 12
 
@@ -31,13 +32,15 @@ class Typed:
     rules: list[Rule] = field(default_factory=list)
     absent: list[str] = field(default_factory=list)
     outcome_columns: list[str] = field(default_factory=list)
+    misused: list[str] = field(default_factory=list)  # columns that give the outcome away
+    doubts: list[Doubt] = field(default_factory=list)
 
 
 class Typist:
     """Types columns one by one, from the first of the sources that has each, into `typed`."""
 
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self._main, self._joined = sources[0], sources[1:]
+    def __init__(self, sources: Sequence[Source], confirmed: Collection[str] = ()) -> None:
+        self._main, self._joined, self._confirmed = sources[0], sources[1:], confirmed
         self._shown: dict[str, pd.Series] = {}
         self._unlisted: dict[str, pd.Series] = {}
         ids = self._main.patients
@@ -105,6 +108,20 @@ class Typist:
         ]
         return values
 
+    def measured(self, name: str, low: float, high: float) -> pd.Series:
+        """A `number` that is no code for a missing one."""
+        values = self.number(name, low, high)
+        if not plausibility.is_confirmed(name, self._confirmed):
+            problem = (
+                f"{name} is {{value}}, which looks like a code for unknown. Leave such cells empty."
+                f" {plausibility.how_to_confirm(name)}"
+            )
+            sound = pd.Series(0, values.index).mask(plausibility.missing_codes(name, values))
+            self.typed.rules.append(
+                filled(f"{name} is plausible", sound, problem, self._shown[name])
+            )
+        return values
+
     def _coded(
         self, name: str, meanings: dict[str, object], exclude: tuple[str, ...], where: str
     ) -> tuple[pd.Series, pd.Series]:
@@ -145,12 +162,16 @@ class Typist:
         )
         ends = list(filter(None, [outcome.time, outcome.censored_time]))
         if outcome.unit:
-            days = _DAYS[outcome.unit]
-            times = [days * self.number(name, 0, round(_LONGEST_DAYS / days)) for name in ends]
+            days = DAYS[outcome.unit]
+            times = [days * self.measured(name, 0, round(_LONGEST_DAYS / days)) for name in ends]
         else:
             times = self._days_since(str(outcome.start), ends, outcome.dates)
         time = times[0].where(codes.isin([*map(canonical, event.happened)]), times[-1])
         self.keep("time_days", outcome.time, time, per_patient=True)
+        if outcome.unit:
+            self.typed.doubts += plausibility.follow_up_doubts(
+                outcome.time, outcome.unit, time, outcome.horizons_years[0]
+            )
 
     def _days_since(self, start: str, ends: list[str], order: DateOrder | None) -> list[pd.Series]:
         texts = {name: self.text(name) for name in (start, *ends)}
@@ -181,13 +202,15 @@ class Typist:
         text = self.text(name).str.replace(r"\s*%$", "", regex=True)
         text = text.mask(text.str.replace(" ", "") == f"<{cutoffs[0]:g}", "0")
         values = self.number(name, 0, 300, text)
+        if not self.text(name).str.endswith("%").any() and cutoffs[-1] >= 1:
+            self.typed.doubts += plausibility.fraction_doubts(name, values)
         self.keep(key, name, values)
         self.typed.rows[f"{key}_group"] = values.map(
             lambda value: outcomes.group_of(value, cutoffs), na_action="ignore"
         )
 
     def _nodes(self, outcome: outcomes.NodalOutcome) -> None:
-        counts = self.number(outcome.column, 0, 500)
+        counts = self.measured(outcome.column, 0, 500)
         self.keep("reference", outcome.column, counts)
         self.typed.rows["reference_group"] = counts.map(outcome.stage, na_action="ignore")
         for reading, name in outcome.readings.items():
@@ -211,12 +234,35 @@ class Typist:
             case outcomes.NodalOutcome():
                 self._nodes(outcome)
 
+    def require_apart(self, key: str, names: Sequence[str], others: Sequence[str | None]) -> None:
+        """The columns that a setting names must not be the outcome's, or among `others`."""
+        taken = {tidy(name) for name in (*self.typed.outcome_columns, *others) if name}
+        self.typed.misused += [
+            f"{key} names {name}, which is the outcome or an id. Remove it."
+            for name in names
+            if tidy(name) in taken
+        ]
+
+    def clinical(self, names: Sequence[str], ids: Sequence[str | None]) -> None:
+        """Add the clinical columns, none of which may give the outcome away."""
+        rows = self.typed.rows
+        truths = rows.filter(["label", "event", "time_days", "reference"])
+        for name in names:
+            self.keep(CLINICAL + name, name, self.covariate(name))
+            before = len(self.typed.misused)
+            self.require_apart("cohort.clinical", [name], ids)
+            if len(self.typed.misused) == before and any(
+                plausibility.repeats(rows[CLINICAL + name], truths[truth]) for truth in truths
+            ):
+                problem = f"{name} says just what the outcome does. Remove it from cohort.clinical."
+                self.typed.doubts.append(Doubt(name, problem))
+
     def covariate(self, name: str) -> pd.Series:
         text = present(self.text(name))
         numeric = numbers(text.fillna("")).notna().sum()
         mostly = numeric > text.count() / 2 and text.nunique() > _MOST_CATEGORIES
         if numeric == text.count() or mostly:
-            return self.number(name, -1e12, 1e12)
+            return self.measured(name, -1e12, 1e12)
         return categories(text.fillna(""))
 
 
@@ -224,7 +270,7 @@ def type_table(
     sources: Sequence[Source], cohort: CohortSettings, outcome: Outcome, per_slide: bool = False
 ) -> Typed:
     """Type the columns that a study names. With `per_slide`, a patient's slides may differ."""
-    typist = Typist(sources)
+    typist = Typist(sources, cohort.confirmed)
     typed = typist.typed
     if cohort.slide:
         slides = typist.text(cohort.slide)
@@ -236,12 +282,13 @@ def type_table(
             typist.owner, typist.owner_kind = keys, "slide"
     typist.outcome(outcome)
     typed.outcome_columns = typist.columns_read
+    typist.require_apart("cohort.site", [cohort.site] if cohort.site else [], [cohort.patient])
     if cohort.site:
         typist.keep("site", cohort.site, categories(typist.text(cohort.site)), per_patient=True)
     for name in cohort.subgroups:
         typist.keep(SUBGROUP + name, name, categories(typist.text(name)))
-    for name in cohort.clinical:
-        typist.keep(CLINICAL + name, name, typist.covariate(name))
+    typist.clinical(cohort.clinical, [cohort.patient, cohort.slide])
+    typed.doubts += column_doubts(sources[0].table, sources[0].patients, typed.rows.get("site"))
     if cohort.mpp_column:
         mpp = typist.number(cohort.mpp_column, 0.01, 100)
         typed.rows["mpp"] = mpp

@@ -29,6 +29,9 @@ class TableSettings(TableFile):
     """A table, and others whose columns are joined to it on the patient."""
 
     join: tuple[JoinedTable, ...] = ()
+    confirmed: tuple[str, ...] = Field(
+        (), description="what `check` doubts, and is right", exclude_if=lambda names: not names
+    )
 
 
 class CohortSettings(TableSettings):

@@ -57,6 +57,15 @@ def _turned(table: pd.DataFrame, settings: JoinedTable, patient: str) -> pd.Data
     return samples.set_axis(range(2, len(samples) + 2))
 
 
+def _require_shared_patients(main: Source, joined: Source) -> None:
+    ours, theirs = (source.patients[source.patients != ""] for source in (main, joined))
+    if joined is not main and not theirs.str.casefold().isin(ours.str.casefold()).any():
+        raise CoverslipError(
+            f"{joined.name} has none of the patients of {main.name}: its ids are like"
+            f" {some(theirs, 2)}, not {some(ours, 2)}. Spell them alike, or set its `patient`."
+        )
+
+
 def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list[Source]:
     """The table, then each joined one. `locate` finds a file that the settings name."""
     sources = []
@@ -71,4 +80,5 @@ def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list
         if table.empty:
             raise CoverslipError(f"{name} has no rows.")
         sources.append(Source(table, name, patient))
+        _require_shared_patients(sources[0], sources[-1])
     return sources

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -72,6 +73,9 @@ def _count_lines(path: Path) -> int | None:
 def _cell_text(cell: Any) -> str:
     if cell.value is None or cell.data_type == "e":  # such as #N/A
         return ""
+    # Excel stores 60% as 0.6. A % in quotes, or after a backslash, is only a label.
+    if cell.data_type == "n" and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format or ""):
+        return f"{100 * cell.value:.12g}%"
     whole = isinstance(cell.value, float) and cell.value.is_integer()
     return str(int(cell.value) if whole else cell.value)
 

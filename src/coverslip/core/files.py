@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.core.errors import CoverslipError
-from coverslip.core.git import git
 
 
 @contextmanager
@@ -31,9 +30,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Write UTF-8 text atomically."""
+    """Write UTF-8 text atomically. The bytes of a file's name that are not UTF-8 are escaped."""
     with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -55,22 +54,25 @@ def require_format(found: int, newest: int, source: object) -> None:
 
 
 def link(source: Path | str, target: Path | str) -> None:
-    """Hard-link `source` as `target`, or copy it where they are on different file systems."""
+    """Hard-link `source` as `target`, or copy it where they are on different file systems.
+
+    A symbolic link is followed first, so that `target` outlives DVC's cache.
+    """
     with atomic(Path(target)) as scratch:
         try:
-            os.link(source, scratch)
+            os.link(Path(source).resolve(strict=True), scratch)
         except OSError:
             shutil.copyfile(source, scratch)
 
 
-def private_folder(path: Path) -> None:
-    """Make ready a folder for files that name patients, which git must not pick up."""
-    if path.is_file():
-        raise CoverslipError(f"{path} is a file. Name a folder for the results.")
-    if not path.exists() or not any(path.iterdir()):
-        write_text(path / ".gitignore", "*\n")
-    elif git(path, "rev-parse", "--show-toplevel") and not git(path, "check-ignore", "any.csv"):
-        raise CoverslipError(
-            f"{path} is in a git repository, and the results name patients. Choose a new folder,"
-            " or add this one to .gitignore."
-        )
+def copy(source: Path, target: Path) -> None:
+    """Give `target` bytes of its own, atomically. It may be `source` itself, if that is a link."""
+    with atomic(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
+def write_new(path: Path, text: str) -> None:
+    """Write text where the user asked for it, unless something else is there."""
+    if path.is_file() and path.read_bytes() != text.encode():
+        raise CoverslipError(f"{path} is there already, and is kept. Name another file.")
+    write_text(path, text)

@@ -8,6 +8,10 @@ from typing import Any
 
 import xxhash
 
+from coverslip.core.errors import CoverslipError
+
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN", "#recycle")
+
 
 def digest(value: Any) -> str:
     """A hash of a JSON value, whatever the order of its keys."""
@@ -20,10 +24,28 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
+def file_stamp(path: Path) -> list[int]:
+    """A file's size, time and inode. While they stay the same, it need not be hashed again."""
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ino]
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+    if not absent and Path(error.filename).name not in _SYSTEM_FOLDERS:
+        raise CoverslipError(
+            f"The folder {error.filename} cannot be read: {error.strerror}. Make it readable, or"
+            " move it away."
+        )
+
+
 def files_below(folder: Path) -> list[Path]:
-    """Every file below a folder, through links, in a fixed order. Hidden ones are left out."""
+    """Every file below a folder, through links, in a fixed order. Hidden ones are left out.
+
+    A folder that cannot be listed is an error, since it may hold a patient's other slide.
+    """
     found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
         if (real := Path(parent).resolve()) in visited:
             folders.clear()
             continue

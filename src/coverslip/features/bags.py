@@ -2,10 +2,13 @@
 
 import json
 import math
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -20,6 +23,14 @@ FORMAT = 1
 BAG_SUFFIXES = (".h5", ".hdf5")
 MAX_VALUES = 2_000_000_000
 _RUN = 16
+_MAX_COORDINATE = 10_000_000
+# The attributes by which TRIDENT and STAMP say how a bag was made, and our word for each.
+_ORIGIN = {
+    "encoder": "encoder",
+    "extractor": "encoder",
+    "target_magnification": "magnification",
+    "tile_size_um": "tile side in microns",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,8 @@ class BagInfo:
     key: str | None
     damaged: int
     slide_mpp: float | None = None
+    slide: tuple[str, ...] = ()  # hashes of its slide's content and path, if it records them
+    origin: Mapping[str, str] = field(default_factory=dict)  # what another tool says of it
 
 
 def _features(file: h5py.File) -> h5py.Dataset:
@@ -49,9 +62,35 @@ def _size0(file: h5py.File) -> int | None:
     return None
 
 
+def _text(value: Any) -> str:
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    return f"{float(text):g}" if re.fullmatch(r"[\d.]+", text) else text.strip()
+
+
+def _origin(file: h5py.File) -> dict[str, str]:
+    """The encoder and the tiles, as TRIDENT or STAMP records them."""
+    coords = file["coords"].attrs if "coords" in file else {}
+    given = {**file.attrs, **coords, **_features(file).attrs}
+    named = {word: _text(given[key]) for key, word in _ORIGIN.items() if key in given}
+    if "encoder" in named:  # STAMP may add a hash of its code
+        named["encoder"] = re.sub(r"-[0-9a-f]{8}$", "", named["encoder"])
+    if "magnification" in named and "patch_size" in given:
+        named["tile side in pixels"] = _text(given["patch_size"])
+    return {word: value for word, value in named.items() if value not in ("", "None")}
+
+
+def origin_mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str:
+    """How one of another tool's bags says that it differs from others; empty if it does not."""
+    return "; ".join(
+        f"its {word} is {found[word]}, not {value}"
+        for word, value in wanted.items()
+        if found.get(word, value).casefold() != value.casefold()
+    )
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[h5py.File]:
-    if path.with_name(f"{path.name}.lock").exists():
+    if os.path.lexists(f"{path}.lock"):
         raise SlideError(
             f"{path.name}: TRIDENT has not finished it, as its .lock shows. Make it again."
         )
@@ -67,6 +106,17 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise SlideError(
             f"{path.name}: not a readable HDF5 file ({error}). Make it again."
         ) from None
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise SlideError(f"{path.name}: not laid out as a bag ({error}). Make it again.") from None
+
+
+def _require_coords(file: h5py.File, name: str, tiles: int) -> None:
+    if tiles and "coords" in file:
+        coords = file["coords"]
+        if coords.ndim != 2 or len(coords) != tiles or coords.shape[1] < 2:
+            raise SlideError(
+                f"{name}: {tiles} tiles, and `coords` of shape {coords.shape}. Make it again."
+            )
 
 
 def bag_info(path: Path) -> BagInfo:
@@ -80,6 +130,9 @@ def bag_info(path: Path) -> BagInfo:
                 f"{path.name}: its features, {shape}, are over {MAX_VALUES:,} values, the"
                 " limit. Use larger tiles."
             )
+        if _features(file).dtype.kind not in "fiu":
+            raise SlideError(f"{path.name}: its features are not numbers. Make it again.")
+        _require_coords(file, path.name, shape[0])
         recipe = file.attrs.get("recipe")
         return BagInfo(
             tiles=shape[0],
@@ -89,6 +142,8 @@ def bag_info(path: Path) -> BagInfo:
             key=file.attrs.get("key"),
             damaged=int(file.attrs.get("damaged_tiles", 0)),
             slide_mpp=file.attrs.get("slide_mpp"),
+            slide=tuple(file.attrs.get("slide_hashes", "").split()),
+            origin={} if recipe else _origin(file),
         )
 
 
@@ -155,13 +210,15 @@ def read_grid(path: Path, slide: SlideFile | None = None) -> Grid:
                 f"{path.name}: a heatmap needs a tile's side in level-0 pixels, and it has no"
                 " `patch_size_level0`. Give cohort.tile_size or --tile-size."
             )
+        if size0 < 1 or not (np.abs(coords) <= _MAX_COORDINATE).all():
+            raise SlideError(f"{path.name}: its tiles' places or size are impossible on a slide.")
         extent = (0, 0, *(coords.max(axis=0, initial=0) + size0))
         return Grid(coords, size0, Box(*map(int, file.attrs.get("bounds", extent))))
 
 
 @contextmanager
 def writing_bag(
-    path: Path, width: int, plan: TilePlan, recipe: Recipe, key: str
+    path: Path, width: int, plan: TilePlan, recipe: Recipe, key: str, slide: Sequence[str]
 ) -> Iterator["BagWriter"]:
     """Write a bag piece by piece. It appears at `path` only if the block finishes."""
     assert recipe.encoder is not None
@@ -171,6 +228,7 @@ def writing_bag(
             coverslip_format=FORMAT,
             recipe=json.dumps(recipe.plain()),
             key=key,
+            slide_hashes=" ".join(slide),
             slide_mpp=plan.slide_mpp,
             bounds=plan.bounds,
         )

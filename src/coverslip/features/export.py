@@ -11,8 +11,9 @@ import h5py
 import numpy as np
 
 from coverslip.core.errors import CoverslipError, suggest
-from coverslip.core.files import atomic, private_folder
+from coverslip.core.files import atomic
 from coverslip.core.hashing import files_below
+from coverslip.core.output_folder import OutputFolder
 from coverslip.core.progress import progress
 from coverslip.features.bags import bag_info, read_features, read_grid
 from coverslip.slides.settings import Tiling
@@ -113,7 +114,7 @@ def export(bags: Mapping[str, Path], tool: str, out: Path) -> int:
     infos = {name: bag_info(path) for name, path in bags.items()}
     if foreign := [bags[name] for name, info in infos.items() if not info.recipe]:
         raise CoverslipError(f"{foreign[0]} was not made by Coverslip, so its scale is unknown.")
-    private_folder(out)
+    OutputFolder(out).prepare()
     filled = {name: info for name, info in infos.items() if info.tiles}
     for name, info in progress(filled.items(), "Exporting", unit="bags"):
         assert info.recipe and info.recipe.encoder and info.slide_mpp

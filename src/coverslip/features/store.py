@@ -1,15 +1,19 @@
 """Per-slide work, kept under a name made from the slide's content and the recipe."""
 
+import errno
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coverslip.core.errors import CoverslipError
+from coverslip.core.hashing import digest
 from coverslip.core.progress import progress
 from coverslip.core.threads import Executor, LostWork, in_turn, usable_cores
-from coverslip.features.bags import bag_info, writing_bag
+from coverslip.features.bags import bag_info, read_features, writing_bag
 from coverslip.features.recipe import Recipe
-from coverslip.slides.discovery import SlideFile
+from coverslip.slides.discovery import SlideFile, name_fault, printable
 from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide, open_slide
@@ -18,6 +22,8 @@ from coverslip.slides.tiling import TilePlan, plan_tiles
 
 if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,11 @@ class SlideJob:
     def key(self, recipe: Recipe) -> str:
         content = self.digest + self.file.tissue[1] if self.file.tissue else self.digest
         return recipe.key(content, self.file.mpp, self.file.fallback_mpp)
+
+    @property
+    def hashes(self) -> tuple[str, str]:
+        """Hashes of the slide's content and of its path, by which a bag knows its slide."""
+        return self.digest, digest(str(self.file.path.resolve()))
 
     def open(self) -> Slide:
         if not self.file.path.exists():
@@ -88,11 +99,11 @@ class SlideStore:
         key = job.key(recipe)
         path = path or self.folder / f"{key}.h5"
         try:
-            if not path.exists() or bag_info(path).key != key:
+            if not _is_sound(path, key):
                 plan = TilePlan.load(job.plan)
                 with (
                     job.open() as slide,
-                    writing_bag(path, encoder.width, plan, recipe, key) as bag,
+                    writing_bag(path, encoder.width, plan, recipe, key, job.hashes) as bag,
                 ):
                     tiles = TileStream(
                         slide, plan, self.tiling, encoder.recipe.input_px, self.readers
@@ -104,6 +115,32 @@ class SlideStore:
             return job.failed(error)
         notes = [job.message, f"{info.damaged} damaged tiles left out" if info.damaged else ""]
         return replace(job, bag=path, tiles=info.tiles, message="; ".join(filter(None, notes)))
+
+
+def _is_sound(path: Path, key: str) -> bool:
+    """Whether the bag that is wanted is there."""
+    if not path.exists() or (info := bag_info(path)).key != key:
+        return False
+    if not info.slide:  # version 0.3.0 wrote it, and did not check that its values are finite
+        try:
+            read_features(path)
+        except SlideError:
+            return False
+    return True
+
+
+def isolated(work: Callable[[SlideJob], SlideJob], job: SlideJob) -> SlideJob:
+    """Whatever goes wrong with one slide fails that slide, unless it would stop the others too."""
+    try:
+        return work(job)
+    except SlideError as error:
+        return job.failed(error)
+    except Exception as error:
+        disk = isinstance(error, OSError) and error.errno in _DISK_ERRORS
+        if disk or isinstance(error, CoverslipError):
+            raise
+        name = printable(job.file.path.name)
+        return job.failed(SlideError(f"{name}: unexpected {type(error).__name__}: {error}"))
 
 
 def _size(job: SlideJob) -> int:
@@ -120,7 +157,7 @@ def each_slide(
     """Do `work` on each slide, largest first so that none is left running alone at the end."""
     order, done = sorted(range(len(jobs)), key=lambda index: -_size(jobs[index])), list(jobs)
     for position, result in progress(
-        executor(work, [jobs[i] for i in order]), what, len(jobs), "slides"
+        executor(partial(isolated, work), [jobs[i] for i in order]), what, len(jobs), "slides"
     ):
         job = jobs[order[position]]
         if isinstance(result, LostWork):
@@ -131,6 +168,8 @@ def each_slide(
 
 def start_job(file: SlideFile) -> SlideJob:
     """Hash a slide. One that cannot be read comes back as failed."""
+    if fault := name_fault(file.path.name):
+        return SlideJob(file, "").failed(SlideError(fault))
     try:
         return SlideJob(file, file.digest())
     except OSError as error:

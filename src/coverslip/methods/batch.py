@@ -7,19 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from coverslip.cohort.assembly import patient_in
+from coverslip.cohort.assembly import absent_slides, id_key, listed_id, patient_in
 from coverslip.core.errors import CoverslipError, some
-from coverslip.core.files import private_folder
 from coverslip.core.hashing import files_below
 from coverslip.core.progress import progress
 from coverslip.core.settings import capturing
-from coverslip.core.spreadsheet import write_csv
 from coverslip.core.threads import Executor, in_turn
 from coverslip.features.bags import BAG_SUFFIXES
 from coverslip.features.store import SlideJob, each_slide, start_job
 from coverslip.methods.facts import Facts, read_facts
 from coverslip.methods.model import Model
-from coverslip.methods.scoring import FAILED, Scorer
+from coverslip.methods.scored_folder import PATIENTS, PREDICTIONS, ScoredFolder
+from coverslip.methods.scoring import FAILED, NOT_EVALUABLE, Scorer, overlay_stem
 from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile, find_slides
 from coverslip.slides.labelling import frame_of, read_labels
 from coverslip.slides.qupath import exports_in
@@ -50,36 +49,16 @@ def _corrections(model: Model, folder: Path, files: list[SlideFile], out: Path) 
         file = slides[name]
         with open_slide(file.path, file.mpp, file.fallback_mpp) as slide:
             shapes = read_labels([path], frame_of(slide), AnnotationSettings(folder=""), vocabulary)
-        stored[file.id] = out / ".store" / f"{file.id}.corrected.parquet"
+        stored[file.id] = out / ".store" / f"{overlay_stem(file.id)}.corrected.parquet"
         save_shapes(shapes, stored[file.id])
     return stored
-
-
-def _patient_rows(
-    scorer: Scorer, patients: Mapping[str, list[SlideJob]], facts: Facts
-) -> list[dict[str, Any]]:
-    rows = []
-    tabled = facts.patients if "omics" in scorer.model.reads else {}
-    incomplete = facts.absent if scorer.model.method.needs_every_slide else {}
-    for patient in progress(
-        dict.fromkeys([*patients, *tabled, *incomplete]), "Scoring", unit="patients"
-    ):
-        jobs = patients.get(patient, [])
-        if patient in incomplete:
-            row = {"status": FAILED, "reason": f"no file for {some(facts.absent[patient])}"}
-        elif len(jobs) == 1 and jobs[0].result:
-            row = jobs[0].result.row
-        else:
-            row = scorer.score(jobs, facts=facts.of_patient(patient)).row
-        rows.append({"patient": patient, "slides": len(jobs), **row})
-    return rows
 
 
 def _owners(model: Model, files: list[SlideFile], pattern: str | None) -> dict[str, str]:
     """Each slide's patient, from its name. Ids that differ only in letter case are one."""
     spelt: dict[str, str] = {}
     named = {file.id: patient_in(file.id, pattern) for file in files if pattern}
-    owners = {name: spelt.setdefault(own.casefold(), own) for name, own in named.items() if own}
+    owners = {name: spelt.setdefault(id_key(own), own) for name, own in named.items() if own}
     if owners and model.method.needs_every_slide and (strays := named.keys() - owners):
         raise CoverslipError(
             f"The pattern '{pattern}' finds no patient in {some(sorted(strays))}, so a patient"
@@ -88,26 +67,58 @@ def _owners(model: Model, files: list[SlideFile], pattern: str | None) -> dict[s
     return owners
 
 
-def _write_tables(
-    out: Path, tables: Mapping[str, list[pd.DataFrame]], owners: Mapping[str, str]
-) -> None:
-    """A method's own tables, over all slides. One with a column `doubt` is a queue for review."""
-    for name, parts in tables.items():
-        whole = pd.concat(parts)
-        if owners:
-            whole.insert(0, "patient", whole["slide"].map(owners))
-        if "doubt" in whole:
-            whole = whole.sort_values("doubt", ascending=False, kind="stable")
-        write_csv(out / f"{name}.csv", whole)
-
-
-def _require_free(out: Path, files: list[SlideFile], tissue: Path | str | None) -> None:
-    if any(file.path.parent == out.absolute() for file in files):
+def _require_apart(out: Path, files: list[SlideFile], tissue: Path | str | None) -> None:
+    if any(parent.resolve() == out.resolve() for parent in {file.path.parent for file in files}):
         raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
     if tissue and Path(tissue).resolve() == out.resolve():
         raise CoverslipError(f"Scoring would overwrite the outlines in {out}. Move them out.")
-    if (out / "metrics.json").exists():
-        raise CoverslipError(f"{out} holds an evaluation's predictions. Choose another folder.")
+
+
+def _patient_rows(
+    scorer: Scorer,
+    jobs: list[SlideJob],
+    owners: Mapping[str, str],
+    facts: Facts,
+    earlier: Mapping[str, str],
+) -> list[dict[str, Any]]:
+    """Those with slides, and then the table's others, unless an `earlier` batch has scored them."""
+    slides, done = dict[str, list[SlideJob]](), set(map(id_key, earlier.values()))
+    for job in jobs:
+        if job.file.id in owners:
+            slides.setdefault(owners[job.file.id], []).append(job)
+    slides |= {
+        name: [] for name in facts.patients if name not in slides and id_key(name) not in done
+    }
+    return [
+        {"patient": name}
+        | scorer.score_patient(own, facts.of_patient(name), facts.absent.get(name, ()))
+        for name, own in progress(slides.items(), "Scoring", unit="patients")
+    ]
+
+
+def _absent_rows(facts: Facts, earlier: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Where each slide has its own score: the listed ones that no batch has had a file for."""
+    listed = [(name, slide) for name, own in facts.absent.items() for slide in own]
+    absent = absent_slides(pd.DataFrame(listed, columns=["patient", "slide"]), earlier)
+    return [
+        {"slide": listed_id(slide), "patient": name, "status": NOT_EVALUABLE, "reason": "no file"}
+        for name, own in absent.items()
+        for slide in own
+    ]
+
+
+def _method_tables(jobs: list[SlideJob], owners: Mapping[str, str]) -> dict[str, pd.DataFrame]:
+    """A method's own tables, over all slides."""
+    parts, tables = dict[str, list[pd.DataFrame]](), {}
+    for job in jobs:
+        for name, own in job.result.tables.items() if job.result else ():
+            parts.setdefault(name, []).append(own.assign(slide=job.file.id))
+    for name, each in parts.items():
+        whole = pd.concat(each)
+        if owners:
+            whole.insert(0, "patient", whole["slide"].map(owners))
+        tables[f"{name}.csv"] = whole
+    return tables
 
 
 def predict(
@@ -129,40 +140,46 @@ def predict(
     Where the table, `patient_from_slide` or the training study's pattern gives patients,
     `patients.csv` pools each one's slides, and the result's `attrs["patients"]` has
     the same rows. `corrections` is a folder of outlines from QuPath.
+
+    A later batch of the same model adds to the folder's tables; only its own rows are returned.
     """
     out, pattern = Path(out), _pattern(model, patient_from_slide)
     if not slides and not (table and "omics" in model.reads):
         raise CoverslipError("Name some slides or, for a model that reads omics, give --table.")
     files = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES) if slides else []
     files = [replace(file, tile_size=tile_size) for file in with_outlines(files, tissue)]
-    _require_free(out, files, tissue)
-    facts = read_facts(model, Path(table), [f.id for f in files], pattern) if table else Facts()
-    owners = facts.owners or _owners(model, files, pattern)
-    private_folder(out)
+    _require_apart(out, files, tissue)
+    facts = read_facts(model, Path(table), files, pattern) if table else Facts()
+    if len(facts.omics) and not allow_unfamiliar:
+        model.predictor().out_of_range(pd.DataFrame({"patient": facts.omics.index}), facts.omics)
+    owners = facts.owners if table else _owners(model, files, pattern)
+    folder = ScoredFolder(out, model, owners)
+    earlier = folder.open(files, bool(owners or table))
     corrected = _corrections(model, Path(corrections), files, out) if corrections else {}
-    scorer, patients = Scorer(model, allow_unfamiliar, corrected), dict[str, list[SlideJob]]()
+    scorer = Scorer(model, allow_unfamiliar, corrected)
 
     def work(job: SlideJob) -> SlideJob:
         job = scorer.prepare(start_job(job.file), out / ".store")
-        return replace(job, result=scorer.score([job], out, facts.of_slide(job.file.id)))
+        with folder.overlays_of(job) as overlays:
+            return replace(job, result=scorer.score([job], overlays, facts.of_slide(job.file.id)))
 
-    rows, tables = [], dict[str, list[pd.DataFrame]]()
-    for job in each_slide(work, [SlideJob(file, "") for file in files], "Scoring", executor):
-        scored = job.result or scorer.score([job])
+    jobs = each_slide(work, [SlideJob(file, "") for file in files], "Scoring", executor)
+    rows, pooled = [], []
+    for job in jobs:
+        row = (job.result or scorer.score([job])).row
+        if row["status"] == FAILED:
+            folder.note_failure(job)
+        elif owners and job.file.id not in owners:
+            note = "its name shows no patient, so it is in no patient's score"
+            row = row | {"reason": "; ".join(filter(None, [row["reason"], note]))}
         owner = {"patient": owners.get(job.file.id)} if pattern or table else {}
-        rows.append({"slide": job.file.id, **owner, **scored.row})
-        for name, found in scored.tables.items():
-            tables.setdefault(name, []).append(found)
-        if job.file.id in owners:
-            patients.setdefault(owners[job.file.id], []).append(job)
-    pooled = _patient_rows(scorer, patients, facts) if model.method.unit == "patient" else []
-    result = scorer.table(rows, "slide") if rows else scorer.table(pooled, "patient")
-    if pooled and model.method.needs_every_slide:  # one of several slides has no stage
-        result = result.drop(columns=["predicted", "risk_group", "flag"], errors="ignore")
-    write_csv(out / "predictions.csv", result)
-    (out / "patients.csv").unlink(missing_ok=True)
-    if pooled:
-        write_csv(out / "patients.csv", scorer.table(pooled, "patient"))
-    _write_tables(out, tables, owners)
-    result.attrs["patients"] = pooled if rows else []
-    return result
+        rows.append({"slide": job.file.id, **owner, **row})
+    if model.method.unit == "patient":
+        pooled = _patient_rows(scorer, jobs, owners, facts, earlier)
+    else:
+        rows += _absent_rows(facts, earlier)
+    scored = scorer.table(rows, "slide") if rows else scorer.table(pooled, "patient")
+    tables = {PREDICTIONS: scored} | ({PATIENTS: scorer.table(pooled, "patient")} if pooled else {})
+    folder.add_rows(tables | _method_tables(jobs, owners), [file.id for file in files])
+    scored.attrs["patients"] = pooled if rows else []
+    return scored

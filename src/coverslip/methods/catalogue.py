@@ -6,7 +6,7 @@ from typing import Any
 from coverslip.core.errors import CoverslipError, suggest
 from coverslip.methods.contract import Method
 
-_GROUP = "coverslip.methods"
+GROUP = "coverslip.methods"
 # Named here, not in the package's metadata, because a model's own copy of the code has none.
 BUILT_IN = {
     "slide-label": "coverslip.methods.slide_label:SlideLabel",
@@ -23,8 +23,8 @@ BUILT_IN = {
 def find_method(name: str) -> Method[Any]:
     """The method of this name."""
     if name in BUILT_IN:
-        return EntryPoint(name, BUILT_IN[name], _GROUP).load()()
-    others = entry_points(group=_GROUP)
+        return EntryPoint(name, BUILT_IN[name], GROUP).load()()
+    others = entry_points(group=GROUP)
     if name not in others.names:
         raise CoverslipError(
             f"There is no method '{name}'. {suggest(name, [*BUILT_IN, *others.names])}"

@@ -84,9 +84,13 @@ class Classification(Task):
             found[f"{side}_coverage"] = metrics.proportion(called)
         return dict(found)
 
-    def events(self, table: pd.DataFrame) -> int:
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
         counts = table.groupby("label")["patient"].nunique()
-        return int(counts.reindex(self.classes, fill_value=0).min())
+        return {f"of class {name}": int(counts.get(name, 0)) for name in self.classes}
+
+    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+        labels, last = class_indices(table["label"], self.classes), len(self.classes) - 1
+        return class_table(np.eye(last + 1)[np.where(labels > last / 2, 0, last)], self.classes)
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame

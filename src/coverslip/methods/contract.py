@@ -137,7 +137,8 @@ class SlideScore:
 
     `embedding` has a row or several, as in `Prediction`, or none if novelty cannot be judged.
     With a `refusal` it is not evaluable. `tables` gain rows from each slide, and become CSV files.
-    With `slide_embeddings`, the least familiar slide speaks for the patient.
+    With `slide_embeddings`, the least familiar slide speaks for the patient. `doubts` name other
+    inputs that are unlike the training data; like novelty, they withhold the score.
     """
 
     row: dict[str, Any]
@@ -147,6 +148,7 @@ class SlideScore:
     notes: Sequence[str] = ()
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     slide_embeddings: Sequence[np.ndarray] = ()
+    doubts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,18 @@ class Predictor(ABC):
     def compare(self, prediction: Prediction, data: Dataset) -> pd.DataFrame:
         """The prediction's table, with any columns that set it against annotations."""
         return prediction.table
+
+    def out_of_range(self, units: pd.DataFrame, omics: pd.DataFrame | None) -> np.ndarray:
+        """Which units' omics or clinical values are unlike the training patients'.
+
+        Raises `CoverslipError` if so many are that the whole table must be on another scale.
+        """
+        import numpy as np
+
+        from coverslip.methods.covariates import implausible
+
+        facts = units.reindex(columns=list(self.coding)).to_dict("index").values()
+        return np.array([bool(implausible(own, self.coding)) for own in facts])
 
     def familiar(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """Embeddings of the training data, and the patient of each."""

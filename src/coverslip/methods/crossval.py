@@ -13,9 +13,10 @@ from coverslip.core.files import atomic, write_json
 from coverslip.core.hashing import files_below
 from coverslip.core.progress import progress
 from coverslip.core.settings import Settings
-from coverslip.methods import model
-from coverslip.methods.contract import Part
+from coverslip.methods import membership, model
+from coverslip.methods.contract import Part, Predictor
 from coverslip.methods.dataset import Dataset
+from coverslip.methods.membership import Membership
 from coverslip.methods.parts import Curve, Fitter, save_part
 from coverslip.stats.novelty import fit_novelty
 
@@ -24,6 +25,17 @@ def _fewest_tiles(data: Dataset) -> int:
     """Half as many tiles as the smallest hundredth of the training slides have."""
     counts = data.slides.get("tiles", ())
     return max(1, int(np.quantile(counts, 0.01) / 2)) if len(counts) else 1
+
+
+def _familiar(final: Predictor, train: Dataset, pools: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each of a patient's slides is judged alone too, so the limit must allow for single slides."""
+    samples, patients = final.familiar(train)
+    several = train.slides[train.slides.duplicated("patient", keep=False)]
+    if not pools or several.empty or not samples.size:
+        return samples, patients
+    alone, slides = final.familiar(train.of(set(several["patient"])).slide_by_slide())
+    owners = several.set_index("slide")["patient"][slides].to_numpy()
+    return np.concatenate([samples, alone]), np.concatenate([patients, owners])
 
 
 def _copy_encoder(source: Path, target: Path) -> None:
@@ -47,9 +59,11 @@ def train_model(
 
     A method is handed its fold's training patients and nothing else. `about` goes into the
     manifest, and weights from `encoder_folder` go into the model, as they are on no hub.
-    Whoever the `teachers`, which lent parts, were trained on counts as seen.
+    Whoever the `teachers`, which lent parts, were trained on counts as seen. The record of that is
+    written beside the model's folder.
     """
     method, curves = fitter.method, {}
+    pools = method.unit == "patient" and not method.needs_every_slide
     with atomic(folder) as scratch, progress(None, "Training", unit="epochs") as bar:
         for number, (name, fold) in enumerate(split.folds.items(), start=1):
             if crossing := set(fold.train) & set(fold.held_out + split.sealed):
@@ -62,27 +76,23 @@ def train_model(
                 save_part(part, model.part_path(scratch, name, part_name))
             if name == TEST:
                 final = method.load(fitted.parts, settings[name], data.outcome)
-                save_part(Part(fit_novelty(*final.familiar(train))), scratch / model.NOVELTY)
+                save_part(
+                    Part(fit_novelty(*_familiar(final, train, pools))), scratch / model.NOVELTY
+                )
         train = data.of(split.folds[TEST].train)
-        sides = {
-            name: {side: sorted(model.pseudonyms(ids)) for side, ids in vars(fold).items()}
-            for name, fold in split.folds.items()
-        }
-        content = sorted(set(train.content()).union(*(other.content for other in teachers)))
-        taught = (other.members(TEST, "train") for other in teachers)
-        sides[TEST]["train"] = sorted(set(sides[TEST]["train"]).union(*taught))
-        write_json(scratch / model.SEEN, {"folds": sides, "content": content})
+        seen = Membership.of(data, split, [other.seen for other in teachers])
+        seen.write(folder.with_name(membership.FILE))
         manifest = {
             "format": model.FORMAT,
             "method": method.name,
             "outcome": data.outcome.plain(),
             "recipe": data.recipe.plain() if data.recipe else None,
             "settings": {name: settings[name].plain() for name in split.folds},
-            "fewest_tiles": _fewest_tiles(train)
-            if method.unit == "patient" and not method.needs_every_slide
-            else 1,
+            "fewest_tiles": _fewest_tiles(train) if pools else 1,
             "data": data.digest(),
             "seed": fitter.seed,
+            "seen": seen.hash,
+            "bag_origin": data.bag_origin,
         }
         write_json(scratch / model.MANIFEST, manifest | dict(about or {}))
         if encoder_folder is not None:

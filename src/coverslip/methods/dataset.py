@@ -1,6 +1,6 @@
 """The data that a method sees."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -70,6 +70,23 @@ class Dataset:
             slides=self.slides[self.slides["patient"].isin(patients)],
             omics=None if self.omics is None else self.omics[self.omics.index.isin(patients)],
         )
+
+    def slide_by_slide(self) -> "Dataset":
+        """The data with each slide as a patient of its own, who is named after it."""
+        owners, names = self.slides["patient"], self.slides["slide"].to_numpy()
+        units = self.units.set_index("patient").loc[owners].reset_index()
+        return replace(
+            self,
+            units=units.assign(patient=names),
+            slides=self.slides.assign(patient=names),
+            omics=None if self.omics is None else self.omics.loc[owners].set_axis(names),
+        )
+
+    @property
+    def bag_origin(self) -> Mapping[str, str]:
+        """What another tool's bags say of how they were made. `check` holds them to one way."""
+        foreign = "bags" in self.reads and self.recipe is None
+        return bag_info(Path(self.slides["bag"].iloc[0])).origin if foreign else {}
 
     def blind(self) -> "Dataset":
         """The same data without outcomes or annotations."""

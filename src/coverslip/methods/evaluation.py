@@ -11,8 +11,15 @@ from coverslip.cohort.columns import CLINICAL, SUBGROUP
 from coverslip.cohort.splits import TEST
 from coverslip.methods.baselines import TITLES
 from coverslip.methods.model import Model
-from coverslip.stats.intervals import Estimate, bootstrap, difference, estimate
-from coverslip.stats.metrics import Metric
+from coverslip.stats.intervals import (
+    Estimate,
+    bootstrap,
+    difference,
+    estimate,
+    exact_share,
+    on_rows,
+)
+from coverslip.stats.metrics import Metric, mean_defined
 
 _INTERNAL = ("content", "digest", "patch", "path", "test", "details")
 FEWEST_EVENTS_TO_SHOW = 5
@@ -66,10 +73,32 @@ def groups_of(table: pd.DataFrame, column: str) -> pd.Series:
     return table[column].fillna("not recorded")
 
 
-def _described(model: Model, table: pd.DataFrame) -> dict[str, Any]:
-    events = model.task.events(table)
-    enough = events >= FEWEST_EVENTS_TO_SHOW
+def within_hospitals(model: Model, table: pd.DataFrame) -> Estimate | None:
+    """The primary metric among patients of the same hospital, which knowing the hospital cannot
+    raise. None unless there are several.
+
+    It is a mean over hospitals, each weighted by its patients outside its commonest outcome.
+    """
+    if "site" not in table or (sites := groups_of(table, "site")).nunique() < 2:
+        return None
+    table, metrics, sizes = model.task.pooled(model.task.with_unanswered_wrong(table)), [], []
+    for rows in table.groupby(sites).indices.values():
+        counts = sorted(model.task.counts(table.iloc[rows]).values())
+        if size := sum(counts[:-1] or counts):
+            metrics.append(on_rows(primary(model, table.iloc[rows]), rows))
+            sizes.append(size)
+    if not metrics:
+        return Estimate(None)
+    found = estimate(mean_defined(metrics, sizes), table["patient"].to_numpy())
+    # No resample of a perfect result is imperfect, so it takes the exact bound instead.
+    return exact_share(sum(sizes), sum(sizes)) if found.low == 1 else found
+
+
+def _described(model: Model, table: pd.DataFrame, counted: str) -> dict[str, Any]:
+    """`events` is the number of patients with the outcome `counted`."""
+    enough = model.task.events(table) >= FEWEST_EVENTS_TO_SHOW
     value = primary_estimate(model, table) if enough else Estimate(None)
+    events = model.task.counts(table)[counted]
     return {"patients": table["patient"].nunique(), "events": events, **value.plain()}
 
 
@@ -90,6 +119,10 @@ def summarise(
     headline = reported(model, table)
     metrics = bootstrap(model.task.metrics(headline), headline["patient"].to_numpy())
     name, pooled = model.method.primary_metric, model.task.pooled(table)
+    counts, within = model.task.counts(table), within_hospitals(model, table)
+    counted = min(counts, key=lambda words: counts[words])
+    strict = model.task.with_unanswered_wrong(headline)
+    unanswered = int(model.task.unanswered(headline).sum())
     return {
         "primary": {"name": name, **metrics[name].plain()},
         "model_hash": model.hash,
@@ -97,24 +130,28 @@ def summarise(
         "unit": model.method.unit,
         "units": len(headline),
         "patients": headline["patient"].nunique(),
-        "events": model.task.events(headline),
-        "counted": model.task.counted,
+        "events": model.task.counts(headline)[counted],
+        "counted": counted,
+        "unanswered": {"count": unanswered, **primary_estimate(model, strict).plain()}
+        if unanswered
+        else None,
+        "within_hospitals": within and within.plain(),
         "chance": model.task.chance,
         "titles": dict(model.task.titles) | TITLES,
         "metrics": {key: value.plain() for key, value in metrics.items()},
-        "all_held_out": _described(model, table),
-        "folds": {fold: _described(model, rows) for fold, rows in table.groupby("fold")},
+        "all_held_out": _described(model, table, counted),
+        "folds": {fold: _described(model, rows, counted) for fold, rows in table.groupby("fold")},
         "baselines": {
             key: primary_estimate(model, with_predictions(headline, rival)).plain()
             | {
-                "gain": gain_over_baseline(model, headline, rival).plain(),
+                "gain": gain_over_baseline(model, strict, rival).plain(),
                 "all_held_out": primary_estimate(model, with_predictions(table, rival)).plain(),
             }
             for key, rival in baselines.items()
         },
         "groups": {
             title: {
-                group: _described(model, rows)
+                group: _described(model, rows, counted)
                 for group, rows in pooled.groupby(groups_of(table, column))
             }
             for column, title in group_columns(table).items()

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from coverslip.cohort.assembly import match_rows
+from coverslip.cohort.assembly import absent_slides, id_key, match_rows
 from coverslip.cohort.cells import present
 from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.omics import gather_omics, matching, respelt
@@ -17,6 +18,7 @@ from coverslip.cohort.table import NoColumnError, column
 from coverslip.core.errors import CoverslipError, bulleted, some
 from coverslip.core.settings import read_yaml
 from coverslip.methods.model import Model
+from coverslip.slides.discovery import SlideFile, name_fault
 
 Values = Mapping[str, Mapping[str, Any]]  # columns by name, for each patient or slide
 
@@ -81,7 +83,7 @@ def _sources(path: Path, named: Mapping[str, Any]) -> list[Source]:
     raise errors[0]
 
 
-def read_facts(model: Model, path: Path, slide_ids: Sequence[str], pattern: str | None) -> Facts:
+def read_facts(model: Model, path: Path, files: Sequence[SlideFile], pattern: str | None) -> Facts:
     """Read a table whose id columns are named as in the model's own study, or the tables that a
     YAML file describes."""
     named, wanted = model.manifest.get("id_columns") or {}, model.predictor().columns
@@ -91,24 +93,25 @@ def read_facts(model: Model, path: Path, slide_ids: Sequence[str], pattern: str 
     if main.has(slide):
         rows["slide"] = column(main.table, slide, main.name)
     rows = rows[rows["patient"] != ""].reset_index(drop=True)
-    positions = match_rows(rows, pd.Series(slide_ids, dtype=object), pattern)
+    rows["patient"] = rows["patient"].groupby(rows["patient"].map(id_key)).transform("first")
+    positions = match_rows(rows, pd.Series([file.id for file in files], dtype=object), pattern)
+    # A file that its name rules out fails alone, whether or not the table lists it.
+    kept = (positions >= 0) | pd.Series([not name_fault(f.path.name) for f in files], dtype=bool)
+    slide_ids, positions = [f.id for f in compress(files, kept)], positions[kept]
     if strays := [name for name, at in zip(slide_ids, positions, strict=True) if not at >= 0]:
         raise CoverslipError(
             f"{main.name} does not give one patient for {some(strays)}. List each slide once, in a"
             f" column '{slide}', or give --patient-from-slide."
         )
     matched, patients = rows.iloc[positions.astype(int)], rows["patient"].drop_duplicates()
-    absent, of_slides, by_patient = {}, {}, [main, *joined]
-    if "slide" in rows:
-        lost = rows[~rows["slide"].isin([*matched["slide"], ""])]
-        absent = lost.groupby("patient")["slide"].agg(list).to_dict()
+    of_slides, by_patient = {}, [main, *joined]
     if "slide" in rows and model.method.unit == "slide":  # one patient's slides may differ
         own = _clinical([Source(main.table, main.name, slide)], matched["slide"], wanted)
         of_slides = dict(zip(slide_ids, (own[name] for name in matched["slide"]), strict=True))
         by_patient = joined
     facts = Facts(
         dict(zip(slide_ids, matched["patient"], strict=True)),
-        absent,
+        absent_slides(rows, slide_ids) if files else {},
         _clinical(by_patient, patients, wanted),
         of_slides,
         _omics([main, *joined], patients, wanted),

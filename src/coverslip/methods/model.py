@@ -1,6 +1,6 @@
-"""A trained model: a folder with its whole recipe, its weights, and whom it has seen."""
+"""A trained model: a folder with its whole recipe and weights, and no trace of a patient's id."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,23 +12,21 @@ import pandas as pd
 from coverslip.cohort.splits import TEST, Fold, Split
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import read_json, require_format
-from coverslip.core.hashing import digest, folder_digest
+from coverslip.core.hashing import folder_digest
+from coverslip.features.bags import origin_mismatch
 from coverslip.features.recipe import Recipe, mismatch
+from coverslip.methods import membership
 from coverslip.methods.catalogue import find_method
 from coverslip.methods.contract import Part, Predictor
 from coverslip.methods.dataset import Dataset
+from coverslip.methods.membership import Membership, pseudonyms
 from coverslip.methods.parts import load_part
 from coverslip.slides.settings import TILING_VERSION
 from coverslip.slides.source import SlideError
 from coverslip.stats.novelty import novelty
 
-FORMAT = 1
-MANIFEST, SEEN, ENCODER, NOVELTY = "model.json", "seen.json", "encoder", "novelty.safetensors"
-
-
-def pseudonyms(patients: Iterable[str]) -> list[str]:
-    """Hashes of patient ids, which a model keeps in place of the ids."""
-    return [digest(["patient", patient.casefold()])[:20] for patient in patients]
+FORMAT = 2
+MANIFEST, ENCODER, NOVELTY = "model.json", "encoder", "novelty.safetensors"
 
 
 def part_path(folder: Path, fold: str, part: str) -> Path:
@@ -80,27 +78,42 @@ class Model:
             self._predictors[fold] = self.method.load(parts, self.settings(fold), self.outcome)
         return self._predictors[fold]
 
+    def description(self) -> dict[str, Any]:
+        """The manifest for readers. Its `settings` are the final fit's, less those of parts that
+        were never trained."""
+        settings, keys = self.settings(), {True: set[str](), False: set[str]()}
+        for name, spec in self.method.parts.items():
+            trained = self.method.trains(name, settings, self.reads)
+            keys[trained and name not in self.manifest.get("reused", ())].update(spec.settings)
+        idle = keys[False] - keys[True]
+        used = {k: v for k, v in self.manifest["settings"][TEST].items() if k not in idle}
+        return self.manifest | {"settings": used}
+
     @cached_property
-    def _seen(self) -> dict[str, Any]:
-        return read_json(self.folder / SEEN)
+    def seen(self) -> Membership:
+        """Whom it has seen. Scoring new slides does not need that."""
+        if "seen" not in self.manifest:  # format 1 kept it inside
+            return Membership.read(self.folder / membership.FILE)
+        path = self.folder.with_name(membership.FILE)
+        if path.is_file() and (record := Membership.read(path)).hash == self.manifest["seen"]:
+            return record
+        raise CoverslipError(
+            f"The record of whom {self.name or 'the model'} was trained on, {membership.FILE}, is"
+            " missing or changed. Run `dvc pull` or `dvc repro` in its project."
+        )
 
     def members(self, fold: str, side: str) -> set[str]:
         """The pseudonyms of a fold's `train` or `held_out` patients."""
-        return set(self._seen["folds"][fold][side])
+        return set(self.seen.folds[fold][side])
 
     @property
     def sealed(self) -> set[str]:
         """The pseudonyms of the test set."""
         return self.members(TEST, "held_out")
 
-    @property
-    def content(self) -> set[str]:
-        """The hashes of the files that shaped the final fit."""
-        return set(self._seen["content"])
-
     def trained_on(self, data: Dataset) -> set[str]:
         """The patients who shaped the final fit, known by their id or by their files' content."""
-        train, content = self.members(TEST, "train"), self.content
+        train, content = self.members(TEST, "train"), set(self.seen.content)
         patients = data.units["patient"].unique()
         seen = {p for p, name in zip(patients, pseudonyms(patients), strict=True) if name in train}
         for table in (data.slides, data.units):
@@ -108,9 +121,15 @@ class Model:
                 seen |= set(table["patient"][table["digest"].isin(content)])
         return seen
 
-    def require_recipe(self, found: Recipe | None, what: str) -> None:
-        """Refuse tiles or features that were made in another way."""
-        if difference := mismatch(self.recipe, found):
+    def require_recipe(
+        self, found: Recipe | None, what: str, origin: Mapping[str, str] | None = None
+    ) -> None:
+        """Refuse tiles or features that were made in another way.
+
+        `origin` is what another tool's bags say of how they were made.
+        """
+        theirs = origin_mismatch(self.manifest.get("bag_origin", {}), origin or {})
+        if difference := mismatch(self.recipe, found) or theirs:
             raise SlideError(f"{what}: not made as this model's training data was ({difference}).")
 
     def require_pixels(self) -> Recipe:
@@ -142,7 +161,7 @@ class Model:
         patients, seen = sorted(set(data.units["patient"])), self.trained_on(data)
         named = list(zip(patients, pseudonyms(patients), strict=True))
         folds = {}
-        for fold in self._seen["folds"]:
+        for fold in self.seen.folds:
             train, held = self.members(fold, "train"), self.members(fold, "held_out")
             scored = [p for p, name in named if p in seen and name in held and name not in train]
             folds[fold] = Fold(
@@ -156,7 +175,7 @@ class Model:
 
         A patient whom every fit saw has no row. The index is that of `data.units`.
         """
-        self.require_recipe(data.recipe, "The cohort's data")
+        self.require_recipe(data.recipe, "The cohort's data", data.bag_origin)
         if absent := (self.reads - data.reads) & {"bags", "omics"}:
             raise CoverslipError(f"The model reads {some(sorted(absent))}. Add them to the cohort.")
         units, tables = data.units.assign(content=data.unit_content), []
@@ -170,6 +189,7 @@ class Model:
                 table = predictor.compare(prediction, own)
                 if mark_unfamiliar:
                     table["unfamiliar"] = [self.unit_novelty(e) > 1 for e in prediction.embedding]
+                    table["unfamiliar"] |= predictor.out_of_range(own.blind().units, own.omics)
                 tables.append(rows.join(table.set_axis(rows.index)))
         if not tables:
             raise CoverslipError("The model was trained on every one of these patients.")

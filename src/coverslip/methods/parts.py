@@ -53,24 +53,32 @@ class Fitter:
     code: str = ""
     given: Mapping[str, Part] = field(default_factory=dict)
 
+    def keys(self, data: Dataset, settings: Settings) -> dict[str, str]:
+        """For each part, a hash of all that it depends on; empty if it is not trained."""
+        common, keys = [self.method.name, self.code, self.seed], dict[str, str]()
+        for name, spec in self.method.parts.items():
+            if name in self.given:
+                keys[name] = self.given[name].info["reused"]
+            elif self.method.trains(name, settings, data.reads):
+                own, earlier = settings.picked(spec.settings), [keys[k] for k in spec.after]
+                keys[name] = digest([common, data.digest(spec.patch_set), name, own, earlier])
+            else:
+                keys[name] = ""
+        return keys
+
     def fit(
         self, data: Dataset, settings: Settings, on_epoch: OnEpoch | None = None, before: str = ""
     ) -> Fitted:
         """Fit each part in order, or only those that come `before` one."""
-        fitted, keys = Fitted({}, {}), dict[str, str]()
-        common = [self.method.name, self.code, self.seed]
+        fitted, keys = Fitted({}, {}), self.keys(data, settings)
         for name, spec in self.method.parts.items():
             if name == before:
                 break
-            own = settings.picked(spec.settings)
-            earlier_keys = [keys[other] for other in spec.after]
-            keys[name] = digest([common, data.digest(spec.patch_set), name, own, earlier_keys])
             path = self.cache / f"{keys[name]}.safetensors" if self.cache else None
             if name in self.given:
                 part, curve = self.given[name], Curve()
-                keys[name] = part.info["reused"]
-            elif not self.method.trains(name, settings, data.reads):
-                part, curve, keys[name] = Part(), Curve(), ""
+            elif not keys[name]:
+                part, curve = Part(), Curve()
             elif path and path.exists():
                 part, curve = load_part(path), read_json(path.with_suffix(".json"))
             else:

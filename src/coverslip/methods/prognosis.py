@@ -13,9 +13,9 @@ from coverslip.reports import figures
 from coverslip.reports.sections import Exhibit, Section
 from coverslip.reports.survival import survival_curves
 from coverslip.stats.intervals import bootstrap, difference
-from coverslip.stats.survival import c_index, cox
+from coverslip.stats.survival import CoxError, c_index, cox
 
-_HIGH, _STAGE = "high", "stage"
+_HIGH, _STAGE, _WHY = "high", "stage", "why there is none"
 _FEWEST_EVENTS = 2  # on each side, for a finite hazard ratio and more than an anecdote
 _MOST_STAGES = 8
 
@@ -37,10 +37,15 @@ def _ratio(title: str, table: pd.DataFrame, covariates: pd.DataFrame) -> dict[st
     table, first = table.loc[rows], covariates.columns[0]
     design = pd.get_dummies(covariates.loc[rows].infer_objects(), drop_first=True)
     sides = table["event"].astype(bool).groupby(design[first]).sum()
-    enough = first != _HIGH or (len(sides) == 2 and sides.min() >= _FEWEST_EVENTS)
-    fit = cox(*outcomes_of(table), design) if enough else None
-    found = fit.terms.loc[first].to_dict() if fit and first in fit.terms.index else {}
-    return {"model": title, "patients": len(table), "events": int(table["event"].sum()), **found}
+    row = {"model": title, "patients": len(table), "events": int(table["event"].sum())}
+    if first == _HIGH and (len(sides) < 2 or sides.min() < _FEWEST_EVENTS):
+        return row | {_WHY: f"under {_FEWEST_EVENTS} events on one side of the cut-off"}
+    if len(sides) < 2:
+        return row | {_WHY: "every patient has the same value"}
+    try:
+        return row | cox(*outcomes_of(table), design).terms.loc[first].to_dict()
+    except CoxError as error:
+        return row | {_WHY: str(error)}
 
 
 def hazard_ratios(table: pd.DataFrame, marker: Marker, stage: pd.Series | None) -> pd.DataFrame:
@@ -58,6 +63,8 @@ def hazard_ratios(table: pd.DataFrame, marker: Marker, stage: pd.Series | None) 
     if not others.columns.empty:
         rows.append(_ratio("Continuous, adjusted", table, scaled.join(others)))
     columns = ["model", "patients", "events", "ratio", "low", "high", "p", "hazards_p"]
+    if any(_WHY in row for row in rows):
+        columns.append(_WHY)
     return pd.DataFrame(rows, columns=columns)
 
 
@@ -66,14 +73,16 @@ def concordances(
 ) -> pd.DataFrame:
     """The C-index of the stage and of the marker, and of Cox models that add to the stage."""
     (time, event), value = outcomes_of(table), marker.values.fillna(0)
-    risks = {marker.name: value.to_numpy(float)}
+    risks, failures = {marker.name: value.to_numpy(float)}, []
     if stage is not None:
         covariates, title = pd.DataFrame({_STAGE: stage.cat.codes}), "Stage"
         risks = {title: covariates[_STAGE].to_numpy(float)} | risks
         for name, values in {**extras, marker.name: value}.items():
             covariates, title = covariates.assign(**{name: values}), f"{title} + {name}"
-            if fit := cox(time, event, covariates):
-                risks[title] = fit.risk
+            try:
+                risks[title] = cox(time, event, covariates).risk
+            except CoxError as error:
+                failures.append({"model": title, _WHY: str(error)})
     metrics = {name: c_index(time, event, risk) for name, risk in risks.items()}
     first = next(iter(metrics))
     gains = {
@@ -86,7 +95,7 @@ def concordances(
         {"model": n, **found[n].plain(), f"gain over {first}": str(found.get(f"\0{n}", ""))}
         for n in metrics
     ]
-    return pd.DataFrame(rows).rename(columns={"value": "C-index"})
+    return pd.DataFrame(rows + failures).rename(columns={"value": "C-index"})
 
 
 def prognosis_sections(

@@ -9,12 +9,18 @@ from coverslip.methods.classification import REFER
 from coverslip.methods.model import Model
 from coverslip.methods.referral import Caller
 from coverslip.reports.sections import Section
-from coverslip.stats.intervals import exact_share
+from coverslip.stats.intervals import Estimate, estimate
+from coverslip.stats.metrics import proportion
 
 
 def _calls(rows: pd.DataFrame, name: str) -> tuple[int, int]:
     called = rows["decision"] == name
     return int(called.sum()), int((called & (rows["label"] == name)).sum())
+
+
+def _precision(table: pd.DataFrame, name: str) -> Estimate:
+    right, called = ((table[column] == name).to_numpy() for column in ("label", "decision"))
+    return estimate(proportion(right, called), table["patient"].to_numpy())
 
 
 def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[Section]:
@@ -30,7 +36,7 @@ def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[
                 name,
                 called,
                 called - right,
-                str(exact_share(right, called)),
+                str(_precision(table, name)),
                 called / len(table),
                 prevalence,
             )
@@ -59,7 +65,7 @@ def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[
     text = (
         f"A class is called {how[rule.rule]}. Of all {len(table)} held-out {unit}s,"
         f" {(table['decision'] == REFER).sum()} are referred. Calling everyone one class would give"
-        f" its prevalence as the precision. The exact intervals take the {unit}s to be independent."
+        " its prevalence as the precision."
     )
     tables = {
         "Calls": pd.DataFrame(

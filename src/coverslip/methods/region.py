@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from coverslip.core.errors import CoverslipError
-from coverslip.core.files import private_folder
+from coverslip.core.output_folder import OutputFolder
 from coverslip.features.store import start_job
 from coverslip.methods.model import Model
-from coverslip.methods.scoring import Scorer
+from coverslip.methods.scoring import Scorer, overlay_stem
 from coverslip.reports.overlays import write_png
 from coverslip.slides.discovery import find_slides
 from coverslip.slides.source import Box
@@ -29,7 +29,8 @@ def explain_region(
     file, *others = find_slides(slide, slide_mpp)
     if others:
         raise CoverslipError(f"{slide} holds several slides. Name one.")
-    private_folder(Path(out))
+    folder = OutputFolder(Path(out))
+    folder.prepare()
     scorer = Scorer(model)
     job = scorer.prepare(start_job(file), Path(out) / ".store")
     if job.status != "ok":
@@ -47,6 +48,7 @@ def explain_region(
     exhibit = model.predictor().explain_region(
         given, Box(x + bounds.x, y + bounds.y, width, height)
     )
-    path = Path(out) / f"{file.id}.{x}_{y}.png"
-    write_png(path, np.asarray(exhibit.image))
-    return path
+    name = f"{overlay_stem(file.id)}.{x}_{y}.png"
+    with folder.writing(f"explain {model.hash} {job.digest} {x} {y}") as scratch:
+        write_png(scratch / name, np.asarray(exhibit.image))
+    return folder.path / name

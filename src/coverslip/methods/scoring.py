@@ -1,6 +1,6 @@
 """From one patient's slides, bags or omics to a row of results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from coverslip.core.errors import some
+from coverslip.core.hashing import digest
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore
 from coverslip.methods.contract import Overlay, SlideScore
+from coverslip.methods.covariates import implausible
 from coverslip.methods.explain import grid_of, pictures_of
 from coverslip.methods.model import ENCODER, Model
 from coverslip.methods.slide_input import SlideInput
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
 
 SCORED, NOT_EVALUABLE, FAILED = "scored", "not evaluable", "failed"
+_LONGEST_STEM = 220  # bytes, of the 255 that a file's name may have
 
 
 @lru_cache(maxsize=1)  # so that a notebook's next call does not compile it again
@@ -45,6 +49,10 @@ class Result:
 
     row: dict[str, Any]
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def unfamiliar(self) -> bool:
+        return bool(self.row.get("novelty", 0) > 1)
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class Scorer:
             if "pixels" in reads or "bags" not in reads:
                 raise SlideError(f"{path.name}: this model reads pixels. Give it the slide.")
             info = bag_info(path)
-            self.model.require_recipe(info.recipe, path.name)
+            self.model.require_recipe(info.recipe, path.name, info.origin)
         except SlideError as error:
             return job.failed(error)
         if not info.tiles:
@@ -88,13 +96,44 @@ class Scorer:
             job, recipe.tiling if recipe else None, self.corrections.get(job.file.id), memo
         )
 
+    def score_patient(
+        self, jobs: list[SlideJob], facts: Mapping[str, Any], absent: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """A patient's row, from all of their slides, each with its own `result`.
+
+        A slide that is listed and `absent`, failed or unfamiliar may be the one with the tumour,
+        so the others give no score without it.
+        """
+        lacking = [f"no file for {some(absent)}"] if absent else []
+        row: dict[str, Any]
+        if absent and (jobs or self.model.method.needs_every_slide):
+            row = {"status": FAILED, "score": np.nan, "reason": lacking[0]}
+        elif not jobs and "omics" not in self.model.reads:
+            row = {"status": NOT_EVALUABLE, "score": np.nan, "reason": [*lacking, "no slide"][0]}
+        elif len(jobs) == 1 and jobs[0].result:
+            row = jobs[0].result.row
+        else:
+            odd = [job.file.id for job in jobs if job.result and job.result.unfamiliar]
+            doubts = [f"unlike the training cohort: {some(odd)}"] if odd else []
+            row = self.score(jobs, facts=facts, doubts=doubts).row
+            row["reason"] = "; ".join(filter(None, [*lacking, row["reason"]]))
+        return {"slides": len(jobs), **row}
+
     def score(
-        self, jobs: list[SlideJob], out: Path | None = None, facts: Mapping[str, Any] | None = None
+        self,
+        jobs: list[SlideJob],
+        out: Path | None = None,
+        facts: Mapping[str, Any] | None = None,
+        doubts: Sequence[str] = (),
     ) -> Result:
-        """Score one patient's prepared slides. Overlays are written into `out`."""
+        """Score some prepared slides together. Overlays are written into `out`."""
         jobs, notes = _without_copies(jobs)
         usable = [self.input(job) for job in jobs if job.status == "ok"]
-        notes += [job.message for job in jobs if job.message]
+        notes += [
+            job.message if len(jobs) == 1 or job.file.id in job.message else _named(job)
+            for job in jobs
+            if job.message
+        ]
         tiles = sum(job.tiles for job in jobs)
         row: dict[str, Any] = {"status": NOT_EVALUABLE, "score": np.nan, "tiles": tiles}
         if any(job.status == "failed" for job in jobs):
@@ -115,7 +154,8 @@ class Scorer:
             f"damaged parts of {each.id} were left out" for each in usable if any(each.damaged)
         ]
         row["novelty"] = round(self._novelty(score), 3)
-        doubts = self._doubts(tiles, row["novelty"]) if usable else []
+        doubts = [*doubts, *(self._doubts(tiles, row["novelty"]) if usable else []), *score.doubts]
+        doubts += implausible(facts or {}, self.model.predictor().coding)
         if score.refusal:
             row |= score.row | {"score": np.nan}
         elif not doubts or self.allow_unfamiliar:
@@ -138,10 +178,24 @@ class Scorer:
     def table(self, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
         """Rows as a table in which each names its model."""
         table = pd.DataFrame(rows)
+        if key == "slide" and self.model.method.needs_every_slide:  # only a patient has a stage
+            table = table.drop(columns=["predicted", "risk_group", "flag"], errors="ignore")
         last = [name for name in ("tiles", "novelty", "reason") if name in table]
         table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
         simulated = self.model.manifest.get("simulated", False)
         return table.assign(model=self.model.name, model_hash=self.model.hash, simulated=simulated)
+
+
+def _named(job: SlideJob) -> str:
+    return f"{job.file.id}: {job.message}"
+
+
+def overlay_stem(slide_id: str) -> str:
+    """What a slide's overlays are named after. A very long id is cut, to leave room."""
+    if len(slide_id.encode()) <= _LONGEST_STEM:
+        return slide_id
+    start = slide_id.encode()[: _LONGEST_STEM - 9].decode(errors="ignore")
+    return f"{start}~{digest(slide_id)[:8]}"
 
 
 def _without_copies(jobs: list[SlideJob]) -> tuple[list[SlideJob], list[str]]:
@@ -155,8 +209,9 @@ def _write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:
         grid = grid_of(slide, overlay)
     except SlideError as error:
         return [str(error)]
+    stem = overlay_stem(slide.id)
     for name, picture in pictures_of(slide, overlay).items():
-        write_png(out / f"{slide.id}.{name}.png", picture)
+        write_png(out / f"{stem}.{name}.png", picture)
     tiles = {"tile": qupath.tile_shapes(grid, overlay.tiles)} if overlay.tiles else {}
-    qupath.write_objects(out / f"{slide.id}.geojson", tiles | dict(overlay.objects), grid.bounds)
+    qupath.write_objects(out / f"{stem}.geojson", tiles | dict(overlay.objects), grid.bounds)
     return []

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.columns import YEAR_DAYS
 from coverslip.cohort.outcomes import SurvivalOutcome
+from coverslip.cohort.plausibility import YEAR_DAYS
 from coverslip.methods.baselines import design_matrices
 from coverslip.methods.task import Curve, Plot, Task
 from coverslip.reports.sections import Exhibit, Section
@@ -36,7 +36,6 @@ class Survival(Task):
     """Metrics of rank are means over folds, since each fold's model has a scale of its own."""
 
     chance = 0.5
-    counted = "with the event"
     truth = ("time_days", "event")
     lower_is_better = frozenset({"integrated_brier"})
 
@@ -83,8 +82,14 @@ class Survival(Task):
         by_fold = table.groupby("fold")["score"]
         return table.assign(score=(by_fold.rank() - 0.5) / by_fold.transform("size"), fold="all")
 
-    def events(self, table: pd.DataFrame) -> int:
-        return int(table["event"].sum())
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
+        return {"with the event": int(table["event"].sum())}
+
+    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A risk below every other for an event, and above every other for the censored."""
+        (time, event), beyond = outcomes_of(table), table["score"].abs().fillna(0).max() + 1
+        chances = {survival_column(h): (event & (time <= h)).astype(float) for h in self.horizons}
+        return pd.DataFrame({"score": np.where(event, -beyond - 1 / (1 + time), beyond), **chances})
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
@@ -161,9 +166,12 @@ class Survival(Task):
         text = (
             "Each patient's group was set by the median risk of the training patients of their fit."
         )
-        if fit := survival.cox(*outcomes_of(table), pd.DataFrame({HIGH: groups == HIGH})):
+        try:
+            fit = survival.cox(*outcomes_of(table), pd.DataFrame({HIGH: groups == HIGH}))
             ratio, low, high = fit.terms.iloc[0, :3]
             text += f" The hazard ratio of high to low is {ratio:.2f} ({low:.2f} to {high:.2f})."
+        except survival.CoxError as error:
+            text += f" There is no hazard ratio of high to low: {error}."
         yield Section(
             "Risk groups", text, exhibits=[Exhibit(survival_curves("Risk groups", table, groups))]
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from coverslip.core.errors import CoverslipError
 from coverslip.reports.sections import Section
 from coverslip.stats.metrics import Metric
 
@@ -57,7 +58,6 @@ class Task(ABC):
     truth: tuple[str, ...]  # the columns of the outcome
     titles: Mapping[str, str]  # each metric's name for readers
     lower_is_better: frozenset[str]  # metrics to which a floor does not apply
-    counted = "with the rarest outcome"  # whom `events` counts
     has_baselines = True
     scale = 1.0  # a large difference between two scores
 
@@ -66,8 +66,27 @@ class Task(ABC):
         """Every metric to report, the method's primary one among them."""
 
     @abstractmethod
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
+        """How many patients have each outcome, by words that follow "patients"."""
+
     def events(self, table: pd.DataFrame) -> int:
         """The number of patients with the rarest outcome, which limits what can be known."""
+        return min(self.counts(table).values())
+
+    def unanswered(self, table: pd.DataFrame) -> pd.Series:
+        """Which rows the model declined to score."""
+        return table["score"].isna()
+
+    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For each row, the prediction that is furthest from its outcome."""
+        raise CoverslipError("A method that declines to score must say what a wrong answer is.")
+
+    def with_unanswered_wrong(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The table with the worst answer where there was none, so that declining cannot help."""
+        if not (declined := self.unanswered(table)).any():
+            return table
+        worst = self.worst_answers(table).set_axis(table.index)
+        return table.assign(**{k: table[k].mask(declined, worst[k]) for k in worst if k in table})
 
     def needs(self, units: pd.DataFrame) -> dict[str, np.ndarray]:
         """Kinds of unit that training needs a few of, beyond each outcome: words, and a mask."""

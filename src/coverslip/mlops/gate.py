@@ -14,13 +14,14 @@ from coverslip.features.recipe import mismatch
 from coverslip.methods import evaluation
 from coverslip.methods.baselines import baseline_predictions
 from coverslip.methods.dataset import Dataset
-from coverslip.methods.model import Model, pseudonyms
+from coverslip.methods.membership import pseudonyms
+from coverslip.methods.model import Model
 from coverslip.mlops import statistical_checks as statistics
 from coverslip.mlops.audit import Audit
 from coverslip.mlops.policy import Policy
 from coverslip.mlops.registry import Registry, Version
 from coverslip.mlops.signoffs import signoffs_of
-from coverslip.mlops.verdict import Check, Verdict, judged
+from coverslip.mlops.verdict import SIGNABLE, Check, Verdict, judged
 
 _LINEAGE = ("git.commit", "code.hash", "data.dataset", "data.files", "split.hash", "study.method")
 _COMPARISON = "non-inferiority"
@@ -48,6 +49,7 @@ class _Scored:
 
 def _score(registry: Registry, version: Version, data: Dataset, audit: Audit) -> _Scored:
     model, fresh = registry.load(version, afresh=True), None
+    model.seen  # noqa: B018  (a lost record is a failure of integrity)
     if _classes(model) == _classes(data):
         try:
             fresh = model.held_out(data)
@@ -117,14 +119,19 @@ def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Po
         return Check(_COMPARISON, "not computable", detail)
     predictions = rival.drop(columns=list(model.task.truth))
     paired = table[keys].reset_index().merge(predictions, on=keys).set_index("index")
-    shared = table.loc[paired.index]
-    patients = shared["patient"].nunique()
-    if patients < policy.min_patients or model.task.events(shared) < policy.min_events:
-        detail = f"only {patients} patients are held out from both it and {champion.model.name}"
+    shared, task = table.loc[paired.index], model.task
+    answered = shared[~task.unanswered(shared)]
+    patients = answered["patient"].nunique()
+    if patients < policy.min_patients or task.events(answered) < policy.min_events:
+        detail = f"it scores only {patients} patients who are held out from {champion.model.name}"
         return Check(_COMPARISON, "not computable", detail)
-    gain = evaluation.gain(model, shared, paired)
+    sides = (shared, evaluation.with_predictions(shared, paired))
+    gain = evaluation.gain(model, *map(task.with_unanswered_wrong, sides))
     status = statistics.compare(gain, policy.margin)
-    detail = f"differs from {champion.model.name} by {gain} on {patients} patients"
+    detail = f"differs from {champion.model.name} by {gain}"
+    detail += f" on {shared['patient'].nunique()} patients"
+    if declined := len(shared) - len(answered):
+        detail += f", with no score for {declined} {model.method.unit}s"
     detail += f"; the margin is {policy.margin:g}"
     if not fresh:
         detail += "; the champion takes other features, so its logged predictions were used"
@@ -167,7 +174,7 @@ def _signed(
     accepted = f"; accepted by {', '.join(signers)}" if signers else "; needs `coverslip sign`"
     checks = [
         Check(check.name, "signed off" if signers else check.status, check.detail + accepted)
-        if check.status == "inconclusive"
+        if check.status in SIGNABLE
         else check
         for check in checks
     ]
@@ -232,11 +239,13 @@ class Gate:
         yield _reproduction(candidate, policy)
         yield statistics.sample_size(model, table, policy)
         yield from statistics.floors(model, table, policy)
+        yield from statistics.within_hospitals(model, everyone, policy)
+        strict = model.task.with_unanswered_wrong(everyone)
         if "baselines" in applies or policy.beat_baselines:
             names = {"hospital", "clinical", *policy.beat_baselines}
             split = model.split_of(self.data)
             rivals = baseline_predictions(model, self.data, split, names, table.index)
-            yield from statistics.baselines(model, table, rivals, policy)
+            yield from statistics.baselines(model, strict.loc[table.index], rivals, policy)
             logged = self.registry.record(version, "evaluation.json")
             yield from statistics.logged_baselines(logged, rivals)
         if rival and "non_inferiority" in applies:
@@ -246,9 +255,9 @@ class Gate:
         if "subgroups" in applies:
             inherited = rival.logged if rival and rival.logged is not None else pd.DataFrame()
             yield from statistics.subgroups(
-                model, everyone, policy, evaluation.group_columns(inherited)
+                model, strict, policy, evaluation.group_columns(inherited)
             )
         if "calibration" in applies:
-            yield statistics.calibration(model, table, policy)
+            yield statistics.calibration(model, strict.loc[table.index], policy)
         if "decision" in table:
             yield statistics.referral(table, model.outcome.classes)

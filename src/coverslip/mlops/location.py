@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from coverslip.core.errors import CoverslipError
 
@@ -16,6 +17,11 @@ _LOCATION_COLUMNS = (
     ("logged_models", "artifact_location"),
     ("model_versions", "storage_location"),
 )
+
+
+def sqlite_uri(path: Path) -> str:
+    """SQLAlchemy decodes a URI's path, and ends it at a `?`."""
+    return "sqlite:///" + re.sub("[%?#]", lambda mark: quote(mark[0]), str(path))
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Location:
 
     @property
     def uri(self) -> str:
-        return self.configured or f"sqlite:///{self.database}"
+        return self.configured or sqlite_uri(self.database)
 
     def __str__(self) -> str:
         return re.sub(r"//[^/]*@", "//", self.configured) if self.configured else self.uri

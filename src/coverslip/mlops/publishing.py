@@ -5,9 +5,12 @@ training, and every study is logged under the same names.
 """
 
 import json
+import math
+import re
 import shutil
 import tempfile
 import time
+import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from importlib import metadata
@@ -19,14 +22,19 @@ from mlflow.entities import Dataset, DatasetInput, LoggedModelOutput, Metric, Pa
 from coverslip.cohort.splits import TEST
 from coverslip.core.environment import environment
 from coverslip.core.files import read_json
+from coverslip.core.hashing import digest, file_digest
 from coverslip.core.settings import flattened
 from coverslip.mlops.location import HASH_TAG
 from coverslip.mlops.registry import Registry, Version
-from coverslip.reports.pages import interval
+from coverslip.reports.pages import headline, interval
 
+_LONGEST_KEY = 240
+_EVIDENCE_TAG = "evidence_hash"
+_EVALUATED = ("evaluation.json", "held_out.parquet", "predictions.csv", "report.html")
 # What scoring imports. Coverslip's own code travels inside the model.
 _SCORING_NEEDS = [
     "cachetools",
+    "filelock",
     "fsspec",
     "h5py",
     "huggingface_hub",
@@ -62,6 +70,8 @@ _SCORING_NEEDS = [
 def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     estimates = {"primary": summary["primary"], **summary["metrics"]}
     estimates["primary_all_held_out"] = summary["all_held_out"]
+    if within := summary.get("within_hospitals"):
+        estimates["primary_within_hospitals"] = within
     estimates |= {f"baseline_{name}": value for name, value in summary["baselines"].items()}
     for name, estimate in estimates.items():
         for key, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
@@ -70,9 +80,22 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     yield "patients", summary["patients"]
 
 
+def _key(name: str) -> str:
+    """A name that MLflow takes. A class or a column may hold any sign, as `HER2+` does."""
+
+    def spelt(sign: re.Match[str]) -> str:
+        return "_" + unicodedata.name(sign[0], f"u{ord(sign[0]):x}").lower().replace(" ", "_")
+
+    key = re.sub(r"[^\w .-]", spelt, name)
+    return key if len(key) <= _LONGEST_KEY else f"{key[: _LONGEST_KEY - 9]}-{digest(name)[:8]}"
+
+
 def _readable(params: Mapping[str, Any]) -> dict[str, str]:
     """Parameters for the UI. The lineage keeps every digit."""
-    return {k: f"{v:.4g}" if isinstance(v, float) else str(v)[:6000] for k, v in params.items()}
+    return {
+        _key(name): f"{value:.4g}" if isinstance(value, float) else str(value)[:6000]
+        for name, value in params.items()
+    }
 
 
 def _log(
@@ -84,11 +107,11 @@ def _log(
     model_id: str | None = None,
 ) -> None:
     stamp = int(1000 * time.time())
-    metrics = [Metric(name, value, stamp, 0, model_id=model_id) for name, value in figures.items()]
+    metrics = [Metric(_key(k), value, stamp, 0, model_id=model_id) for k, value in figures.items()]
     for part, curve in curves.items():
-        prefix = f"{part}/" if len(curves) > 1 else ""
+        prefix = f"{_key(part)}/" if len(curves) > 1 else ""
         metrics += [
-            Metric(prefix + name, value, stamp, int(row["epoch"]))
+            Metric(prefix + _key(name), value, stamp, int(row["epoch"]))
             for row in curve
             for name, value in row.items()
             if name != "epoch"
@@ -140,8 +163,46 @@ def _upload_model(registry: Registry, model_id: str, run_id: str, model: Path) -
         registry.model_files(model_id).log_artifacts(str(saved))
 
 
+def evidence_hash(package: Path) -> str:
+    """A hash of a model's evaluation and report."""
+    return digest([file_digest(package / "evidence" / name) for name in _EVALUATED])
+
+
+def _result(summary: Mapping[str, Any]) -> tuple[str, str]:
+    """A version's `result` tag, and its description."""
+    name = summary["titles"][summary["primary"]["name"]]
+    return f"{name} {interval(summary['primary'], 'undefined')}", headline(summary)
+
+
+def _correct(registry: Registry, version: Version, package: Path) -> None:
+    """Put a new evaluation of a registered model in place of the old one, which is kept aside."""
+    evidence, files = package / "evidence", registry.run_files(version.run_id)
+    summary, earlier = (
+        read_json(evidence / "evaluation.json"),
+        registry.record(version, "evaluation.json"),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = Path(scratch, "superseded", digest(earlier)[:12])
+        for name in _EVALUATED if earlier and earlier != summary else ():
+            kept.mkdir(parents=True, exist_ok=True)
+            (kept / name).write_bytes(registry.artifact(version, name) or b"")
+        files.log_artifacts(scratch)
+    for name in _EVALUATED:
+        files.log_artifact(str(evidence / name))
+    files.log_artifacts(str(evidence / "figures"), "figures")
+    if earlier != summary:
+        # MLflow cannot delete a metric, so one that is now undefined becomes NaN.
+        stale = {name: math.nan for name, _ in _figures(earlier)} if earlier else {}
+        figures = stale | dict(_figures(summary))
+        _log(registry.client, version.run_id, {}, figures, {}, version.model_id)
+    result, description = _result(summary)
+    registry.client.update_model_version(registry.study, str(version.number), description)
+    registry.tag(version, "result", result)
+    registry.tag(version, _EVIDENCE_TAG, evidence_hash(package))
+
+
 def _mend(registry: Registry, version: Version, package: Path) -> None:
-    """Put back files that the store has lost, and take a lineage that has since become better."""
+    """Put back files that the store has lost, and take a newer evaluation or a better lineage."""
     evidence = package / "evidence"
     stored, current = registry.record(version, "lineage.json"), read_json(evidence / "lineage.json")
     if not stored:
@@ -152,7 +213,10 @@ def _mend(registry: Registry, version: Version, package: Path) -> None:
         stored["git"] = current["git"]
         if commit := stored["git"]["commit"]:
             registry.client.set_tag(version.run_id, "mlflow.source.git.commit", commit)
+    if version.tags.get(_EVIDENCE_TAG) != evidence_hash(package):
+        _correct(registry, version, package)
     stored["study"]["intended_use"] = current["study"]["intended_use"]
+    stored |= {key: current[key] for key in ("checks", "flow", "recipe", "settings", "summary")}
     registry.keep(version, "lineage.json", json.dumps(stored, indent=1))
 
 
@@ -170,7 +234,7 @@ def publish(registry: Registry, package: Path) -> Version:
         children = f"tags.mlflow.parentRunId = '{unfinished.info.run_id}'"
         for run in [*client.search_runs([experiment], children), unfinished]:
             client.delete_run(run.info.run_id)
-    study, name = lineage["study"], summary["titles"][summary["primary"]["name"]]
+    study = lineage["study"]
     tags = {HASH_TAG: summary["model_hash"], "simulated": str(study["cohort"]["simulated"]).lower()}
     run_tags = tags | flattened({"data": lineage["data"], "split": lineage["split"]["hash"]})
     run_tags |= flattened({"mlflow.source.git.commit": lineage["git"]["commit"]})
@@ -193,15 +257,15 @@ def publish(registry: Registry, package: Path) -> Version:
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     if not client.search_registered_models(f"name = '{registry.study}'"):
         client.create_registered_model(registry.study, description=lineage["summary"])
-    result = f"{name} {interval(summary['primary'], 'undefined')}"
+    result, description = _result(summary)
     # A database registry looks the logged model up in the default store, not in the client's.
     with environment({"MLFLOW_TRACKING_URI": registry.location.uri}):
         created = client.create_model_version(
             registry.study,
             f"models:/{logged.model_id}",
             run_id,
-            tags | {"result": result},
-            description=f"{result} on {summary['patients']} held-out patients.",
+            tags | {"result": result, _EVIDENCE_TAG: evidence_hash(package)},
+            description=description,
             model_id=logged.model_id,
         )
     client.update_run(run_id, name=f"{registry.study} version {created.version}")

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import threading
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,38 +11,48 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
+from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 from mlflow.types import ColSpec, Schema
 
-from coverslip.core.errors import CoverslipError
-from coverslip.features.store import start_job
+from coverslip.cohort.assembly import id_key
+from coverslip.core.errors import CoverslipError, some
+from coverslip.features.store import SlideJob, isolated, start_job
 from coverslip.methods.model import Model
 from coverslip.methods.scoring import FAILED, Scorer
 from coverslip.slides.discovery import SlideFile, group_slides
+from coverslip.slides.source import SlideError
 
 MAX_SLIDES = 1000
+_LOCK = threading.Lock()  # one slide already uses every core
 
 
 def signature() -> ModelSignature:
     """The input that a model takes."""
     columns = [ColSpec("string", "slide"), ColSpec("double", "mpp", required=False)]
-    columns.append(ColSpec("string", "facts", required=False))
+    columns += [ColSpec("string", name, required=False) for name in ("facts", "patient")]
     return ModelSignature(Schema(columns))
 
 
-def _facts(text: str) -> dict[str, Any]:
-    try:
-        return {**json.loads(text)}
-    except (ValueError, TypeError, RecursionError):
-        raise CoverslipError('facts must be a JSON object, such as {"TP53_mut": 1}') from None
+def _facts(texts: Iterable[str]) -> dict[str, Any]:
+    """The values in some rows of one patient."""
+    known: dict[str, Any] = {}
+    for text in texts:
+        try:
+            own = {**json.loads(text)}
+        except (ValueError, TypeError, RecursionError):
+            raise CoverslipError('facts must be a JSON object, such as {"TP53_mut": 1}') from None
+        if clashing := [name for name in own if name in known and known[name] != own[name]]:
+            raise CoverslipError(f"the patient's rows disagree on {some(clashing)}")
+        known |= own
+    return known
 
 
 class SlideModel:
-    """Takes a `slide` column of paths, and optionally `mpp` and `facts`, a JSON object of omics
-    and clinical values. With `root`, reads only below it."""
+    """Takes a `slide` column of paths, and optionally `patient`, `mpp` and `facts`, a JSON object
+    of omics and clinical values. With `root`, reads only below it."""
 
     def __init__(self, model: Model, root: Path | None = None) -> None:
         self._scorer, self._root = Scorer(model), root.resolve() if root else None
-        self._lock = threading.Lock()  # one slide already uses every core
 
     def _allowed(self, path: Path) -> bool:
         return self._root is None or path.resolve().is_relative_to(self._root)
@@ -58,25 +69,65 @@ class SlideModel:
         # One answer for absent and forbidden files, so that a caller cannot tell what exists.
         raise CoverslipError("no such file" + (" in the served folder" if self._root else ""))
 
-    def _score(self, given: str, mpp: float, facts: Any) -> dict[str, Any]:
+    def _job(self, row: Any, facts: Mapping[str, Any], store: Path) -> SlideJob:
+        """One slide of a request, with its own result."""
         try:
-            known = {} if pd.isna(facts) else _facts(facts)
-            stated = None if pd.isna(mpp) else float(mpp)
-            files = [replace(self._file(given), mpp=stated)] if given or not known else []
-            with self._lock, tempfile.TemporaryDirectory() as store:
-                jobs = [self._scorer.prepare(start_job(file), Path(store)) for file in files]
-                return self._scorer.score(jobs, facts=known).row
+            file = replace(self._file(row.slide), mpp=None if pd.isna(row.mpp) else float(row.mpp))
+        except CoverslipError as error:
+            return SlideJob(SlideFile(row.slide, Path()), "").failed(SlideError(str(error)))
+
+        def work(job: SlideJob) -> SlideJob:
+            job = self._scorer.prepare(start_job(job.file), store)
+            return replace(job, result=self._scorer.score([job], facts=facts))
+
+        return isolated(work, SlideJob(file, ""))
+
+    def _score(self, rows: pd.DataFrame) -> dict[str, Any]:
+        """The result of one row of a request, or of one patient's rows."""
+        try:
+            facts = _facts(rows["facts"].dropna())
+            slides = [row for row in rows.itertuples() if row.slide or not facts]
+            with _LOCK, tempfile.TemporaryDirectory() as store:
+                jobs = [self._job(row, facts, Path(store)) for row in slides]
+                return self._scorer.score_patient(jobs, facts)
         except CoverslipError as error:
             return {"status": FAILED, "score": float("nan"), "tiles": 0, "reason": str(error)}
 
     def predict(self, slides: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """A row for each slide. A slide that fails does not stop the others."""
+        """A row for each slide or, given `patient`, for each patient. One that fails does not stop
+        the others."""
         if not 0 < len(slides) <= MAX_SLIDES:
             raise MlflowException.invalid_parameter_value(f"Send 1 to {MAX_SLIDES} slides.")
-        given = slides.reindex(columns=["slide", "mpp", "facts"]).to_numpy()
-        rows = [{"slide": slide, **self._score(str(slide), *rest)} for slide, *rest in given]
-        table = self._scorer.table(rows, "slide")
+        given = slides.reindex(columns=["slide", "patient", "mpp", "facts"]).reset_index(drop=True)
+        given = given.fillna({"slide": "", "patient": ""}).astype({"slide": str, "patient": str})
+        keys = given["patient"].str.strip().map(id_key)
+        pools = self._scorer.model.method.unit == "patient" and (keys != "").any()
+        if pools and (keys == "").any():
+            raise MlflowException.invalid_parameter_value("Give patient in every row, or in none.")
+        key, groups = ("patient", keys) if pools else ("slide", given.index)
+        rows = [
+            {key: own[key].iloc[0], **self._score(own)}
+            for _, own in given.groupby(groups, sort=False)
+        ]
+        table = self._scorer.table(rows, key)
+        table = table if pools else table.drop(columns="slides", errors="ignore")
         return table.astype(object).where(table.notna(), None)  # JSON has null, and no NaN
+
+
+class CurrentModel:
+    """Answers each request with the model that `current` then gives, so that a server never goes
+    on with a champion that has been replaced or rolled back."""
+
+    def __init__(self, current: Callable[[], Model], root: Path) -> None:
+        self._current, self._root = current, root
+
+    def predict(self, slides: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        try:
+            with _LOCK:
+                model = self._current()
+        except CoverslipError as error:
+            raise MlflowException(str(error), TEMPORARILY_UNAVAILABLE) from None
+        return SlideModel(model, self._root).predict(slides)
 
 
 def _load_pyfunc(path: str) -> SlideModel:

@@ -17,9 +17,9 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from coverslip.core.errors import CoverslipError, some
-from coverslip.core.files import atomic
+from coverslip.core.files import atomic, write_text
 from coverslip.core.hashing import folder_digest
-from coverslip.mlops.location import HASH_TAG, Location
+from coverslip.mlops.location import HASH_TAG, Location, sqlite_uri
 
 if TYPE_CHECKING:
     from coverslip.methods.model import Model
@@ -144,9 +144,10 @@ class Registry:
 
     def load(self, version: Version, afresh: bool = False) -> "Model":
         """A version's model, checked against its hash. `afresh` passes over the local copy."""
+        from coverslip.methods import membership
         from coverslip.methods.model import Model
 
-        copy = self.location.state / "downloads" / (version.hash or "unknown")
+        copy = self.location.state / "downloads" / f"{version.hash}.files" / "model"
         whole = copy.exists() and folder_digest(copy) == version.hash
         if afresh or not whole:
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -164,6 +165,9 @@ class Registry:
                 if not whole:
                     with atomic(copy) as scratch:
                         fetched.rename(scratch)
+        seen = copy.with_name(membership.FILE)
+        if (afresh or not seen.exists()) and (record := self.artifact(version, seen.name)):
+            write_text(seen, record.decode())
         return Model(copy, str(version))
 
 
@@ -179,7 +183,7 @@ def connect(location: Location) -> Any:
                 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
                 root = (location.artifacts / "default").as_uri()
-                SqlAlchemyStore(f"sqlite:///{scratch}", root).engine.dispose()
+                SqlAlchemyStore(sqlite_uri(scratch), root).engine.dispose()
         return mlflow.MlflowClient(location.uri, location.uri)
 
 
@@ -190,6 +194,8 @@ def open_registry(location: Location, study: str) -> Iterator[Registry]:
         yield Registry(connect(location), location, study)
     except (MlflowException, requests.RequestException, sqlite3.DatabaseError) as error:
         text = " ".join(str(error).replace(location.uri, str(location)).split())
+        if getattr(error, "error_code", "") == "INVALID_PARAMETER_VALUE":
+            raise CoverslipError(f"MLflow does not take one of the values: {text[:400]}") from None
         unreachable = isinstance(error, requests.ConnectionError) or "Max retries exceeded" in text
         problem = "cannot be reached" if unreachable else f"failed: {text[:400]}"
         raise CoverslipError(

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,21 +25,21 @@ def listen(port: int) -> socket.socket:
         raise CoverslipError(f"Port {port}: {os.strerror(error.errno or 0)}. Use --port.") from None
 
 
-def scoring_app(model: "Model", root: Path) -> Any:
-    """MLflow's scoring server for a model that reads only below `root`."""
+def scoring_app(current: Callable[[], "Model"], root: Path) -> Any:
+    """MLflow's scoring server for the `current` model, which reads only below `root`."""
     os.environ.setdefault("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "86400")  # slides take minutes
     import mlflow.pyfunc
     from mlflow.pyfunc import scoring_server
     from starlette.middleware.trustedhost import TrustedHostMiddleware
     from starlette.responses import JSONResponse
 
-    from coverslip.mlops.pyfunc import SlideModel, signature
+    from coverslip.mlops.pyfunc import CurrentModel, signature
 
     if not root.is_dir():
         raise CoverslipError(f"--slides {root} is not a folder.")
     # Built from the checked model folder with this installation's code, not the registry's copy.
     meta = mlflow.models.Model(signature=signature(), flavors={"python_function": {}})
-    app = scoring_server.init(mlflow.pyfunc.PyFuncModel(meta, SlideModel(model, root)))
+    app = scoring_server.init(mlflow.pyfunc.PyFuncModel(meta, CurrentModel(current, root)))
 
     def refusal(status: int, message: str) -> JSONResponse:
         return JSONResponse({"error_code": "BAD_REQUEST", "message": message}, status)
@@ -65,12 +66,13 @@ def scoring_app(model: "Model", root: Path) -> Any:
     return app
 
 
-def serve(model: "Model", root: Path, port: int) -> None:
+def serve(current: Callable[[], "Model"], root: Path, port: int) -> None:
     """Score slides over HTTP until interrupted."""
     import uvicorn
 
+    model = current()
     with listen(port) as listener:
-        app = scoring_app(model, root)
+        app = scoring_app(current, root)
         model.predictor()
         address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/invocations"
         log.info("%s scores slides below %s at %s", model.name, root, address)

@@ -14,19 +14,42 @@ from coverslip.mlops.policy import Policy
 from coverslip.mlops.verdict import Check, judged
 from coverslip.reports.pages import interval
 from coverslip.stats.intervals import Estimate, bootstrap, difference, on_rows
+from coverslip.stats.metrics import proportion
 
 _FALSE_ALARM = 0.05  # for all subgroups together
 
 
 def sample_size(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
-    """Enough patients, and enough with the rarest outcome."""
-    patients, events = table["patient"].nunique(), model.task.events(table)
-    return judged(
-        "sample size",
-        patients >= policy.min_patients and events >= policy.min_events,
-        f"{patients} {'sealed' if model.sealed else 'out-of-fold'} patients, {events}"
-        f" {model.task.counted}; needs {policy.min_patients} and {policy.min_events}",
+    """Enough patients who got a score, and enough of them with the rarest outcome."""
+    declined = model.task.unanswered(table)
+    patients, counts = table["patient"][~declined].nunique(), model.task.counts(table[~declined])
+    rarest = min(counts, key=lambda words: counts[words])
+    detail = (
+        f"{patients} {'sealed' if model.sealed else 'out-of-fold'} patients, {counts[rarest]}"
+        f" {rarest}; needs {policy.min_patients} and {policy.min_events}"
     )
+    if declined.any():
+        detail += (
+            f"; {declined.sum()} more {model.method.unit}s got no score, and count as wrong in"
+            " the other checks"
+        )
+    enough = patients >= policy.min_patients and counts[rarest] >= policy.min_events
+    return judged("sample size", enough, detail)
+
+
+def within_hospitals(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
+    """Hospitals differ in their patients and their slides, so a model that only recognises the
+    hospital beats chance overall. It does not among the patients of one hospital."""
+    name, chance = "within hospitals", model.task.chance
+    if (found := evaluation.within_hospitals(model, table)) is None:
+        return []
+    detail = f"{found} over all held-out patients"
+    if not policy.within_hospitals:
+        return [Check(name, "shown", detail)]
+    if found.low is None:
+        detail = "too few hospitals have patients of each outcome to tell it from the hospital"
+        return [Check(name, "not computable", detail)]
+    return [judged(name, found.low > chance, f"{detail}; the lower bound must be above {chance:g}")]
 
 
 def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
@@ -36,7 +59,10 @@ def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
         primary if name == "primary" else name: floor for name, floor in policy.floors.items()
     }
     wanted[primary] = max(wanted[primary], task.chance)
-    metrics = {k: v for k, v in task.metrics(table).items() if k not in task.lower_is_better}
+    metrics = task.metrics(task.with_unanswered_wrong(table))
+    if "evaluable" in metrics:
+        metrics["evaluable"] = proportion(~task.unanswered(table).to_numpy())
+    metrics = {name: own for name, own in metrics.items() if name not in task.lower_is_better}
     known = {name: metrics[name] for name in wanted if name in metrics}
     estimates, checks = bootstrap(known, table["patient"].to_numpy()), []
     for name, floor in wanted.items():
@@ -54,7 +80,10 @@ def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
 def baselines(
     model: Model, table: pd.DataFrame, rivals: Mapping[str, pd.DataFrame], policy: Policy
 ) -> list[Check]:
-    """The gain over each baseline: shown, or required to be above zero."""
+    """The gain over each baseline: shown, or required to be above zero.
+
+    A model that is certainly worse than what is known without it needs a sign-off.
+    """
     checks = []
     for name in dict.fromkeys([*rivals, *policy.beat_baselines]):
         title = f"{name} baseline"
@@ -68,7 +97,8 @@ def baselines(
         gain = evaluation.gain_over_baseline(model, table, rivals[name])
         detail = f"{theirs}; the model gains {gain}"
         if name not in policy.beat_baselines:
-            checks.append(Check(title, "shown", detail))
+            worse = gain.high is not None and gain.high < 0
+            checks.append(Check(title, "worse" if worse else "shown", detail))
         elif gain.low is None:
             checks.append(Check(title, "not computable", detail))
         else:
@@ -81,7 +111,7 @@ def logged_baselines(summary: Mapping[str, Any], judged_afresh: Collection[str])
     return [
         Check(
             f"{name} baseline",
-            "shown",
+            "shown, worse" if (own["gain"]["high"] or 0) < 0 else "shown",
             f"{interval(own)}; the model gains {interval(own['gain'])}; as logged",
         )
         for name, own in summary.get("baselines", {}).items()

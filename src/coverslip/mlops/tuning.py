@@ -24,6 +24,7 @@ from coverslip.methods.dataset import Dataset
 from coverslip.methods.parts import Fitter
 from coverslip.mlops.budget import TuneSettings
 from coverslip.mlops.cluster import RETRIES, settle_in
+from coverslip.nets.schedule import Schedule
 
 _GRACE_EPOCHS = 4
 Record = dict[str, Any]
@@ -42,6 +43,15 @@ class _Job:
     folder: str
     share: Mapping[str, float]
 
+    @property
+    def last_epoch(self) -> int | None:
+        """The epoch whose weights training keeps; None if it keeps the best one."""
+        outer, _, inner = next(iter(self.fitter.method.parts[self.part].space)).partition(".")
+        section = getattr(self.base, outer) if inner else self.base
+        return (
+            section.epochs if isinstance(section, Schedule) and section.patience is None else None
+        )
+
     def entry(self, config: Mapping[str, Any]) -> Path:
         return self.journal / f"{digest(config)}.json"
 
@@ -49,12 +59,12 @@ class _Job:
 def _trial(config: dict[str, Any], job: _Job) -> None:
     from ray import tune
 
-    lowest = math.inf
+    kept = math.inf
 
     def report(epoch: int, losses: Mapping[str, float]) -> None:
-        nonlocal lowest
-        lowest = min(lowest, losses["val_loss"])
-        tune.report({"lowest": lowest, "row": {"epoch": epoch, **losses}})
+        nonlocal kept
+        kept = losses["val_loss"] if job.last_epoch else min(kept, losses["val_loss"])
+        tune.report({"kept_loss": kept, "row": {"epoch": epoch, **losses}})
 
     try:
         settle_in(job.folder, job.share["cpu"])
@@ -65,7 +75,7 @@ def _trial(config: dict[str, Any], job: _Job) -> None:
         settings = job.base.parse(merged(job.base.plain(), config), "A trial")
         job.fitter.fit_part(job.part, job.data, settings, job.earlier, report)
     except CoverslipError as error:
-        tune.report({"lowest": 1e9, "failure": str(error)})
+        tune.report({"kept_loss": 1e9, "failure": str(error)})
 
 
 def _domain(space: Range | Choice) -> Any:
@@ -97,7 +107,7 @@ def _recorder(job: _Job, trials: dict[str, Record], bar: Any) -> Any:
                 record |= {"loss": None, "failure": result["failure"]}
             else:  # a trial whose worker died starts again from its first epoch
                 earlier = [row for row in record["curve"] if row["epoch"] < result["row"]["epoch"]]
-                record |= {"curve": [*earlier, result["row"]], "loss": result["lowest"]}
+                record |= {"curve": [*earlier, result["row"]], "loss": result["kept_loss"]}
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
             record, entry = trials[trial.trial_id], job.entry(trial.config)
@@ -144,7 +154,7 @@ def _search_part(
             tune.with_resources(tune.with_parameters(_trial, job=job), dict(job.share)),
             param_space={key: _domain(values) for key, values in space.items()},
             tune_config=tune.TuneConfig(
-                metric="lowest",
+                metric="kept_loss",
                 mode="min",
                 num_samples=budget.trials or -1,
                 time_budget_s=seconds,
@@ -171,6 +181,19 @@ def _search_part(
     return ended
 
 
+def best_trial(trials: list[Record], last_epoch: int | None) -> Record:
+    """The one whose kept weights have the lowest loss.
+
+    Where the last epoch is kept, a trial that was stopped early says nothing of its end.
+    """
+    finished = [trial for trial in trials if trial["loss"] is not None]
+    if not finished:
+        why = f"The first: {trials[0].get('failure')}" if trials else "Raise tune.minutes."
+        raise CoverslipError(f"No trial finished. {why}")
+    whole = [trial for trial in finished if trial["curve"][-1]["epoch"] == last_epoch]
+    return min(whole or finished, key=lambda trial: trial["loss"])
+
+
 def search(
     fitter: Fitter,
     data: Dataset,
@@ -190,26 +213,14 @@ def search(
         if not space or part in fitter.given or not fitter.method.trains(part, base, data.reads):
             continue
         earlier = fitter.fit(data, settings, before=part).parts if spec.after else {}
-        key = [
-            fitter.method.name,
-            fitter.code,
-            fitter.seed,
-            data.digest(),
-            part,
-            settings.plain(),
-            [*space],
-        ]
+        key = [fitter.keys(data, settings)[part], [*space]]
         job = _Job(
             fitter, part, data, settings, earlier, store / digest(key), str(Path.cwd()), share
         )
         whole = job.journal / f"search-{digest(budget.plain())}.json"
         found = read_json(whole) if whole.exists() else _search_part(job, space, budget)
-        finished = [trial for trial in found if trial["loss"] is not None]
-        if not finished:
-            why = f"The first: {found[0].get('failure')}" if found else "Raise tune.minutes."
-            raise CoverslipError(f"No trial finished. {why}")
+        best = best_trial(found, job.last_epoch)["settings"]
         write_json(whole, found)
-        best = min(finished, key=lambda trial: trial["loss"])["settings"]
         settings = base.parse(merged(settings.plain(), best), "The best trial")
         records += found
     return {"settings": settings.plain(), "trials": records}

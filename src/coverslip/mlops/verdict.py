@@ -3,17 +3,25 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from tabulate import tabulate
-
 from coverslip.core.files import require_format
 from coverslip.reports.pages import render
 
 FORMAT = 1
 
 Status = Literal[
-    "pass", "fail", "inconclusive", "not computable", "signed off", "too few", "shown", "n/a"
+    "pass",
+    "fail",
+    "inconclusive",
+    "worse",
+    "not computable",
+    "signed off",
+    "too few",
+    "shown",
+    "shown, worse",
+    "n/a",
 ]
-_REFUSING = ("fail", "inconclusive", "not computable")
+SIGNABLE = ("inconclusive", "worse")
+_REFUSING = ("fail", "not computable", *SIGNABLE)
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,20 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        if self.passed:
-            return f"{self.candidate} passes the gate."
-        reasons = ", ".join(check.name for check in self.checks if check.refuses)
-        return f"{self.candidate} is refused: {reasons}."
+        if not self.passed:
+            reasons = ", ".join(
+                f"worse than the {check.name}" if check.status == "worse" else check.name
+                for check in self.checks
+                if check.refuses
+            )
+            return f"{self.candidate} is refused: {reasons}."
+        worse = [
+            check.name
+            for check in self.checks
+            if check.name.endswith(" baseline") and check.status in ("signed off", "shown, worse")
+        ]
+        though = f", though it is worse than the {' and the '.join(worse)}" if worse else ""
+        return f"{self.candidate} passes the gate{though}."
 
     def plain(self) -> dict[str, Any]:
         return {"format": FORMAT, "passed": self.passed, **asdict(self)}
@@ -70,6 +88,8 @@ class Verdict:
 
     def table(self) -> str:
         """For a terminal."""
+        from tabulate import tabulate
+
         rows = [
             (c.name, c.status.upper() if c.refuses else c.status, c.detail) for c in self.checks
         ]

@@ -1,4 +1,7 @@
-"""The inference runtime of every network: OpenVINO on a CPU, mixed precision on CUDA."""
+"""The inference runtime of every network: OpenVINO on a CPU, and PyTorch on CUDA.
+
+Both compute in full fp32, so that a model gives the same answer on either.
+"""
 
 import contextlib
 import copy
@@ -17,6 +20,7 @@ from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
+from coverslip.slides.source import SlideError
 
 Outputs = tuple[np.ndarray, ...]
 _CUDA_BATCH, _CUDA_VALUES = 128, 128 * 256 * 256 * 3
@@ -29,6 +33,28 @@ NO_ROOM = (
 def best_device() -> torch.device:
     """CUDA where there is a GPU, otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextlib.contextmanager
+def _full_precision() -> Iterator[None]:
+    """By default, CUDA's convolutions round their inputs to TF32's ten bits."""
+    switches = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        yield
+    finally:
+        for switch, value in zip(switches, before, strict=True):
+            switch.fp32_precision = value
+
+
+def _finite(outputs: Outputs) -> Outputs:
+    if not all(np.isfinite(output).all() for output in outputs):
+        raise SlideError(
+            "the network gave values that are not finite numbers. Check its weights and the input."
+        )
+    return outputs
 
 
 def _converted(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> Any:
@@ -86,7 +112,8 @@ class Runtime:
         self._device = device
         if device is not None:
             # A copy: explanations and heads go on using the caller's network where it is.
-            self._network = copy.deepcopy(network).to(device)
+            # The copy of a traced trunk comes back in training mode.
+            self._network = copy.deepcopy(network).to(device).eval()
             return
         model = _converted(network, example, ragged)
         if calibration is not None:
@@ -109,7 +136,8 @@ class Runtime:
 
     def stream(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
         """Each sample's outputs. Producing the next samples overlaps with running these."""
-        return self._on_cpu(samples) if self._device is None else self._on_device(samples)
+        run = self._on_cpu if self._device is None else self._on_device
+        return map(_finite, run(samples))
 
     def _on_cpu(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
         def finish(request: Any) -> Outputs:
@@ -149,7 +177,7 @@ class Runtime:
         cuda, batch = self._device.type == "cuda", torch.from_numpy(np.stack(chunk))
         try:
             batch = (batch.pin_memory() if cuda else batch).to(self._device, non_blocking=True)
-            with torch.inference_mode(), torch.autocast("cuda", torch.float16, enabled=cuda):
+            with torch.inference_mode(), _full_precision():
                 result = self._network(batch)
             return [result if isinstance(result, tuple) else (result,)]
         except torch.OutOfMemoryError:

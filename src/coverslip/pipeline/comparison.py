@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from coverslip.core.files import private_folder, read_json
+from coverslip.core.files import read_json
 from coverslip.methods.evaluation import gain, reported
 from coverslip.methods.model import Model
 from coverslip.pipeline.outputs import existing
@@ -62,8 +62,8 @@ def compare(project: Project, names: Sequence[str], out: Path) -> pd.DataFrame:
             drawn.append(
                 Exhibit(figures.forest(defined, str(metric), results[studies.iloc[0]]["chance"]))
             )
-    private_folder(out)
     simulated = any(project.study(name).cohort.simulated for name in names)
     section = Section("Results", text, {"Studies": table}, drawn)
-    write_analysis(out, "Comparison", "Held-out results, with 95% intervals.", [section], simulated)
+    about = "Held-out results, with 95% intervals."
+    write_analysis(out, f"compare {sorted(names)}", "Comparison", about, [section], simulated)
     return table

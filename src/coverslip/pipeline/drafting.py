@@ -10,6 +10,7 @@ import pandas as pd
 
 from coverslip.cohort.assembly import have_files, match_rows
 from coverslip.cohort.cells import categories, present
+from coverslip.cohort.identity import joined_by, names_a_person, names_a_record, names_an_id
 from coverslip.cohort.table import column, likely_header, read_table
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.files import write_text
@@ -19,7 +20,6 @@ from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Params
 from coverslip.slides.discovery import SLIDE_SUFFIXES, find_slides
 
-_PATIENT = re.compile(r"patient|case|subject|mrn|^p?id$|환자|患者", re.IGNORECASE)
 _SITE = re.compile(
     r"hospital|cent(er|re)|institut|source.site|^site$|병원|病院|施設", re.IGNORECASE
 )
@@ -28,6 +28,7 @@ _EVENT = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])",
 _TIME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
 _PATTERNS = ("^([^_]+)", "^([^.]+)", "^([^-_ .]+)", "^(.+)[-_ .][^-_ .]+$")
 _MOST_VALUES, _MOST_SHOWN, _MOST_COLUMNS = 8, 12, 500
+_MOST_SLIDES = 30  # of one patient
 
 
 @dataclass(frozen=True)
@@ -50,21 +51,44 @@ def _matched(cells: pd.Series, ids: pd.Series, key: str, pattern: str | None = N
     return int((match_rows(rows, ids, pattern) >= 0).sum())
 
 
-def _link(table: pd.DataFrame, ids: pd.Series, patient: str | None) -> _Link:
+def _patient_column(table: pd.DataFrame, path: Path) -> str:
+    """The column that is named as the patient's, if no other could be. A wrong guess would put
+    one patient on both sides of a fold, so anything less sure is a question."""
+    varied = _varied(table)
+    people, records = (list(filter(kind, varied)) for kind in (names_a_person, names_a_record))
+    ids = [name for name in varied if names_an_id(name)]
+    # The fewest values first, since a patient may have several cases; then as in the table.
+    for name in sorted(people or records, key=lambda name: present(table[name]).nunique())[:1]:
+        cells = present(table[name])
+        others = [other for other in ids if other != name and not _SITE.search(other)]
+        if cells.notna().all() and not any(_are_people(cells, table[other]) for other in others):
+            return name
+    listed = (f"{name} ({present(table[name]).nunique()} values)" for name in ids or varied)
+    raise CoverslipError(
+        f"Which column of {path} names the patient? Give it as --patient; a slide's id or a row's"
+        f" number will do only if nobody has two. Of its {len(table)} rows: {some(listed)}."
+    )
+
+
+def _are_people(cells: pd.Series, other: pd.Series) -> bool:
+    """Whether another id joins a few rows at a time, where a code of some category joins many."""
+    joined = joined_by(cells, other)
+    return bool(joined) and max(map(len, joined)) <= _MOST_SLIDES
+
+
+def _varied(table: pd.DataFrame) -> list[str]:
+    return [name for name in table if table[name].nunique() > min(_MOST_VALUES, len(table) // 4)]
+
+
+def _link(table: pd.DataFrame, ids: pd.Series, patient: str) -> _Link:
     """The first of the ways that match the most files."""
-    varied = [name for name in table if table[name].nunique() > min(_MOST_VALUES, len(table) // 4)]
-    named = [patient] if patient else [name for name in varied if _PATIENT.search(name)]
-    links = []
-    for name in named or varied:
-        cells = column(table, name, "The table")
-        length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
-        for pattern in (None, *_PATTERNS, length):
-            links.append(_Link(_matched(cells, ids, "patient", pattern), name, None, pattern))
-    if not links:
-        raise CoverslipError("No column looks like patient ids. Name it with --patient.")
-    for name in varied:
-        if count := _matched(table[name], ids, "slide"):
-            links += [_Link(count, owner, name) for owner in named or [name]]
+    cells = table[patient]
+    length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
+    links = [
+        _Link(_matched(cells, ids, "patient", pattern), patient, None, pattern)
+        for pattern in (None, *_PATTERNS, length)
+    ]
+    links += [_Link(_matched(table[name], ids, "slide"), patient, name) for name in _varied(table)]
     return max(links, key=lambda link: link.matched)
 
 
@@ -135,7 +159,7 @@ def draft(
     files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
     slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
     ids = pd.Series([file.id for file in slides or files], dtype=object)
-    link = _link(table, ids, patient)
+    link = _link(table, ids, patient or _patient_column(table, table_path))
     listed, table = table[link.patient].replace("", None).nunique(), _with_files(table, ids, link)
     patients = len(table)
     found = (

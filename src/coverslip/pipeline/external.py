@@ -14,7 +14,7 @@ from coverslip.cohort.outcomes import lines_up
 from coverslip.cohort.settings import CohortSettings, SplitSettings
 from coverslip.cohort.splits import TEST, Fold, Split, draw_split
 from coverslip.core.errors import CoverslipError, some
-from coverslip.core.files import atomic, private_folder
+from coverslip.core.output_folder import OutputFolder
 from coverslip.core.settings import Settings, read_yaml
 from coverslip.features.recipe import Recipe
 from coverslip.features.store import each_slide
@@ -23,7 +23,8 @@ from coverslip.methods.covariates import unusable
 from coverslip.methods.dataset import Dataset
 from coverslip.methods.evaluation import summarise
 from coverslip.methods.explain import report_sections
-from coverslip.methods.model import Model, pseudonyms
+from coverslip.methods.membership import pseudonyms
+from coverslip.methods.model import Model
 from coverslip.methods.scoring import Scorer
 from coverslip.mlops.scorings import record_scoring
 from coverslip.pipeline import slide_sets
@@ -130,7 +131,10 @@ def evaluate(
             f"{model.name} was trained on {len(seen)} of these patients, by id or by file content:"
             f" {some(sorted(seen))}. Remove them; if two hospitals only share ids, prefix one's."
         )
-    private_folder(out)
+    place = study.cohort.table or study.cohort.tiles or study.cohort.slides
+    folder, source = OutputFolder(out), f"evaluate {model.hash} {cohort_file.name} {place}"
+    folder.require_free({source: ["report.html", "metrics.json", "predictions.csv"]})
+    folder.prepare()
     cohort, data = _prepare(project, study, model, cohort, out)
     table = model.held_out(data, mark_unfamiliar=True)
     patients = sorted(set(cohort.units["patient"]))
@@ -156,20 +160,20 @@ def evaluate(
     except CoverslipError:
         baselines = {}
     summary = summarise(model, table, baselines) | {"evaluated_on": "external"}
-    manifest = model.manifest | {
+    manifest = model.description() | {
         "recipe": model.recipe and model.recipe.plain(),
         "simulated": model.manifest.get("simulated") or study.cohort.simulated,
     }
-    write_results(out, model, table, summary)
-    with atomic(out / "explanations") as folder:
-        write_sections(folder, report_sections(model, data, table))
-    write_report(
-        out / "report.html",
-        f"External validation: {model.name} on {study.name}",
-        model.method.summary,
-        summary,
-        replace(cohort, split=Split({TEST: Fold(patients, [])}, "The model saw none of them.")),
-        manifest,
-        draw_figures(summary, {}),
-    )
+    with folder.writing(source) as scratch:
+        write_results(scratch, model, table, summary)
+        write_sections(scratch / "explanations", report_sections(model, data, table))
+        write_report(
+            scratch / "report.html",
+            f"External validation: {model.name} on {study.name}",
+            model.method.summary,
+            summary,
+            replace(cohort, split=Split({TEST: Fold(patients, [])}, "The model saw none of them.")),
+            manifest,
+            draw_figures(summary, {}),
+        )
     return summary

@@ -9,6 +9,7 @@ from coverslip.core.errors import CoverslipError, some
 from coverslip.core.git import git
 from coverslip.core.hashing import files_below
 from coverslip.demo import COHORTS, simulate
+from coverslip.pipeline import raw_data
 
 TEMPLATES = Path(__file__).with_name("templates")
 _DVC_CONFIG = {
@@ -21,7 +22,8 @@ _DVC_CONFIG = {
 def template_files(kind: str) -> dict[Path, Path]:
     """The files of the template `project` or `demo`, by their place in a project.
 
-    A template spells a leading dot as `dot-`, since packaging tools skip hidden files.
+    A template spells some dots as `dot-`, since packaging tools skip hidden files, and DVC would
+    take a `.dvc` file here for its own.
     """
     folder = TEMPLATES / kind
     return {Path(str(p.relative_to(folder)).replace("dot-", ".")): p for p in files_below(folder)}
@@ -38,9 +40,7 @@ def dvc(root: Path, *arguments: str) -> None:
 def init(root: Path, demo: bool = False) -> None:
     """Make a git and DVC project. Files already in the folder are kept, and not committed."""
     files = template_files("project") | (template_files("demo") if demo else {})
-    if taken := [
-        name for name in (*files, Path(".dvc"), Path("data.dvc")) if (root / name).exists()
-    ]:
+    if taken := [name for name in (*files, Path(".dvc")) if (root / name).exists()]:
         raise CoverslipError(f"{root} already has {some(taken)}. Choose a new folder.")
     if shutil.which("git") is None:
         raise CoverslipError("Git is not installed. Install it, and run this again.")
@@ -55,8 +55,8 @@ def init(root: Path, demo: bool = False) -> None:
     dvc(root, "init")
     for key, value in _DVC_CONFIG.items():
         dvc(root, "config", key, value)
-    dvc(root, "add", "data")
-    ours = [str(name) for name in files if name.parts[0] != "data"] + ["data.dvc", ".dvc"]
+    raw_data.record(root, root)
+    ours = [str(name) for name in files if name.parts[0] != "data"] + [".dvc"]
     git(root, "add", "--", *ours)
     if fresh:  # a model's lineage needs a commit
         known = git(root, "config", "user.email")

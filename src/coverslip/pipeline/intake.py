@@ -11,11 +11,14 @@ from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.columns import type_table
 from coverslip.cohort.expectations import Finding, validate
 from coverslip.cohort.folds import import_split
+from coverslip.cohort.identity import similar_ids
 from coverslip.cohort.omics import ENOUGH_OMICS, gather_omics
+from coverslip.cohort.plausibility import Doubt, unconfirmed
 from coverslip.cohort.sources import read_sources
 from coverslip.cohort.splits import TEST, draw_split
-from coverslip.core.errors import CoverslipError, bulleted, by_cause
+from coverslip.core.errors import CoverslipError, bulleted, by_cause, first_of, some
 from coverslip.core.hashing import files_below
+from coverslip.core.progress import log
 from coverslip.methods.dataset import Dataset
 from coverslip.pipeline import inspection
 from coverslip.pipeline.annotating import annotate
@@ -57,6 +60,8 @@ class Intake:
         else:
             self._from_slides()
         if self.cohort is not None:
+            if not self.study.cohort.group_by:
+                self._ids(self.cohort)
             nobody = self.cohort.units.empty and not self.problems
             reasons = ", ".join(sorted(set(self.cohort.left_out.values())))
             self._note(
@@ -69,6 +74,16 @@ class Intake:
     def _note(self, title: str, problems: list[str]) -> bool:
         self.findings.append(Finding(title, problems))
         return not problems
+
+    def _doubt(self, title: str, doubts: list[Doubt]) -> None:
+        self._note(title, first_of(unconfirmed(doubts, self.study.cohort.confirmed)))
+
+    def _ids(self, cohort: Cohort) -> None:
+        doubts, distinct = similar_ids(cohort.units)
+        self._doubt("No patient has two ids", doubts)
+        if distinct:
+            pairs = some(" and ".join(ids) for ids in distinct)
+            log.info("These ids look alike, and their rows show different patients: %s", pairs)
 
     def _files(self) -> pd.DataFrame | None:
         absent = [
@@ -103,6 +118,8 @@ class Intake:
             used = assembly.have_files(typed.rows, files["id"], pattern)
             rules = [rule.on(used | typed.rows["patient"].isna()) for rule in rules]
         self.findings += validate(rules, sources[0].name)
+        self._note("No input gives the outcome away", typed.misused)
+        self._doubt("The columns mean what the study says", [] if typed.absent else typed.doubts)
         if settings := self.study.file.omics:
             patients = typed.rows["patient"].dropna()
             self.omics, problems = gather_omics(sources, settings, patients, typed.outcome_columns)
@@ -127,7 +144,7 @@ class Intake:
         cohort, findings = assembly.join(rows, files, settings, per_slide)
         self.findings += findings
         if self.study.method.needs_every_slide:
-            short = assembly.short_of_files(rows, cohort.slides)
+            short = assembly.absent_slides(rows, files["slide"])
             cohort = cohort.without_patients(
                 dict.fromkeys(short, "a listed slide has no file") | cohort.left_out
             )
@@ -164,9 +181,12 @@ class Intake:
     def _opened(self, cohort: Cohort, folder: Path) -> Cohort:
         settings, dropped = self.study.cohort, {}
         if settings.features:
-            sound = self.project.store("sound-bags")
-            failures, infos = inspection.inspect_bags(folder, cohort.slides, sound)
-            self._note("All bags were made in one way", inspection.unlike_bags(infos))
+            store = self.project.store("bag-means")
+            failures, infos, means = inspection.inspect_bags(folder, cohort.slides, store)
+            if self._note("All bags were made in one way", inspection.unlike_bags(infos)):
+                filled = cohort.slides[cohort.slides["slide"].isin(means)]
+                doubts = inspection.bag_doubts(filled, [means[name] for name in filled["slide"]])
+                self._doubt("No two patients have nearly the same bag", doubts)
             tiles = {slide: info.tiles for slide, info in infos.items()}
             dropped = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
             cohort.slides["tiles"] = [tiles.get(slide, 0) for slide in cohort.slides["slide"]]

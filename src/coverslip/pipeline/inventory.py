@@ -7,7 +7,7 @@ from typing import Any
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, write_json
-from coverslip.core.hashing import digest, file_digest, files_below
+from coverslip.core.hashing import digest, file_digest, file_stamp, files_below
 from coverslip.core.progress import progress
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
@@ -25,16 +25,14 @@ def _entries(kind: str, paths: list[Path]) -> list[Any]:
     from coverslip.slides import annotation_files, discovery
 
     if kind == "slides":
-        return discovery.group_slides(
-            p for p in paths if p.suffix.lower() in discovery.SLIDE_SUFFIXES
-        )
-    suffixes = {
-        "features": BAG_SUFFIXES,
-        "annotations": annotation_files.SUFFIXES,
-        "weights": None,
-    }.get(kind, discovery.IMAGE_SUFFIXES)
+        return discovery.group_slides(discovery.of_kind(paths, discovery.SLIDE_SUFFIXES))
+    if kind == "features":
+        return discovery.group_slides(discovery.of_kind(paths, BAG_SUFFIXES))
+    suffixes = {"annotations": annotation_files.SUFFIXES, "weights": None}.get(
+        kind, discovery.IMAGE_SUFFIXES
+    )
     return [
-        discovery.SlideFile(p.stem, p)
+        discovery.SlideFile(discovery.printable(p.stem), p)
         for p in paths
         if not suffixes or p.suffix.lower() in suffixes
     ]
@@ -65,14 +63,7 @@ def list_folder(project: Project, kind: str, given: str, pulled: Path | None = N
     wrote the inventory `pulled`; so a clone can train from patch sets without the raw data."""
     folder, memo = project.path(given), project.store("listings") / f"{digest([kind, given])}.json"
     try:
-        stats = {}
-        for path in files_below(folder):
-            stat = path.stat()
-            stats[path.relative_to(folder).as_posix()] = [
-                stat.st_size,
-                stat.st_mtime_ns,
-                stat.st_ino,
-            ]
+        stats = {p.relative_to(folder).as_posix(): file_stamp(p) for p in files_below(folder)}
         known = remembered = read_json(memo) if memo.exists() else {}
         if pulled and pulled.exists() and not (known and stats):
             theirs = read_json(pulled).get(kind, {})

@@ -6,14 +6,14 @@ from importlib import metadata
 from typing import Any
 
 from coverslip import __version__
-from coverslip.cohort.splits import TEST
 from coverslip.core.files import read_json
 from coverslip.core.git import git, head, now, user_name
 from coverslip.core.hashing import digest, file_digest
-from coverslip.core.settings import read_yaml
+from coverslip.methods.model import Model
 from coverslip.pipeline.outputs import load_data
 from coverslip.pipeline.plan import stage_code
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.raw_data import mirror_hash
 from coverslip.pipeline.study import Study
 from coverslip.reports.study import describe_recipe, patient_flow
 
@@ -24,8 +24,8 @@ _LIBRARIES = ("numpy", "openvino", "scikit-learn", "timm", "torch")
 def lineage_of(project: Project, study: Study) -> dict[str, Any]:
     """The lineage of the model in `work/`."""
     (cohort, data), work = load_data(project, study), project.work(study.name)
-    manifest, flow = read_json(work / "model" / "model.json"), patient_flow(cohort)
-    table, tracked = project.path(study.cohort.table or "."), project.root / "data.dvc"
+    manifest, flow = Model(work / "model").description(), patient_flow(cohort)
+    table = project.path(study.cohort.table or ".")
     inputs = ("params.yaml", f"pipelines/{study.name}.yaml", "data.dvc")
     return {
         "format": FORMAT,
@@ -47,11 +47,11 @@ def lineage_of(project: Project, study: Study) -> dict[str, Any]:
             "dataset": manifest["data"],
             "table": file_digest(table) if table.is_file() else None,
             "files": digest(data.content()),
-            "dvc": read_yaml(tracked)["outs"][0].get("md5") if tracked.exists() else None,
+            "dvc": mirror_hash(project.root),
         },
         "split": {"hash": digest(asdict(cohort.split)), "description": cohort.split.description},
         "study": study.resolved(),
-        "settings": manifest["settings"][TEST],
+        "settings": manifest["settings"],
         "recipe": describe_recipe(manifest),
         "checks": read_json(work / "checks.json"),
         "flow": {key: flow[key] for key in ("listed", "patients", "outcomes", "notes")}

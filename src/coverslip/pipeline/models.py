@@ -1,8 +1,8 @@
 """A study's registered models, as commands and notebooks reach them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +32,7 @@ class Models:
 
     @cached_property
     def policy(self) -> Policy:
-        path = self.project.registry(self.study) / "policy.yaml"
+        path = self.project.policy_file(self.study)
         return Policy.parse(read_yaml(path), path) if path.exists() else Policy()
 
     def candidate(self, reference: str | int | None = None) -> Version:
@@ -68,6 +68,17 @@ def load_model(study: str, version: str | int = "champion", project: Path | str 
     """A registered model: the champion, `latest`, a version number or a model hash."""
     with open_models(Project.find(project), study) as models:
         return models.registry.load(models.candidate(version))
+
+
+def following_champion(study: str, project: Path | str = ".") -> Callable[[], "Model"]:
+    """A function that gives the champion, and loads it again only when git's file changes."""
+    found = Project.find(project)
+
+    @lru_cache(maxsize=1)
+    def load(_named: str | None) -> "Model":
+        return load_model(study, project=found.root)
+
+    return lambda: load(ChampionFile.read(found.registry(study) / "champion.yaml").champion)
 
 
 def find_lineage(project: Project, reference: str) -> dict[str, Any]:

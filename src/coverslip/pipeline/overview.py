@@ -2,6 +2,7 @@
 
 from coverslip.core.files import read_json
 from coverslip.mlops.champion import ChampionFile
+from coverslip.mlops.verdict import Verdict
 from coverslip.pipeline.project import Project
 from coverslip.reports.pages import headline
 
@@ -11,11 +12,12 @@ def _standing(project: Project, study: str, model_hash: str) -> str:
     verdict = read_json(path) if path.exists() else {}
     if verdict.get("model_hash") != model_hash:
         return f"It has not been gated. Run `dvc repro gate@{study}`."
+    said = Verdict.parse(verdict).headline
     if not verdict["passed"]:
-        return f"{verdict['candidate']} is refused: see results/{study}/gate.md"
+        return f"{said} See results/{study}/gate.md"
     if ChampionFile.read(project.registry(study) / "champion.yaml").champion == model_hash:
-        return f"{verdict['candidate']} is the champion."
-    return f"{verdict['candidate']} passes the gate. Next: coverslip promote {study}"
+        return said.replace("passes the gate", "is the champion", 1)
+    return f"{said} Next: coverslip promote {study}"
 
 
 def _lines(project: Project, study: str) -> list[str]:

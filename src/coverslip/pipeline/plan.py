@@ -4,21 +4,22 @@ It runs on every `dvc repro`, so it imports nothing heavy. Other stages rerun on
 fingerprint or their input files change.
 """
 
-import shutil
 import uuid
 from pathlib import Path
 from typing import Any
 
-from coverslip.core.files import atomic, link, read_json, write_json
+from coverslip.core.files import link, read_json, write_json
 from coverslip.core.git import head
 from coverslip.core.hashing import digest, file_digest
 from coverslip.core.progress import log
 from coverslip.core.settings import flattened, read_yaml
+from coverslip.pipeline import raw_data
 from coverslip.pipeline.code import code_digest
 from coverslip.pipeline.inventory import cohort_digest, content_of, named_weights
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
+from coverslip.pipeline.upgrade import upgrade
 
 _DRAWS = ("check", "tile", "explain", "report", "gate")
 _RUNS_THE_METHOD = ("tune", "train", "evaluate", "explain", "gate")
@@ -62,7 +63,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
     weights = named_weights(project, [project.local_weights(study)])
     encoding = [*cutting, resolved.get("encoder"), weights]
     patches = [study.model.picked(keys) for keys in study.method.patch_sets.values()]
-    policy = [project.registry(study.name) / name for name in ("policy.yaml", "champion.yaml")]
+    policy = [project.policy_file(study.name), project.registry(study.name) / "champion.yaml"]
     policy.append(project.signed(study.name))
     return {
         "check": cohort_digest(project, study),
@@ -92,27 +93,20 @@ def _refill_store(project: Project, study: str) -> None:
     have = {path.name for path in store.glob("*")}
     for pattern in ("tiles/*.npz", "tiles/*.safetensors", "features/*.h5", "cohort/annotations/*"):
         for path in project.work(study).glob(pattern):
-            if path.name not in have:
+            if path.name not in have and path.exists():
                 link(path, store / path.name)
 
 
-def _free_table(project: Project, table: str) -> None:
-    """Give the table bytes of its own. While it is a link into DVC's cache it is read-only, and
-    an edit that got past that would change the earlier version too."""
-    path = project.path(table)
-    if path.is_relative_to(project.root / "data") and path.is_file() and path.stat().st_nlink > 1:
-        with atomic(path) as scratch:
-            shutil.copyfile(path, scratch)
-
-
 def plan(project: Project) -> None:
-    """Write every study's fingerprints."""
+    """Record the raw data, and write every study's fingerprints."""
+    # In the run that upgrades a project, DVC still holds data/ under its old rules.
+    if not upgrade(project.root, project.store("")):
+        raw_data.receive(project.home)
+        raw_data.record(project.root, project.home)
     (project.root / ".coverslip" / "plan").mkdir(parents=True, exist_ok=True)
     if not project.studies:
         log.info("No study is listed. Write pipelines/<name>.yaml, and add it to params.yaml.")
     for study in map(project.study, project.studies):
-        for table in study.cohort.tables:
-            _free_table(project, table)
         _refill_store(project, study.name)
         for stage, inputs in _inputs(project, study).items():
             fingerprint = {}

@@ -6,13 +6,13 @@ import pandas as pd
 from pydantic import Field
 
 from coverslip.cohort import assembly
-from coverslip.cohort.columns import CLINICAL, Typist
+from coverslip.cohort.columns import Typist
 from coverslip.cohort.expectations import validate
 from coverslip.cohort.outcomes import ClassOutcome, SurvivalOutcome
+from coverslip.cohort.plausibility import unconfirmed
 from coverslip.cohort.settings import TableSettings
 from coverslip.cohort.sources import read_sources
 from coverslip.core.errors import CoverslipError, bulleted
-from coverslip.core.files import private_folder
 from coverslip.core.settings import Settings, read_yaml
 from coverslip.methods.prognosis import Marker, prognosis_sections
 from coverslip.reports.sections import Section, write_analysis
@@ -52,19 +52,21 @@ class PrognosisFile(Settings):
 def _patients(file: PrognosisFile, folder: Path) -> tuple[pd.DataFrame, dict[str, str]]:
     """Those who can be analysed, and why each other one cannot."""
     sources = read_sources(file.cohort, lambda name: folder / Path(name).expanduser())
-    typist, marker = Typist(sources), file.marker
+    typist, marker = Typist(sources, file.cohort.confirmed), file.marker
     typist.survival(file.outcome)
+    typed = typist.typed
+    typed.outcome_columns = typist.columns_read
     if file.stage:
         typist.classes(file.stage, "stage")
-    values = typist.number(marker.column, -1e12, 1e12)
+    values = typist.measured(marker.column, -1e12, 1e12)
     if marker.over:
-        values /= typist.number(marker.over, 0, 1e12).where(lambda bottom: bottom > 0)
+        values /= typist.measured(marker.over, 0, 1e12).where(lambda bottom: bottom > 0)
     typist.keep("marker", marker.column, values)
-    for name in file.cohort.clinical:
-        typist.keep(CLINICAL + name, name, typist.covariate(name))
-    typed = typist.typed
+    typist.clinical(file.cohort.clinical, [file.cohort.patient])
     if problems := typed.absent or [
-        p for f in validate(typed.rules, sources[0].name) for p in f.problems
+        *(p for finding in validate(typed.rules, sources[0].name) for p in finding.problems),
+        *typed.misused,
+        *unconfirmed(typed.doubts, file.cohort.confirmed),
     ]:
         raise CoverslipError(bulleted("The table cannot be used:", problems))
     cohort = assembly.with_outcomes(assembly.from_rows(typed.rows), file.outcome)
@@ -117,6 +119,6 @@ def prognosis(path: Path | str, out: Path | str) -> dict[str, pd.DataFrame]:
         {"Left out": counts, "Who was left out": absent} if left_out else {},
     )
     sections = [*prognosis_sections(table, marker, stage, {}), flow]
-    private_folder(out)
-    write_analysis(out, f"Prognosis: {path.stem}", f"The marker is {name}.", sections)
+    source = f"prognosis {file.cohort.table} {name} {file.outcome.time}"
+    write_analysis(out, source, f"Prognosis: {path.stem}", f"The marker is {name}.", sections)
     return {title: found for section in sections for title, found in section.tables.items()}

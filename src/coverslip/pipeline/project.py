@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.hashing import files_below
 from coverslip.core.settings import read_yaml
 from coverslip.mlops.location import Location
+from coverslip.mlops.policy import policy_name
+from coverslip.pipeline import raw_data
 from coverslip.pipeline.study import Params, Study, parse_study
 
 
@@ -49,6 +52,12 @@ class Project:
         Params.parse(self._params | {"studies": [name]}, "params.yaml")
         return name
 
+    @cached_property
+    def _data(self) -> Path:
+        """`data/`, once it has what DVC has brought."""
+        raw_data.receive(self.home)
+        return self.home / raw_data.DATA
+
     def study(self, name: str) -> Study:
         source = f"pipelines/{self.require(name)}.yaml"
         study = parse_study(name, read_yaml(self.root / source), self.shared, source)
@@ -56,7 +65,10 @@ class Project:
 
     def path(self, given: str) -> Path:
         """A path from a study file."""
-        return self.root / Path(given).expanduser()
+        path = self.root / Path(given).expanduser()
+        if path.is_relative_to(data := self.root / raw_data.DATA):
+            return self._data / path.relative_to(data)
+        return path
 
     def local_weights(self, study: Study) -> str | None:
         """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
@@ -89,6 +101,12 @@ class Project:
 
     def registry(self, study: str) -> Path:
         return self.root / "registry" / study
+
+    def policy_file(self, study: str) -> Path:
+        """Where a study's policy is, or would be."""
+        folder = self.root / "registry"
+        found = [path.relative_to(folder).as_posix() for path in files_below(folder)]
+        return folder / policy_name(study, found)
 
     def signed(self, study: str) -> Path:
         """A file that each sign-off changes, so that `dvc repro` gates again."""

@@ -25,6 +25,7 @@ def write_results(
     write_csv(folder / "predictions.csv", published(model, table))
     metrics = {key: summary[key] for key in ("primary", "evaluated_on", "patients", "metrics")}
     metrics["all_held_out"] = _bounds(summary["all_held_out"])
+    metrics |= {key: summary[key] for key in ("within_hospitals", "unanswered") if summary[key]}
     metrics["baselines"] = {name: _bounds(value) for name, value in summary["baselines"].items()}
     write_json(
         folder / "metrics.json", metrics | {"simulated": model.manifest.get("simulated", False)}

@@ -7,7 +7,7 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.git import git
 from coverslip.core.settings import parse_yaml
 from coverslip.mlops.champion import ChampionFile
-from coverslip.mlops.policy import Policy
+from coverslip.mlops.policy import Policy, policy_name
 from coverslip.pipeline import gating
 from coverslip.pipeline.models import Models, open_models
 from coverslip.pipeline.project import Project
@@ -21,8 +21,8 @@ class Review:
     markdown: str
 
 
-def _at(project: Project, commit: str, study: str, name: str) -> dict[str, object]:
-    path = f"{commit}:./registry/{study}/{name}"
+def _at(project: Project, commit: str, name: str) -> dict[str, object]:
+    path = f"{commit}:./registry/{name}"
     return parse_yaml((git(project.root, "show", path) or "").encode(), path)
 
 
@@ -69,13 +69,14 @@ def review(project: Project, base: str, apply: bool = False) -> list[Review]:
         raise CoverslipError(
             f"'{base}' is no commit here. Fetch it (`fetch-depth: 0` in a workflow)."
         )
-    reviews = []
+    listed = git(project.root, "ls-tree", "-r", "--name-only", commit, "registry/") or ""
+    reviews, files = [], [name.removeprefix("registry/") for name in listed.splitlines()]
     for study in sorted(path.stem for path in (project.root / "pipelines").glob("*.yaml")):
-        before = ChampionFile.parse(_at(project, commit, study, "champion.yaml"), base)
+        before = ChampionFile.parse(_at(project, commit, f"{study}/champion.yaml"), base)
         if not before.history and not (project.registry(study) / "champion.yaml").exists():
             continue
         with open_models(project, study) as models:
-            models.policy = Policy.parse(_at(project, commit, study, "policy.yaml"), base)
+            models.policy = Policy.parse(_at(project, commit, policy_name(study, files)), base)
             if outcome := _review(models, before, apply):
                 reviews.append(outcome)
     return reviews

@@ -32,11 +32,11 @@ def write_contact_sheet(path: Path, jobs: list[SlideJob]) -> None:
     """Draw tiled slides."""
     cards: list[dict[str, Any]] = [vars(job) | {"slide": job.file.id} for job in jobs]
     for card in cards:
-        card |= {"rank": {"failed": 3.0, "no_tissue": 2.0}.get(card["status"]), "concern": ""}
+        card |= {"rank": {"failed": 3.0, "no_tissue": 2.0}.get(card["status"], 0), "concern": ""}
         if card["plan"]:
             plan = TilePlan.load(card["plan"])
             concern, reason = _concern(plan)
-            card["concern"] = reason if concern >= 0.15 and card["rank"] is None else ""
+            card["concern"] = reason if concern >= 0.15 and not card["rank"] else ""
             card["rank"] = card["rank"] or concern
             card["areas"] = f"{plan.tissue_mm2:.2f} mm² tissue, {plan.ink_mm2:.2f} mm² ink"
     cards.sort(key=lambda card: -card["rank"])

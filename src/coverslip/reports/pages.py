@@ -22,10 +22,16 @@ def interval(estimate: Mapping[str, Any], undefined: str = "too few") -> str:
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    """An evaluation's primary result in a sentence."""
+    """An evaluation's primary result in a sentence or two."""
     title, where = summary["titles"][summary["primary"]["name"]], summary["evaluated_on"]
     result, kind = interval(summary["primary"], "undefined"), "sealed" if where == "test" else where
-    return f"{title} {result} on {summary['patients']} {kind} patients."
+    sentence = f"{title} {result} on {summary['patients']} {kind} patients"
+    if not (declined := summary.get("unanswered")):
+        return f"{sentence}."
+    return (
+        f"{sentence}, but {declined['count']} of {summary['units']} {summary['unit']}s got no"
+        f" score. With those as wrong, it is {interval(declined, 'undefined')}."
+    )
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -47,7 +53,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters.update(interval=interval, md=markdown_text)
+_TEMPLATES.filters.update(headline=headline, interval=interval, md=markdown_text)
 
 
 def render(template: str, /, **values: Any) -> str:

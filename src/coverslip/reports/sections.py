@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, write_json
 
 if TYPE_CHECKING:
@@ -96,15 +95,24 @@ def read_sections(folder: Path) -> list[dict[str, Any]]:
 
 
 def write_analysis(
-    out: Path, title: str, about: str, sections: Iterable[Section], simulated: bool = False
+    out: Path,
+    source: str,
+    title: str,
+    about: str,
+    sections: Iterable[Section],
+    simulated: bool = False,
 ) -> None:
-    """Write a page of sections alone, as `report.html`, with its tables in `tables/`."""
+    """Write a page of sections alone, as `report.html`, with its tables in `tables/`.
+
+    It replaces only an earlier analysis of the same `source`.
+    """
+    from coverslip.core.output_folder import OutputFolder
     from coverslip.reports.pages import write_page
 
-    if (out / "metrics.json").exists():
-        raise CoverslipError(f"{out} holds an evaluation's report. Choose another folder.")
-    write_sections(out / "tables", sections)
-    values = {"title": title, "about": about, "simulated": simulated}
-    write_page(
-        out / "report.html", "analysis.html", **values, sections=read_sections(out / "tables")
-    )
+    folder = OutputFolder(out)
+    folder.prepare()
+    with folder.writing(source) as scratch:
+        write_sections(scratch / "tables", sections)
+        values = {"title": title, "about": about, "simulated": simulated}
+        shown = read_sections(scratch / "tables")
+        write_page(scratch / "report.html", "analysis.html", **values, sections=shown)

@@ -69,9 +69,11 @@ def draw_figures(
 
 
 def describe_recipe(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """A model's recipe in words."""
+    """A model's recipe in words, from `Model.description`."""
     recipe = manifest["recipe"] or {}
     lines = {"Method": manifest["method"], "Features": "made by another tool"}
+    if origin := manifest.get("bag_origin"):
+        lines["Features"] += "; " + ", ".join(f"{word} {value}" for word, value in origin.items())
     if manifest.get("reads") == ["omics"]:
         lines["Features"] = "omics alone"
     if tiling := recipe.get("tiling"):
@@ -85,7 +87,7 @@ def describe_recipe(manifest: Mapping[str, Any]) -> dict[str, str]:
             f" weights {encoder['weights_hash'][:12]}"
         )
     lines |= {f"Reused as {part}": name for part, name in manifest.get("reused", {}).items()}
-    settings = flattened(manifest["settings"][TEST]).items()
+    settings = flattened(manifest["settings"]).items()
     lines["Settings"] = ", ".join(
         f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
         for key, value in settings

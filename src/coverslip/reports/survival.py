@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from coverslip.cohort.columns import YEAR_DAYS
+from coverslip.cohort.plausibility import YEAR_DAYS
 from coverslip.reports.figures import finished, new_axes, styled
 from coverslip.stats.survival import kaplan_meier, log_rank
 

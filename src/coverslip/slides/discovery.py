@@ -1,5 +1,6 @@
 """Which files are slides, and what each is called."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,8 +8,10 @@ from pathlib import Path
 
 import openslide
 
-from coverslip.core.errors import CoverslipError, bulleted, suggest
+from coverslip.core.errors import CoverslipError, bulleted, some, suggest
 from coverslip.core.hashing import digest, file_digest, files_below
+from coverslip.core.output_folder import RECEIPTS, OutputFolder
+from coverslip.core.progress import log
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff")
 _OPENSLIDE = (".avs", ".bif", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide")
@@ -22,6 +25,13 @@ UNSUPPORTED = {
     ".vsi": "Export it as OME-TIFF from QuPath",
 }
 SLIDE_SUFFIXES = IMAGE_SUFFIXES + _OPENSLIDE + _HAMAMATSU + tuple(UNSUPPORTED)
+# What may follow a slide's own extension, and why such a file cannot be used.
+_WRAPPERS = dict.fromkeys(
+    (".partial", ".part", ".crdownload", ".download", ".filepart", ".tmp"),
+    "its download or copy has not finished. Finish it",
+) | dict.fromkeys((".gz", ".zip", ".7z", ".bz2", ".xz", ".zst"), "it is packed. Unpack it")
+_LEAST_SLIDE_BYTES = 1 << 20  # a smaller file of an unknown kind is not worth a word
+_COMPANION_SUFFIXES = (".csv", ".geojson", ".h5", ".html", ".json", ".tsv", ".txt", ".xlsx", ".xml")
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,35 @@ class SlideFile:
         """A hash of the slide's content, using `known` file hashes where there are any."""
         files = (self.path, *self.companions)
         return digest(sorted((known or {}).get(path) or file_digest(path) for path in files))
+
+
+def printable(name: str) -> str:
+    """A file's name, with each byte that is not UTF-8 written as `\\xfc`."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def name_fault(name: str) -> str:
+    """Why a file's name alone rules it out; empty if it does not."""
+    if cause := _WRAPPERS.get(Path(name).suffix.lower()):
+        return f"{printable(name)}: {cause}."
+    if printable(name) != name:
+        return f"{printable(name)}: its name is not UTF-8 text. Rename it."
+    return ""
+
+
+def _unwrapped(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _WRAPPERS else path
+
+
+def of_kind(files: Iterable[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    """The files with these extensions, and those that are still downloading or packed."""
+    present = dict.fromkeys(files)
+    return [
+        path
+        for path in present
+        if (inner := _unwrapped(path)).suffix.lower() in suffixes
+        and (inner == path or inner not in present)
+    ]
 
 
 def _companions(path: Path) -> tuple[Path, ...]:
@@ -80,7 +119,11 @@ def _dicom_slides(files: list[Path]) -> list[SlideFile]:
 def group_slides(files: Iterable[Path]) -> list[SlideFile]:
     """Gather files into slides. An id is the file name less its last extension."""
     files = list(files)
-    slides = [SlideFile(p.stem, p, _companions(p)) for p in files if p.suffix.lower() != ".dcm"]
+    slides = [
+        SlideFile(printable(_unwrapped(path).stem), path, _companions(path))
+        for path in files
+        if path.suffix.lower() != ".dcm"
+    ]
     parts = {part for slide in slides for part in slide.companions}
     slides += _dicom_slides([path for path in files if path.suffix.lower() == ".dcm"])
     return sorted((s for s in slides if s.path not in parts), key=lambda s: (s.id, s.path))
@@ -99,6 +142,34 @@ def clashing_ids(slides: Iterable[SlideFile]) -> list[str]:
     ]
 
 
+def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Less the pictures that Coverslip drew, which would pass for slides."""
+    files = files_below(folder)
+    results = [parent for parent in {p.parent for p in files} if (parent / RECEIPTS).is_dir()]
+    drawn = {
+        parent / name
+        for parent in results
+        for receipt in OutputFolder(parent).receipts()
+        for name in receipt.files
+    }
+    slides = of_kind((path for path in files if path not in drawn), suffixes)
+    parts = {part for path in slides for part in _companions(path)}
+    others = sorted(set(files).difference(slides, parts, drawn))
+    if broken := [path for path in others if not path.exists()]:
+        raise CoverslipError(
+            f"{some(broken)}: a link that leads nowhere, and may be to a folder of slides. Mount"
+            " what it leads to, or remove it."
+        )
+    if unknown := [
+        path.relative_to(folder)
+        for path in others
+        if path.suffix.lower() not in _COMPANION_SUFFIXES
+        and path.stat().st_size >= _LEAST_SLIDE_BYTES
+    ]:
+        log.warning("Not read, as their extension is no slide's: %s", some(unknown))
+    return slides
+
+
 def find_slides(
     paths: Iterable[Path | str] | Path | str,
     slide_mpp: float | Mapping[str, float] | None = None,
@@ -114,8 +185,8 @@ def find_slides(
     for path in given:
         if not path.exists():
             raise CoverslipError(f"{path} does not exist.")
-        below = [file for file in files_below(path) if file.suffix.lower() in suffixes]
-        files |= dict.fromkeys(file.absolute() for file in (below if path.is_dir() else [path]))
+        found = _slides_below(path, suffixes) if path.is_dir() else [path]
+        files |= dict.fromkeys(file.absolute() for file in found)
     slides = group_slides(files)
     if not slides:
         where = ", ".join(map(str, given))

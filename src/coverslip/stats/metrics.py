@@ -4,7 +4,7 @@ A metric takes weights (resamples, rows) and gives a value for each resample, Na
 undefined. Labels are class indices and probabilities are (rows, classes).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,12 +59,13 @@ def average(metrics: list[Share]) -> Share:
     return Share(lambda weights: np.mean([metric(weights) for metric in metrics], axis=0), rows)
 
 
-def mean_defined(metrics: list[Metric]) -> Metric:
-    """The mean of those of several metrics that are defined."""
+def mean_defined(metrics: list[Metric], sizes: Sequence[float] | None = None) -> Metric:
+    """The mean of those of several metrics that are defined, weighted by any `sizes`."""
+    shares = np.ones(len(metrics)) if sizes is None else np.array(sizes, float)
 
     def metric(weights: np.ndarray) -> np.ndarray:
         values = np.array([each(weights) for each in metrics]).reshape(-1, len(weights))
-        return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
+        return ratio(shares @ np.nan_to_num(values), shares @ ~np.isnan(values))
 
     return metric
 

@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.linalg import LinAlgError
 
+from coverslip.core.errors import CoverslipError
 from coverslip.stats.metrics import Metric, binary_auc, ratio, ratio_of
 
 _PAIRS = 8_000_000  # held at once
-
+_STEPS = (0.95, 0.5, 0.2, 0.05)  # of Newton's method, from lifelines' default down
 _CAP_YEARS = 0.02  # five years may be written as 1,826 days, 1,825 or 60 months
 
 
@@ -95,24 +98,43 @@ class CoxFit:
     risk: np.ndarray
 
 
-def cox(time: np.ndarray, event: np.ndarray, covariates: pd.DataFrame) -> CoxFit | None:
-    """An unpenalised Cox model of numeric covariates, or None if the data cannot support one."""
+class CoxError(CoverslipError):
+    """The data cannot support a Cox model. The message says why, as a clause."""
+
+
+def _converged(table: pd.DataFrame) -> Any:
+    """Newton's method can overshoot where a covariate is rare or skewed, and a smaller step then
+    converges. Short of that, lifelines may raise, or only warn and return where it stopped."""
     from lifelines import CoxPHFitter
     from lifelines.exceptions import ConvergenceError
+
+    for step in _STEPS:
+        with (
+            warnings.catch_warnings(record=True) as warned,
+            suppress(ConvergenceError, LinAlgError),
+        ):
+            warnings.simplefilter("always")
+            options = {"step_size": step, "max_steps": round(500 / step)}
+            fitter = CoxPHFitter().fit(table, "_time", "_event", fit_options=options)
+            if not any("failed to converge" in str(warning.message) for warning in warned):
+                return fitter
+    raise CoxError("the fit does not converge, as when one covariate repeats others")
+
+
+def cox(time: np.ndarray, event: np.ndarray, covariates: pd.DataFrame) -> CoxFit:
+    """An unpenalised Cox model of numeric covariates. Raises `CoxError` if there can be none."""
     from lifelines.statistics import proportional_hazard_test
 
     varying = covariates.loc[:, covariates.nunique() > 1].astype(float).reset_index(drop=True)
-    if varying.columns.empty or event.sum() <= len(varying.columns):
-        return None
-    table = varying.assign(_time=time, _event=event)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            fitter = CoxPHFitter().fit(table, "_time", "_event")
-            test = proportional_hazard_test(fitter, table, time_transform="km").summary
-    except (ConvergenceError, np.linalg.LinAlgError):
-        return None
-    columns = ["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]
-    terms = fitter.summary[columns].set_axis(["ratio", "low", "high", "p"], axis=1)
+    if varying.columns.empty:
+        raise CoxError("every patient has the same value")
+    if event.sum() <= len(varying.columns):
+        raise CoxError(f"{event.sum()} events are too few for {len(varying.columns)} terms")
+    fitter = _converged(table := varying.assign(_time=time, _event=event))
+    with warnings.catch_warnings(action="ignore"):
+        test = proportional_hazard_test(fitter, table, time_transform="km").summary
+        columns = ["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]
+        terms = fitter.summary[columns].set_axis(["ratio", "low", "high", "p"], axis=1)
     return CoxFit(
         terms.assign(hazards_p=test["p"]), fitter.predict_log_partial_hazard(table).to_numpy()
     )

@@ -81,8 +81,15 @@ class Detection(Task):
         share = {"share_error": mean_of(error.fillna(0).to_numpy(), error.notna().to_numpy())}
         return f1_metrics(table, self.classes) | (share if len(self.classes) > 1 else {})
 
-    def events(self, table: pd.DataFrame) -> int:
-        return min(table["patient"][table[f"marked:{name}"] > 0].nunique() for name in self.classes)
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
+        return {
+            f"with {name} cells": table["patient"][table[f"marked:{name}"] > 0].nunique()
+            for name in self.classes
+        }
+
+    def unanswered(self, table: pd.DataFrame) -> pd.Series:
+        """None: where it finds no cell, each marked cell already counts as missed."""
+        return pd.Series(False, table.index)
 
     def _each_f1(self, table: pd.DataFrame) -> pd.Series:
         return 2 * table[f"matched:{_ANY}"] / (table[f"found:{_ANY}"] + table[f"marked:{_ANY}"])

@@ -5,7 +5,6 @@ import pandas as pd
 
 from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.methods.survival import Survival, outcomes_of, survival_column
-from coverslip.methods.task import Task
 from coverslip.stats.metrics import Metric
 from coverslip.stats.survival import status_at
 
@@ -15,8 +14,6 @@ class AtHorizons(Survival):
 
     Patients censored before it are weighed, never called negative.
     """
-
-    counted = Task.counted
 
     def __init__(self, outcome: SurvivalOutcome) -> None:
         super().__init__(outcome)
@@ -36,6 +33,10 @@ class AtHorizons(Survival):
         last = f"{self.horizons[-1]:g} years, the last of outcome.horizons_years"
         return {f"with the event by {last}": case, f"followed past {last}": ~case & (weight > 0)}
 
-    def events(self, table: pd.DataFrame) -> int:
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
         case, weight = status_at(*outcomes_of(table), self.horizons[-1])
-        return int(min(case.sum(), (~case & (weight > 0)).sum()))
+        last = f"{self.horizons[-1]:g} years"
+        return {
+            f"with the event by {last}": int(case.sum()),
+            f"followed past {last}": int((~case & (weight > 0)).sum()),
+        }

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,9 @@ from coverslip.methods.multimodal_survival import (
     SLIDES,
     SurvivalSettings,
 )
+from coverslip.methods.multimodal_survival.omics_scale import OmicsScale
+from coverslip.stats.quantiles import LEVELS, knots_of, normal_scores
 
-_KNOTS = np.linspace(0, 1, 33)
-_CACHED = 100_000  # values that stay in the processor's cache while every knot passes
 _LIMIT = 3  # standard deviations
 
 
@@ -38,43 +39,26 @@ def standardised(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np
     return scaled.clip(-_LIMIT, _LIMIT, out=scaled).astype(np.float32, copy=False)
 
 
-def _normal_scores(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Each value's rank among its column's knots, as a normal quantile.
-
-    Outliers lose their pull.
-    """
-    scores = ndtri((np.arange(2 * len(knots) + 1) / (2 * len(knots))).clip(0.01, 0.99)).astype("f4")
-    found, step = np.empty(values.shape, "f4"), _CACHED // values.shape[1] + 1
-    knots = np.ascontiguousarray(knots)
-    for start in range(0, len(values), step):
-        block = np.ascontiguousarray(values[start : start + step])
-        rank = np.zeros(block.shape, np.uint8)
-        for knot in knots:
-            rank += (block > knot).view(np.uint8)
-            rank += (block >= knot).view(np.uint8)
-        found[start : start + step] = np.where(np.isnan(block), np.nan, scores.take(rank))
-    return found
-
-
-def _fit_omics(omics: pd.DataFrame, settings: SurvivalSettings) -> tuple[dict[str, Any], list[str]]:
+def _fit_omics(
+    omics: pd.DataFrame, settings: SurvivalSettings
+) -> tuple[dict[str, Any], dict[str, Any]]:
     omics = omics.loc[:, omics.notna().any()]
     if settings.max_genes:
         deviation = (omics - omics.median()).abs()
         # Mutations have a median deviation of 0, so the mean one breaks ties.
         order = np.lexsort((-deviation.mean(), -deviation.median()))
         omics = omics.iloc[:, np.sort(order[: settings.max_genes])]
-    values, arrays = omics.to_numpy(np.float32), {}
-    if settings.scaling == "rank":
-        ordered, known = np.sort(values, axis=0), omics.count().to_numpy()
-        places = np.rint(_KNOTS[:, None] * (known - 1)).astype(int)
-        arrays["knots"] = np.take_along_axis(ordered, places, axis=0)
-        values = _normal_scores(values, arrays["knots"])
+    values, genes = omics.to_numpy(np.float32), list(omics)
+    knots = knots_of(values)
+    scores = normal_scores(values, knots)
+    ranked = settings.scaling == "rank"
     with warnings.catch_warnings(action="ignore"):
-        arrays |= {
-            "omics_mean": np.nanmean(values, axis=0),
-            "omics_spread": np.nanstd(values, axis=0),
+        arrays = {
+            "knots" if ranked else "quantiles": knots,
+            "omics_mean": np.nanmean(scores if ranked else values, axis=0),
+            "omics_spread": np.nanstd(scores if ranked else values, axis=0),
         }
-    return arrays, list(omics)
+    return arrays, {"genes": genes, "extremes": OmicsScale(genes, knots).fit_extremes(scores)}
 
 
 def bag_summary(bag: np.ndarray) -> np.ndarray:
@@ -95,8 +79,8 @@ def fit_inputs(data: Dataset, settings: SurvivalSettings, context: FitContext) -
         arrays["tile_spread"] = np.sqrt(np.mean(spreads, axis=0) + means.var(axis=0)) + 1e-6
         info["modalities"].append(SLIDES)
     if data.omics is not None:
-        own, info["genes"] = _fit_omics(data.omics.loc[data.units["patient"]], settings)
-        arrays |= own
+        own, about = _fit_omics(data.omics.loc[data.units["patient"]], settings)
+        arrays, info = arrays | own, info | about
         info["modalities"].append(OMICS)
     if settings.clinical:
         info["clinical"] = fit_coding(data.units)
@@ -118,6 +102,15 @@ class Scaler:
         self.arrays, self.modalities = part.arrays, part.info["modalities"]
         self.genes: list[str] = part.info.get("genes", [])
         self.coding: Mapping[str, Any] = part.info.get("clinical", {})
+        self._extremes = part.info.get("extremes")
+
+    @cached_property
+    def scale(self) -> OmicsScale:
+        knots = self.arrays.get("knots", self.arrays.get("quantiles"))
+        if knots is None:  # a model of format 1 with `standard` scaling kept only the moments
+            normal = ndtri(LEVELS.clip(0.001, 0.999))[:, None].astype("f4")
+            knots = self.arrays["omics_mean"] + normal * self.arrays["omics_spread"]
+        return OmicsScale(self.genes, knots, self._extremes)
 
     def omics(self, table: pd.DataFrame) -> np.ndarray:
         return self.scaled(table.reindex(columns=self.genes).to_numpy(np.float32))
@@ -125,7 +118,7 @@ class Scaler:
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """Omics whose columns are `genes`."""
         if "knots" in self.arrays:
-            values = _normal_scores(values, self.arrays["knots"])
+            values = normal_scores(values, self.arrays["knots"])
         return standardised(values, self.arrays["omics_mean"], self.arrays["omics_spread"])
 
     def summaries(self, values: np.ndarray) -> np.ndarray:

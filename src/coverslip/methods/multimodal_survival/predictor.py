@@ -9,8 +9,9 @@ import torch
 from scipy.stats import rankdata
 from torch import Tensor
 
-from coverslip.cohort.omics import ENOUGH_OMICS
+from coverslip.cohort.omics import ENOUGH_OMICS, respelt
 from coverslip.cohort.outcomes import SurvivalOutcome
+from coverslip.core.errors import CoverslipError
 from coverslip.features.bags import read_bags
 from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
 from coverslip.methods.covariates import encoded, unusable
@@ -25,7 +26,15 @@ from coverslip.methods.survival import HIGH, LOW, survival_column
 from coverslip.slides.source import SlideError
 
 POOLED = "pooled"  # the networks' view of the slides
+_FEWEST_OFF_SCALE = 5
 Inputs = dict[str, np.ndarray]
+
+
+def _off_scale(kinds: list[str]) -> str:
+    return (
+        f"the {' and '.join(kinds)} values are on another scale than the training patients';"
+        " normalise them in the same way"
+    )
 
 
 class RiskPredictor(Predictor):
@@ -109,15 +118,31 @@ class RiskPredictor(Predictor):
         means = data.bag_means() if SLIDES in self.scaler.modalities else np.empty((0, 0))
         return means, data.units["patient"].to_numpy()
 
-    def _of_facts(self, facts: Mapping[str, Any]) -> tuple[Inputs, list[str]]:
-        inputs, notes, genes = Inputs(), [], self.scaler.genes
+    def out_of_range(self, units: pd.DataFrame, omics: pd.DataFrame | None) -> np.ndarray:
+        odd = super().out_of_range(units, omics)
+        if omics is None or not (genes := self.scaler.genes):
+            return odd
+        values = respelt(omics, genes).reindex(units["patient"], columns=genes)
+        kinds = self.scaler.scale.off_scale(values.to_numpy("f4"))
+        off = np.array(list(map(bool, kinds)))
+        if off.sum() >= max(_FEWEST_OFF_SCALE, len(off) / 5):  # the others may pass by chance
+            raise CoverslipError(
+                f"For {off.sum()} of {len(off)} patients, {_off_scale(max(kinds, key=len))}."
+            )
+        return odd | off
+
+    def _of_facts(self, facts: Mapping[str, Any]) -> tuple[Inputs, list[str], list[str]]:
+        """The inputs, notes on what is missing, and doubts about the omics' scale."""
+        inputs, notes, doubts, genes = Inputs(), [], [], self.scaler.genes
         try:
             omics = np.array([list(map(facts.get, genes))], "f4")
         except (ValueError, TypeError) as error:
             raise SlideError(f"omics must be numbers ({error}).") from None
         if genes and (known := int((~np.isnan(omics)).sum())):
             enough = known >= ENOUGH_OMICS * len(genes)
-            inputs |= {OMICS: self.scaler.scaled(omics)} if enough else {}
+            if enough:
+                inputs[OMICS] = self.scaler.scaled(omics)
+                doubts = [_off_scale(own) for own in self.scaler.scale.off_scale(omics) if own]
             fate = "the rest count as average" if enough else "too few to use"
             notes += [f"{known} of {len(genes)} omics values are given; {fate}"] * (
                 known < len(genes)
@@ -130,13 +155,13 @@ class RiskPredictor(Predictor):
             inputs[CLINICAL_INPUT] = encoded(
                 pd.DataFrame([{n: facts[n] for n in given}]), self.scaler.coding
             )
-        return inputs, notes
+        return inputs, notes, doubts
 
     def score(self, slides: list[SlideInput]) -> SlideScore:
         return self.score_patient(slides, {})
 
     def score_patient(self, slides: list[SlideInput], facts: Mapping[str, Any]) -> SlideScore:
-        (inputs, notes), overlays, embedding = self._of_facts(facts), [], np.empty(0)
+        (inputs, notes, doubts), overlays, embedding = self._of_facts(facts), [], np.empty(0)
         if slides:
             bags = read_bags([slide.bag for slide in slides], len(self.scaler.arrays["bag_mean"]))
             own, values = self.of_bag(bag := np.concatenate(bags))
@@ -148,7 +173,7 @@ class RiskPredictor(Predictor):
             return SlideScore({}, embedding, overlays, f"the model needs {lacking} too", notes)
         row = self._table(inputs).iloc[0].to_dict() | {"based_on": key_of(set(inputs) - {POOLED})}
         notes += [f"no {lacking}, so from {row['based_on']} alone"] * bool(lacking)
-        return SlideScore(row, embedding, overlays, notes=notes)
+        return SlideScore(row, embedding, overlays, notes=notes, doubts=doubts)
 
     def explain(self, data: Dataset) -> list[Exhibit]:
         from coverslip.methods.multimodal_survival.explain import patient_exhibits

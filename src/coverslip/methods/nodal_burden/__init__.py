@@ -67,6 +67,7 @@ class Staging(Settings):
 
     micro_mm: float = Field(0.2, gt=0, description="a larger deposit is a micrometastasis")
     macro_mm: float = Field(2.0, gt=0)
+    gap_mm: float = Field(0.075, ge=0, description="foci this near are one deposit, as in CAMELYON")
     isolated_positive: bool = Field(False, description="isolated cells make a node positive")
     min_nodes: int = Field(16, ge=1, description="fewer are flagged")
     cutoff: float | None = Field(None, gt=0, lt=1, description="of T/MLN; default: the median")

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
 
 from coverslip.cohort.outcomes import NodalOutcome
@@ -19,6 +21,18 @@ _SLIVER = 0.005  # of an outline, as is left where it crosses itself
 def longest(shape: Any) -> float:
     """The longest diameter."""
     return float(pdist(shapely.get_coordinates(shapely.convex_hull(shape))).max(initial=0))
+
+
+def largest_cluster(tumour: Any, gap: float) -> float:
+    """The longest diameter of any cluster of foci. Each focus is within `gap` of another."""
+    foci = polygons(tumour)
+    if len(foci) < 2:
+        return max(map(longest, foci), default=0)
+    near = shapely.STRtree(foci).query(foci, "dwithin", gap)
+    links = coo_array((np.ones(near.shape[1], bool), tuple(near)), (len(foci),) * 2)
+    cluster = connected_components(links, directed=False)[1]
+    order = np.argsort(cluster, kind="stable")
+    return max(map(longest, shapely.multipolygons(foci[order], indices=cluster[order])))
 
 
 def nodes_of(shapes: pd.DataFrame) -> pd.DataFrame:
@@ -43,7 +57,7 @@ def measure(shapes: pd.DataFrame, mpp: float, settings: Staging) -> pd.DataFrame
     nodes, mm = nodes_of(shapes), mpp / 1000
     outlines = nodes["shape"].to_numpy()
     inside = shapely.intersection(outlines, area_of(shapes, [TUMOUR]))
-    largest = mm * np.array([max(map(longest, polygons(own)), default=0) for own in inside], float)
+    largest = mm * np.array([largest_cluster(own, settings.gap_mm / mm) for own in inside], float)
     kind = np.searchsorted([0, settings.micro_mm, settings.macro_mm], largest.round(6))
     return nodes.assign(
         area_mm2=shapely.area(outlines) * mm**2,

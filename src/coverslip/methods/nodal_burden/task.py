@@ -88,9 +88,18 @@ class NodalStaging(Task):
             **(self._of_outlines(table) if "outlines:nodes" in table else {}),
         }
 
-    def events(self, table: pd.DataFrame) -> int:
-        counts = table["reference"][table["score"].notna()]
-        return int(min((counts == 0).sum(), (counts > 0).sum()))
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
+        positive = table["reference"][table["score"].notna()] > 0
+        return {
+            "with a positive node": int(positive.sum()),
+            "with no positive node": int((~positive).sum()),
+        }
+
+    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The lowest stage or the highest, whichever is further."""
+        stages = self.stages(table["reference"])
+        low = stages < (len(self.outcome.stages) - 1) / 2
+        return pd.DataFrame({"score": np.where(low, max(self.outcome.stages.values()), 0)})
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame

@@ -66,11 +66,21 @@ class Scoring(Task):
             found |= {f"combined_{name}": metric for name, metric in combined.items()}
         return found
 
-    def events(self, table: pd.DataFrame) -> int:
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
         counts = (
             table["patient"][table["score"].notna()].groupby(table["reference_group"]).nunique()
         )
-        return int(counts.reindex(group_names(self.outcome.cutoffs), fill_value=0).min())
+        names = group_names(self.outcome.cutoffs)
+        return {f"with a score of {name}": int(counts.get(name, 0)) for name in names}
+
+    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+        """0 for a reference that reaches the first cut-off, and otherwise the highest score."""
+        top = max(100, *self.outcome.cutoffs)
+        worst = {"score": np.where(table["reference"] >= self.outcome.cutoffs[0], 0, top)}
+        if "reference_combined" in table:
+            reached = table["reference_combined"] >= self.outcome.combined_cutoffs[0]
+            worst["combined"] = np.where(reached, 0, 100)
+        return pd.DataFrame(worst)
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame

@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
-from coverslip.core.files import atomic, link, read_json, write_json
+from coverslip.core.files import atomic, link, read_json, write_json, write_text
 from coverslip.core.progress import log
 from coverslip.mlops.audit import Audit
-from coverslip.mlops.cards import keep_card
+from coverslip.mlops.cards import card, keep_card
 from coverslip.mlops.champion import ChampionFile
-from coverslip.mlops.publishing import publish
+from coverslip.mlops.publishing import evidence_hash, publish
 from coverslip.mlops.registry import open_registry
 from coverslip.pipeline.lineage import lineage_of
 from coverslip.pipeline.plan import fingerprint_path
@@ -24,13 +24,28 @@ def _package(project: Project, study: Study, model_hash: str) -> Path:
         evidence = scratch / "evidence"
         shutil.copytree(work / "model", scratch / "model", copy_function=link)
         shutil.copytree(results / "figures", evidence / "figures", copy_function=link)
-        for name in ("evaluation.json", "held_out.parquet", "curves.json", "tuning.json"):
+        for name in (
+            "evaluation.json",
+            "held_out.parquet",
+            "curves.json",
+            "tuning.json",
+            "seen.json",
+        ):
             link(work / name, evidence / name)
         for name in ("report.html", "predictions.csv"):
             link(results / name, evidence / name)
         link(work / "cohort" / "split.json", evidence / "split.json")
         write_json(evidence / "lineage.json", lineage_of(project, study))
     return package
+
+
+def _renew_champions_card(folder: Path, model_hash: str, text: str) -> None:
+    """Git's card follows a corrected result. Its count of scorings alone changes no file."""
+    path = folder / "card.md"
+    if path.exists() and ChampionFile.read(folder / "champion.yaml").champion == model_hash:
+        results = [t.partition("## Limits")[0] for t in (path.read_text(encoding="utf-8"), text)]
+        if results[0] != results[1]:
+            write_text(path, text)
 
 
 def run(project: Project, study: Study) -> None:
@@ -47,10 +62,18 @@ def run(project: Project, study: Study) -> None:
                 keep_card(registry, audit, publish(registry, kept))
         version = publish(registry, package)
         keep_card(registry, audit, version)
+        _renew_champions_card(
+            project.registry(study.name), model_hash, card(registry, audit, version)
+        )
     plan = fingerprint_path(project, study.name, "register")
     token = read_json(plan)["token"] if plan.exists() else ""
     write_json(
         work / "registration.json",
-        {"model_hash": model_hash, "version": version.number, "token": token},
+        {
+            "model_hash": model_hash,
+            "version": version.number,
+            "evidence": evidence_hash(package),
+            "token": token,
+        },
     )
     log.info("%s: registered as %s.", study.name, version)

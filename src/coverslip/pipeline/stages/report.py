@@ -3,6 +3,7 @@
 from coverslip.cohort.splits import TEST
 from coverslip.core.files import atomic, read_json
 from coverslip.core.progress import log
+from coverslip.methods.model import Model
 from coverslip.pipeline.outputs import load_data
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
@@ -25,7 +26,7 @@ def run(project: Project, study: Study) -> None:
         f"{study.file.intended_use} {study.summary}".strip(),
         summary,
         load_data(project, study)[0],
-        read_json(work / "model" / "model.json"),
+        Model(work / "model").description(),
         figures,
     )
     log.info(

@@ -1,20 +1,33 @@
 """`train`: fit each fold, and the final model."""
 
+from coverslip.cohort.plausibility import unconfirmed
+from coverslip.core.errors import CoverslipError, bulleted
 from coverslip.core.files import read_json, write_json
 from coverslip.core.progress import log
 from coverslip.methods.crossval import train_model
+from coverslip.methods.dataset import Dataset
 from coverslip.mlops.cluster import each_fold, live_nodes, share_of, spread
 from coverslip.mlops.ray_session import on_cluster, ray_session
 from coverslip.pipeline.fitting import fitter_of
+from coverslip.pipeline.inspection import bag_doubts
 from coverslip.pipeline.outputs import load_data
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import loans
 from coverslip.pipeline.study import Study
 
 
+def _require_distinct_bags(study: Study, data: Dataset) -> None:
+    """What `check` does for bags made earlier. Those of slides exist only now."""
+    doubts = bag_doubts(data.slides, list(data.slide_by_slide().bag_means()))
+    if problems := unconfirmed(doubts, study.cohort.confirmed):
+        raise CoverslipError(bulleted(f"The cohort of {study.name} cannot run:", problems))
+
+
 def run(project: Project, study: Study) -> None:
     """Write the model and its learning curves."""
     (cohort, data), work = load_data(project, study), project.work(study.name)
+    if study.cohort.slides and "bags" in study.reads:
+        _require_distinct_bags(study, data)
     tuned = read_json(work / "tuned.json")
     settings = {
         name: study.model.parse(tuned[name], "tuned.json") if tuned else study.model

@@ -1,0 +1,101 @@
+"""Values that can be read, and are unlikely to mean what the study says.
+
+Each doubt stops `check` until the table is corrected, or the study lists the doubt's name under
+`cohort.confirmed`.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.table_files import tidy
+
+YEAR_DAYS = 365.25
+DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
+_UNIT_WORDS = {"days": "days?", "months": "months?|mos?|mths?", "years": "years?|yrs?"}
+_LONGEST_MEDIAN_YEARS, _LONGEST_YEARS = 15, 60
+_OLDEST = 120
+_CODES = re.compile(r"-1|-9+|-?9+[789]|-?88+|-?77+")  # as SPSS and registries mark the unknown
+_FEWEST = 20  # patients, below which two columns may agree by chance
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """`name` is what the study lists to confirm it: a column, or the name of a check."""
+
+    name: str
+    problem: str
+
+
+def is_confirmed(name: str, confirmed: Collection[str]) -> bool:
+    """Whether the study vouches for a column or a check."""
+    return tidy(name) in map(tidy, confirmed)
+
+
+def how_to_confirm(name: str) -> str:
+    """The end of a doubt's message."""
+    return f"If it is right as it is, list '{name}' under cohort.confirmed."
+
+
+def unconfirmed(doubts: Iterable[Doubt], confirmed: Collection[str]) -> list[str]:
+    """The messages of the doubts that still stand."""
+    return [
+        f"{doubt.problem} {how_to_confirm(doubt.name)}"
+        for doubt in doubts
+        if not is_confirmed(doubt.name, confirmed)
+    ]
+
+
+def words_of(name: str) -> list[str]:
+    """The words of a column's name, as in `PatientID` or `bcr_patient_barcode`."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def missing_codes(name: str, values: pd.Series) -> pd.Series:
+    """Which numbers seem to stand for "unknown": 999 or the like far from the rest, or an age
+    that nobody reaches."""
+    coded = values.isin([v for v in values.dropna().unique() if _CODES.fullmatch(f"{v:g}")])
+    low, high = values[~coded].min(), values[~coded].max()
+    apart = (values > 2 * high - low) | (values < 2 * low - high) | ((values < -1) & (low >= 0))
+    found = coded & apart & (high > low)
+    if "age" in words_of(name) and values[~coded].median() <= _OLDEST and not low < -1:
+        found |= (values > _OLDEST) | ((values < 0) & (low >= 0))
+    return found
+
+
+def follow_up_doubts(name: str, unit: str, days: pd.Series, horizon_years: float) -> list[Doubt]:
+    """Signs that durations are in another unit than the one declared."""
+    words, years = words_of(name), days.dropna() / YEAR_DAYS
+    named = [u for u, spelt in _UNIT_WORDS.items() if any(re.fullmatch(spelt, w) for w in words)]
+    if len(named) == 1 and named != [unit]:
+        return [Doubt(name, f"{name} is read in {unit}, against its name. Correct outcome.unit.")]
+    too_long = years.median() > _LONGEST_MEDIAN_YEARS or years.max() > _LONGEST_YEARS
+    too_short = years.max() < horizon_years / 2 or years.median() < min(horizon_years, 1) / 6
+    if too_long or (too_short and len(years) >= _FEWEST):
+        problem = (
+            f"Read in {unit}, {name} gives a median follow-up of {years.median():.3g} years, and"
+            f" a longest of {years.max():.3g}. Correct outcome.unit."
+        )
+        return [Doubt(name, problem)]
+    return []
+
+
+def fraction_doubts(name: str, scores: pd.Series) -> list[Doubt]:
+    """A percentage that a spreadsheet has saved as a share of 1."""
+    if scores.max() <= 1 and scores.between(0, 1, "neither").any():
+        problem = f"{name} is at most {scores.max():g}, like a share. Write 60 or 60% for 60%."
+        return [Doubt(name, problem)]
+    return []
+
+
+def repeats(values: pd.Series, outcome: pd.Series) -> bool:
+    """Whether a column says just what an outcome does: the same classes, or the same order."""
+    both = pd.DataFrame({"own": values, "outcome": outcome}).dropna()
+    if len(both) < _FEWEST or both["outcome"].nunique() < 2:
+        return False
+    if all(map(pd.api.types.is_float_dtype, both.dtypes)) and both.nunique().min() > _FEWEST:
+        return bool(np.abs(both["own"].corr(both["outcome"], "spearman")) > 0.999)
+    return len(both.drop_duplicates()) == both["own"].nunique() == both["outcome"].nunique()

@@ -1,0 +1,127 @@
+"""The gate's judgements, on predictions that are made to mislead it."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from coverslip.cohort.outcomes import NodalOutcome, ScoreOutcome, group_of
+from coverslip.methods import evaluation
+from coverslip.methods.classification import Classification, class_table
+from coverslip.methods.nodal_burden import NodalBurden
+from coverslip.methods.pdl1_tps import Pdl1Tps
+from coverslip.methods.slide_label import SlideLabel
+from coverslip.mlops import gate, statistical_checks
+from coverslip.mlops.policy import Policy
+from coverslip.mlops.verdict import Check, Verdict
+
+CLASSES = ("neg", "pos")
+CLASSIFIER = SimpleNamespace(
+    method=SlideLabel(), task=Classification(CLASSES), sealed=set(), hash=""
+)
+
+
+def model_of(method, outcome):
+    return SimpleNamespace(
+        method=method, outcome=outcome, task=method.task(outcome), sealed=set(), name="s/1"
+    )
+
+
+SCORER = model_of(Pdl1Tps(), ScoreOutcome(column="tps"))
+STAGER = model_of(NodalBurden(), NodalOutcome(column="nodes"))
+
+
+def hospitals(signal, seed=0, patients=300, prevalence=(0.2, 0.7)):
+    rng = np.random.default_rng(seed)
+    site = np.arange(patients) % len(prevalence)
+    truth = rng.random(patients) < np.array(prevalence)[site]
+    chance = expit(3 * site - 2 + signal * truth + rng.normal(size=patients))
+    table = class_table(np.column_stack([1 - chance, chance]), CLASSES)
+    return table.assign(
+        patient=range(patients), site=site.astype(str), fold="0", label=np.array(CLASSES)[1 * truth]
+    )
+
+
+def status(table, policy=None):
+    (check,) = statistical_checks.within_hospitals(CLASSIFIER, table, policy or Policy())
+    return check.status
+
+
+def test_a_model_that_knows_only_the_hospital_is_refused():
+    assert statistical_checks.floors(CLASSIFIER, hospitals(0), Policy())[0].status == "pass"
+    assert (status(hospitals(0)), status(hospitals(1))) == ("fail", "pass")
+    assert status(hospitals(0), Policy(within_hospitals=False)) == "shown"
+    assert status(hospitals(1, prevalence=(0, 1))) == "not computable"
+    assert not statistical_checks.within_hospitals(
+        CLASSIFIER, hospitals(1, prevalence=[0.5]), Policy()
+    )
+
+
+def test_the_result_within_hospitals_is_a_weighted_mean_of_each_ones():
+    table = hospitals(1, prevalence=(0.2, 0.5, 1))
+    each = [
+        (roc_auc_score(rows["label"], rows["score"]), rows["label"].value_counts().min())
+        for site, rows in table.groupby("site")
+        if site != "2"
+    ]
+    values, weights = zip(*each, strict=True)
+    found = evaluation.within_hospitals(CLASSIFIER, table)
+    assert found.value == pytest.approx(np.average(values, weights=weights))
+
+
+def test_each_hospitals_row_counts_the_same_class():
+    table = hospitals(1)
+    summary = evaluation.summarise(CLASSIFIER, table, {})
+    assert summary["counted"] == "of class pos"
+    counted = {site: row["events"] for site, row in summary["groups"]["Hospital"].items()}
+    assert counted == table[table["label"] == "pos"].groupby("site").size().to_dict()
+
+
+def scored_slides(answered):
+    reference = np.resize([0.0, 20, 80], 200)
+    table = pd.DataFrame(
+        {"patient": range(200), "fold": "0", "reference": reference, "content": ""}
+    )
+    table["reference_group"] = [group_of(value, (1, 50)) for value in reference]
+    return table.assign(score=table["reference"].where(table.index < answered))
+
+
+def test_a_model_that_scores_33_of_200_slides_is_judged_on_all_200():
+    shy, champion = scored_slides(33), scored_slides(200)
+    size = statistical_checks.sample_size(SCORER, shy, Policy())
+    assert size.status == "fail" and size.detail.startswith("33 ")
+    checks = statistical_checks.floors(SCORER, shy, Policy(floors={"evaluable": 0.5}))
+    assert [check.status for check in checks] == ["fail", "fail"]
+    rival = gate._Scored(SCORER, champion, champion)
+    assert gate._comparison(SCORER, shy, rival, Policy()).status == "not computable"
+    assert gate._comparison(SCORER, scored_slides(150), rival, Policy()).status == "fail"
+    assert gate._comparison(SCORER, champion, rival, Policy()).status == "pass"
+
+
+@given(st.sampled_from([SCORER, STAGER]), st.integers(0, 1000), st.floats(0.05, 1))
+def test_declining_its_mistakes_never_raises_a_models_result(model, seed, share):
+    rng, top = np.random.default_rng(seed), 100 if model is SCORER else 20
+    reference = (top * rng.random(120) ** 3).round()
+    table = pd.DataFrame({"patient": range(120), "reference": reference})
+    table["score"] = (reference + rng.normal(0, top / 8, 120)).clip(0, top).round()
+    mistaken = (table["score"] - reference).abs().rank(pct=True) > 1 - share
+    shy = model.task.with_unanswered_wrong(table.assign(score=table["score"].mask(mistaken)))
+    honest, declining = (evaluation.primary(model, t)(np.ones((1, 120)))[0] for t in (table, shy))
+    assert declining <= honest + 1e-9
+
+
+def test_a_model_worse_than_the_clinical_baseline_needs_a_sign_off_and_says_so():
+    weak, clinical = hospitals(0.5), hospitals(4).filter(regex="score|p_")
+    (check,) = statistical_checks.baselines(CLASSIFIER, weak, {"clinical": clinical}, Policy())
+
+    def said(check):
+        return Verdict("s/1", "", None, None, "", "", False, [check]).headline
+
+    assert said(check) == "s/1 is refused: worse than the clinical baseline."
+    signed = Check(check.name, "signed off", check.detail)
+    assert said(signed) == "s/1 passes the gate, though it is worse than the clinical baseline."

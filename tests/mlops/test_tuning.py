@@ -1,0 +1,60 @@
+"""What a search ranks and remembers. Ray is replaced here by a loop over two trials."""
+
+from unittest import mock
+
+import pytest
+
+from coverslip.methods.parts import Fitter
+from coverslip.mlops import tuning
+from coverslip.mlops.budget import TuneSettings
+from coverslip.pipeline.outputs import load_data
+from support import projects
+
+# A learning rate, and its validation losses: one dips and then overfits, one is steady, and one was
+# stopped early.
+CURVES = {0.004: [0.7, 0.2, 0.9], 0.001: [0.7, 0.5, 0.4], 0.002: [0.7, 0.3]}
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    projects.write_bags(tmp_path / "data")
+    projects.run_stages(project := projects.write_study(tmp_path), "embed")
+    study = project.study("s")
+    data, searched = load_data(project, study)[1], []
+
+    def fit_part(self, name, data, settings, earlier, on_epoch):
+        for epoch, loss in enumerate(CURVES[settings.learning_rate]):
+            on_epoch(epoch, {"val_loss": loss})
+
+    def each_trial(job, space, budget):
+        for rate in CURVES:
+            with mock.patch("ray.tune.report") as report:
+                tuning._trial({"learning_rate": rate}, job)
+            said = [call.args[0] for call in report.call_args_list]
+            curve, loss = [each["row"] for each in said], said[-1]["kept_loss"]
+            searched.append({"settings": {"learning_rate": rate}, "curve": curve, "loss": loss})
+        return searched[-len(CURVES) :]
+
+    monkeypatch.setattr(Fitter, "fit_part", fit_part)
+    monkeypatch.setattr(tuning, "_search_part", each_trial)
+    monkeypatch.setattr(tuning, "settle_in", lambda *_: None)
+
+    def run(**model):
+        settings = study.model.parse({"epochs": 2, **model}, "the test")
+        fitter, budget = Fitter(study.method), TuneSettings(trials=3)
+        found = tuning.search(fitter, data, settings, budget, {"cpu": 1}, tmp_path / "searches")
+        return found["settings"], len(searched)
+
+    return run
+
+
+def test_trials_are_ranked_by_the_epoch_that_training_keeps(search):
+    assert search(patience=3)[0]["learning_rate"] == 0.004
+    assert search(patience=None)[0]["learning_rate"] == 0.001
+
+
+def test_a_setting_that_no_network_reads_repeats_no_search(search):
+    assert search()[1] == 3
+    settings, trials = search(referral={"precision": 0.8})
+    assert (settings["referral"]["precision"], trials) == (0.8, 3)
+    assert search(max_tiles=5)[1] == 6
