@@ -109,7 +109,7 @@ def stand_in_gpu():
     autocast, fork = torch.autocast, torch.random.fork_rng
 
     def cuda_autocast(device_type, dtype=torch.float16, enabled=True):
-        assert device_type == "cuda"
+        assert device_type == "cuda" or not enabled
         return autocast("cpu", dtype, enabled)
 
     with (

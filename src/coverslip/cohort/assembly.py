@@ -160,7 +160,7 @@ def join(
     cohort = cohort.without_patients(dict.fromkeys(bare, "no slide") | cohort.left_out)
     if absent := [*chain(*absent_slides(rows, files["slide"]).values())]:
         cohort.notes.append(f"Slides in the table that have no file: {len(absent)}.")
-        cohort.unused.update(dict.fromkeys(absent, "listed in the table, with no file"))
+        cohort.unused.update(dict.fromkeys(absent, "listed but absent"))
     return cohort, [
         Finding("Files match the table", unmatched),
         Finding("No slide is under two patients", copies),

@@ -29,6 +29,7 @@ _TIME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
 _PATTERNS = ("^([^_]+)", "^([^.]+)", "^([^-_ .]+)", "^(.+)[-_ .][^-_ .]+$")
 _MOST_VALUES, _MOST_SHOWN, _MOST_COLUMNS = 8, 12, 500
 _MOST_SLIDES = 30  # of one patient
+_FILLED = 0.9  # a column of ids has few gaps
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,20 @@ def _matched(cells: pd.Series, ids: pd.Series, key: str, pattern: str | None = N
     return int((match_rows(rows, ids, pattern) >= 0).sum())
 
 
-def _patient_column(table: pd.DataFrame, path: Path) -> str:
-    """The column that is named as the patient's, if no other could be. A wrong guess would put
-    one patient on both sides of a fold, so anything less sure is a question."""
-    varied = _varied(table)
-    people, records = (list(filter(kind, varied)) for kind in (names_a_person, names_a_record))
-    ids = [name for name in varied if names_an_id(name)]
-    # The fewest values first, since a patient may have several cases; then as in the table.
-    for name in sorted(people or records, key=lambda name: present(table[name]).nunique())[:1]:
-        cells = present(table[name])
-        others = [other for other in ids if other != name and not _SITE.search(other)]
-        if cells.notna().all() and not any(_are_people(cells, table[other]) for other in others):
-            return name
-    listed = (f"{name} ({present(table[name]).nunique()} values)" for name in ids or varied)
+def _patient_columns(table: pd.DataFrame, path: Path) -> list[str]:
+    """The columns that are named as the patient's, and put the same rows together.
+
+    A wrong guess would put one patient on both sides of a fold, so a doubt is a question.
+    """
+    values = {name: present(table[name]) for name in _varied(table) if names_an_id(name)}
+    ids = {name: own for name, own in values.items() if own.notna().mean() > _FILLED}
+    named = [*filter(names_a_person, ids)] or [*filter(names_a_record, ids)]
+    others = [name for name in ids if not _SITE.search(name)]
+    if sure := [
+        name for name in named if not any(_are_people(ids[name], table[o]) for o in others)
+    ]:
+        return sure
+    listed = (f"{name} ({table[name].nunique()} values)" for name in ids or _varied(table))
     raise CoverslipError(
         f"Which column of {path} names the patient? Give it as --patient; a slide's id or a row's"
         f" number will do only if nobody has two. Of its {len(table)} rows: {some(listed)}."
@@ -80,15 +82,15 @@ def _varied(table: pd.DataFrame) -> list[str]:
     return [name for name in table if table[name].nunique() > min(_MOST_VALUES, len(table) // 4)]
 
 
-def _link(table: pd.DataFrame, ids: pd.Series, patient: str) -> _Link:
-    """The first of the ways that match the most files."""
-    cells = table[patient]
-    length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
-    links = [
-        _Link(_matched(cells, ids, "patient", pattern), patient, None, pattern)
-        for pattern in (None, *_PATTERNS, length)
-    ]
-    links += [_Link(_matched(table[name], ids, "slide"), patient, name) for name in _varied(table)]
+def _link(table: pd.DataFrame, ids: pd.Series, patients: list[str]) -> _Link:
+    """The first of the ways that match the most files, by any of some columns of patients."""
+    links = []
+    for name in patients:
+        cells = table[name]
+        length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
+        for pattern in (None, *_PATTERNS, length):
+            links.append(_Link(_matched(cells, ids, "patient", pattern), name, None, pattern))
+    links += [_Link(_matched(table[n], ids, "slide"), patients[0], n) for n in _varied(table)]
     return max(links, key=lambda link: link.matched)
 
 
@@ -159,7 +161,7 @@ def draft(
     files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
     slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
     ids = pd.Series([file.id for file in slides or files], dtype=object)
-    link = _link(table, ids, patient or _patient_column(table, table_path))
+    link = _link(table, ids, [patient] if patient else _patient_columns(table, table_path))
     listed, table = table[link.patient].replace("", None).nunique(), _with_files(table, ids, link)
     patients = len(table)
     found = (
