@@ -11,11 +11,10 @@ import pytest
 from coverslip.cohort.columns import type_table
 from coverslip.cohort.identity import names_a_person, names_a_record
 from coverslip.cohort.outcomes import ScoreOutcome
-from coverslip.cohort.plausibility import follow_up_doubts, missing_codes
+from coverslip.cohort.plausibility import follow_up_doubts, missing_codes, repeats
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import Source
 from coverslip.cohort.table import read_table
-from coverslip.core.spreadsheet import numbers
 from coverslip.stats.near_duplicates import near_duplicates
 from support.projects import cli, write_bag, write_bags, write_study
 from support.studies import write_survival
@@ -127,12 +126,13 @@ def test_codes_for_unknown_are_told_from_values(name, values, codes):
         ("OS_MONTHS", "years", 5, True),
         ("survivalMonths", "months", 1.75, False),
         ("days_in_5_year_study", "days", 3, False),
+        ("time", "months", 4 / 12, True),
         ("time", "years", 11, False),
     ],
 )
 def test_follow_up_in_another_unit_is_doubted(name, unit, median_years, doubted):
     days = pd.Series(np.linspace(0, 2, 51) * median_years * 365)
-    assert bool(follow_up_doubts(name, unit, days, 1)) == doubted
+    assert bool(follow_up_doubts(name, unit, days, (1, 5))) == doubted
 
 
 def test_check_stops_at_a_doubtful_unit(tmp_path):
@@ -158,9 +158,19 @@ def test_a_percentage_means_the_same_however_excel_holds_it(tmp_path):
     table = read_table(tmp_path / "t.xlsx", "id")
     assert typed(table).rows["reference"].tolist() == [60, 7, 60, 5]
     assert not typed(table).doubts
-    assert typed(table.assign(tps=["0.6", "0.07", "1", "0"])).doubts
-    assert numbers(pd.Series(["60%", "", "7,5 %"])).dropna().tolist() == [0.6, 0.075]
-    assert numbers(pd.Series(["60%", "60"])).isna().tolist() == [True, False]
+    assert typed(table.assign(tps=["0.6", "0.07", "1", "<1%"])).doubts
+
+
+def test_a_clinical_percentage_is_refused_since_its_scale_is_unclear(tmp_path, table):
+    table["ki67"] = [f"{number}%" for number in range(60)]
+    assert "ki67 is '0%'" in checked(tmp_path, table, clinical=["ki67"])
+
+
+def test_a_column_repeats_the_time_only_if_it_follows_it():
+    time = pd.Series(np.arange(1.0, 61) * 30)
+    last_contact = (time / 30).where(time.index % 3 > 0, 5)
+    assert repeats(last_contact, time) and repeats(time**2, time)
+    assert not repeats(pd.Series(np.random.default_rng(0).permutation(60)), time)
 
 
 def test_which_names_are_a_patients():

@@ -69,7 +69,9 @@ def test_work_is_redone_only_when_bytes_recipe_or_weights_change(slides, tmp_pat
     assert redone() == 3
     assert redone(readers=3) == 0
     write_scene(slides / "a.1.tiff", seed=9)
+    earlier = (tmp_path / "out/a.1.h5").read_bytes()
     assert redone() == 1
+    assert [path.read_bytes() for path in tmp_path.glob("out/.replaced/*/*")] == [earlier]
     assert redone(slide_mpp={"a.2": 0.9}) == 1
     assert redone(tiling=TILING.model_copy(update={"icc": True})) == 3
     assert redone() == 3
@@ -156,6 +158,13 @@ def test_a_users_table_and_another_slides_bag_are_kept(slides, tmp_path, tiny):
     listed = pd.read_csv(out / "slides.csv").set_index("slide")["status"].to_dict()
     assert listed == dict.fromkeys(["a.0", "a.1", "a.2", "b"], "ok") | {"c": "failed"}
     assert (out / "masks.html").read_text().count("<img") == 4
+
+
+def test_one_slides_outlines_are_not_kept_for_its_namesake(slides, tmp_path):
+    for _ in range(2):
+        cli(tmp_path, "tissue", slides, "--out", "out")
+    other = write_scene(tmp_path / "a.0.tiff", 7)
+    assert "outlines another slide" in cli(tmp_path, "tissue", other, "--out", "out", status=1)
 
 
 def test_a_folder_without_receipts_goes_on_and_its_broken_bag_is_made_again(

@@ -105,9 +105,37 @@ def test_a_batch_that_would_spoil_an_earlier_one_is_refused(run, tmp_path):
     assert "holds the results of s/2" in run(bag(tmp_path / "b1.h5"), version=1, status=1)
     assert "other files named a1" in run(bag(tmp_path / "next/a1.h5"), status=1)
     assert "other slides of a: a1" in run(bag(tmp_path / "a2.h5"), *pattern, status=1)
+    assert "names no patient for them" in run(tmp_path / "a1.h5", status=1)
     assert contents(tmp_path / "out") == before
     run(shutil.copy(tmp_path / "a1.h5", tmp_path / "next"), tmp_path / "a2.h5", *pattern)
     assert read(tmp_path, "patients")["slides"].to_dict() == {"a": 2}
+
+
+def test_no_order_of_batches_scores_a_patient_on_some_of_their_slides(run, tmp_path):
+    pattern = ("--patient-from-slide", "^(.)_")
+    run(bag(tmp_path / "a_1.h5"))
+    assert "other slides of a: a_1" in run(bag(tmp_path / "a_2.h5"), *pattern, status=1)
+    said = run(bag(tmp_path / "b_1.h5"), bag(tmp_path / "b-2.h5"), *pattern, status=1)
+    assert "b-2 may be theirs" in said
+    run(bag(tmp_path / "c_1.h5"), *pattern)
+    (tmp_path / "list.csv").write_text("patient,slide\nc,c_1\nc,c_2\nd,d_1")
+    assert "no file for c_2" in run(
+        bag(tmp_path / "d_1.h5"), "--table", tmp_path / "list.csv", status=1
+    )
+    statuses = read(tmp_path, "patients")["status"].to_dict()
+    assert statuses == {"b": "failed", "c": "failed", "d": "scored"}
+
+
+def test_an_external_cohort_leaves_out_whoever_lacks_a_slide(project, tmp_path):
+    table = projects.write_bags(tmp_path, 30, seed=3, prefix="EXT")
+    table = pd.concat([table.assign(slide=table["patient"]), table[:2].assign(slide=["x", "y"])])
+    table.to_csv(tmp_path / "table.csv", index=False)
+    cohort = {"table": f"{tmp_path}/table.csv", "patient": "patient", "slide": "slide"}
+    (file := tmp_path / "other.yaml").write_text(
+        json.dumps({"cohort": cohort | {"features": f"{tmp_path}/bags"}})
+    )
+    said = cli(project.root, "evaluate", "s", file, "--version", 2, "--out", tmp_path / "out")
+    assert "a listed slide has no file: 2" in said and "on 28 external" in said
 
 
 def test_a_mended_file_takes_the_place_of_its_failure(run, tmp_path):
@@ -123,7 +151,7 @@ def test_a_patient_is_not_called_from_some_of_their_slides(run, tmp_path):
     (tmp_path / "in/b2.h5.partial").write_text("half")
     bag(tmp_path / "in/c2.h5", shift=3)
     listed = [f"{patient},{patient}{k}.svs" for patient in "abcde" for k in (1, 2)]
-    (tmp_path / "list.csv").write_text("\n".join(["patient,slide", *listed, "D,d1"]))
+    (tmp_path / "list.csv").write_text("\n".join(["patient,scan", *listed, "D,d1"]))
     said = run(tmp_path / "in", "--table", tmp_path / "list.csv", status=1)
     patients = read(tmp_path, "patients")
     assert patients["score"].notna().to_dict() == dict(zip("abcde", [0, 0, 0, 1, 0], strict=True))

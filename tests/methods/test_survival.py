@@ -261,6 +261,9 @@ def test_omics_or_an_age_on_another_scale_get_no_score(tmp_path, scaling):
     for rescaled in (2 ** (table[genes] + 5), table[genes] + 2):
         with pytest.raises(coverslip.CoverslipError, match="on another scale"):
             scored(table.assign(**rescaled), "all")
+    scored(table, "first")
+    with pytest.raises(coverslip.CoverslipError, match="other values for PAT"):
+        scored(table.assign(patient=table["patient"].to_numpy()[::-1]), "first")
     table.loc[0, genes] = 2 ** (table.loc[0, genes] + 5)
     table.loc[1, "age"] *= 365
     rows = scored(table, "two")

@@ -115,6 +115,14 @@ def test_declining_its_mistakes_never_raises_a_models_result(model, seed, share)
     assert declining <= honest + 1e-9
 
 
+def test_declining_its_mistakes_passes_no_floor_on_another_metric():
+    table = scored_slides(200).assign(reference=np.resize([0.0, 5, 80], 200))
+    mistaken = (table["reference"] == 5) & (table.index < 120)
+    table["score"] = table["reference"].mask(mistaken)
+    policy = Policy(floors={"specificity_at_50": 0.9, "correlation": 0.9})
+    assert [c.status for c in statistical_checks.floors(SCORER, table, policy)[1:]] == ["fail"] * 2
+
+
 def test_a_model_worse_than_the_clinical_baseline_needs_a_sign_off_and_says_so():
     weak, clinical = hospitals(0.5), hospitals(4).filter(regex="score|p_")
     (check,) = statistical_checks.baselines(CLASSIFIER, weak, {"clinical": clinical}, Policy())

@@ -14,7 +14,7 @@ FILES = {
     "lab/network.py": "def build():\n    from .layers.gated import Gate\n",
     "lab/layers/gated.py": "import lab_tools, numpy\n",
     "lab/widths.json": "",
-    "lab/explain.py": "",
+    "lab/texture_analysis.py": "",
 }
 
 
@@ -24,8 +24,7 @@ FILES = {
         ("bag_logistic", "bag_logistic.py", True),
         ("bag_logistic", "lab_tools.py", True),
         ("bag_logistic", "lab/method.py", False),
-        *(("lab.method", name, True) for name in list(FILES)[1:-1]),
-        ("lab.method", "lab/explain.py", False),
+        *(("lab.method", name, True) for name in list(FILES)[1:]),
     ],
 )
 def test_an_edit_of_another_packages_method_is_seen(

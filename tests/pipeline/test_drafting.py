@@ -78,12 +78,15 @@ def test_a_studys_tissue_outlines_recut_their_slides(tmp_path, tiny_weights):
         ({"id": "row", "patient_id": "person"}, "patient_id"),
         ({"case_id": "row", "MRN": "person"}, "MRN"),
         ({"id": "row", "who": "person"}, None),
-        ({"record_id": "row", "hosp_no": "person"}, None),
+        ({"record_id": "row", "hospital_number": "person"}, None),
+        ({"case_id": "row", "Patient Name": "text"}, None),
+        ({"case_id": "row", "UR": "text"}, None),
     ],
 )
 def test_the_patients_column_is_chosen_only_where_it_is_sure(tmp_path, columns, chosen):
     table = projects.write_bags(tmp_path / "data").rename(columns={"patient": "slide_id"})
     kinds = {"row": range(1, 61), "person": [100 + number % 30 for number in range(60)]}
+    kinds["text"] = [f"U{number}" for number in kinds["person"]]
     table.assign(**{name: kinds[kind] for name, kind in columns.items()}).to_csv(tmp_path / "t.csv")
     options = ("--table", "t.csv", "--slides", "data/bags")
     if chosen:

@@ -40,7 +40,7 @@ def plan(root, status=0):
 
 def held(root):
     files = (path for path in (root / "data").rglob("*") if path.is_file())
-    return {path.name: path.read_text() for path in files if path.name != "README.txt"}
+    return {path.name: path.read_text() for path in files if path.suffix in (".svs", ".csv")}
 
 
 def run(root, script):
@@ -83,7 +83,7 @@ def test_an_earlier_version_comes_back_and_what_it_replaces_is_set_aside(root):
 def test_a_clone_follows_the_team_and_is_asked_when_both_changed_a_file(root, tmp_path):
     clone = tmp_path / "clone"
     run(root, f"dvc push -q; git clone -q . {clone}")
-    plan(clone)  # before the pull, which must not record an empty cohort
+    assert "Run `dvc pull`" in plan(clone, status=1)
     run(clone, "git diff --exit-code; dvc pull -q; dvc repro -q; git diff --exit-code")
     assert held(clone) == held(root)
 
@@ -92,12 +92,45 @@ def test_a_clone_follows_the_team_and_is_asked_when_both_changed_a_file(root, tm
     (clone / "data/table.csv").write_text("mine")
     plan(root)
     commit(root)
-    run(root, f"dvc push -q; cd {clone}; git pull -q; dvc pull -q")
-    assert "You changed data/table.csv" in plan(clone, status=1)
+    run(root, f"dvc push -q; cd {clone}; git pull -q")
+    assert "Run `dvc pull`" in plan(clone, status=1)
+    run(clone, "dvc pull -q")
+    assert "another version of data/table.csv" in plan(clone, status=1)
     assert held(clone) == {"first.svs": "first", "table.csv": "mine"}
     (clone / "data/table.csv").rename(tmp_path / "mine.csv")
     plan(clone)
     assert held(clone) == {"renamed.svs": "first", "table.csv": "theirs"}
+
+
+def cached(root):
+    return {path.read_bytes() for path in (root / ".dvc/cache").rglob("*") if path.is_file()}
+
+
+def test_what_dvcignore_names_is_not_versioned(root):
+    (root / "data/keys").mkdir()
+    (root / "data/keys/names.csv").write_text("who is who")
+    (root / ".dvcignore").write_text("/data/keys\n")
+    plan(root)
+    assert b"who is who" not in cached(root)
+    (root / ".dvcignore").write_text("")
+    plan(root)
+    assert b"who is who" in cached(root)
+
+
+def test_a_deleted_slide_stays_deleted_in_a_copy_of_the_project(root, tmp_path):
+    (root / "data/slides/first.svs").unlink()
+    copied = shutil.copytree(root, tmp_path / "copy")
+    assert "no longer has slides/first.svs" in plan(copied)
+    assert held(copied) == {"table.csv": "one"}
+
+
+def test_a_slide_overwritten_through_its_link_is_not_served_as_the_earlier_one(root):
+    run(root, "dvc push -q; chmod u+w data/slides/first.svs; printf other > data/slides/first.svs")
+    run(root, "chmod a-w data/slides/first.svs")
+    plan(root)
+    run(root, "git restore data.dvc; dvc pull -q")
+    plan(root)
+    assert held(root)["first.svs"] == "first"
 
 
 def test_a_link_to_dvcs_symlink_outlives_the_cache(tmp_path):
@@ -110,19 +143,24 @@ def test_a_link_to_dvcs_symlink_outlives_the_cache(tmp_path):
 
 @pytest.mark.parametrize("links", ["hardlink", "symlink"])
 def test_a_project_whose_data_dvc_could_delete_is_upgraded_by_its_next_run(root, links):
-    shutil.rmtree(root / ".raw-data")
+    shutil.rmtree(root / ".coverslip")
     (root / "data.dvc").unlink()
     (root / ".gitignore").write_text("/data\n/.coverslip/\n")
     (root / "dvc.yaml").write_text(
         (root / "dvc.yaml").read_text().replace("true\n", "true\n    deps:\n    - data\n")
     )
     run(root, f"dvc config cache.type {links}; dvc add -q data; git add -A; git commit -qm old")
-    (root / ".coverslip/store").mkdir()
+    (root / ".coverslip/store").mkdir(parents=True)
     (root / ".coverslip/store/kept").symlink_to((root / "data/slides/first.svs").resolve())
     assert "is upgraded" in run(root, "dvc repro")
     commit(root)
     (root / "data/slides/new.svs").write_text("the only copy")
     assert "is upgraded" not in run(root, "dvc repro; git restore .; dvc checkout -f")
+    (root / "data/slides/unrecorded.svs").write_text("too")
+    run(root, "git checkout -q HEAD~; dvc checkout -f")
+    assert (root / "data/slides/unrecorded.svs").read_text() == "too"
+    assert ".svs" not in run(root, "git add -An; git checkout -q main; rm data/*/unrecorded.svs")
+    plan(root)
     shutil.rmtree(root / ".dvc/cache")
     assert held(root) == {"first.svs": "first", "new.svs": "the only copy", "table.csv": "one"}
     assert (root / ".coverslip/store/kept").read_text() == "first"

@@ -1,6 +1,9 @@
 import pytest
 
 from coverslip.core.errors import CoverslipError
+from coverslip.core.output_folder import OutputFolder
+from coverslip.pipeline.inventory import list_folder
+from coverslip.pipeline.project import Project
 from coverslip.slides.discovery import find_slides
 
 
@@ -36,3 +39,13 @@ def test_a_pixel_size_for_a_misspelt_slide_is_an_error(tmp_path):
     touch(tmp_path, "biopsy.svs")
     with pytest.raises(CoverslipError, match="Did you mean 'biopsy'"):
         find_slides(tmp_path, {"biopsi": 0.5})
+
+
+def test_coverslips_own_pictures_are_no_slides_in_a_command_or_a_cohort(tmp_path):
+    (tmp_path / "slides").mkdir()
+    (tmp_path / "slides/a.png").write_text("a slide")
+    with OutputFolder(tmp_path / "slides/scored").writing("a") as scratch:
+        (scratch / "a.attention.png").write_text("a heatmap")
+    assert [file.id for file in find_slides(tmp_path / "slides")] == ["a"]
+    listed = list_folder(Project(tmp_path), "slides", "slides")["entries"]
+    assert [entry["id"] for entry in listed] == ["a"]

@@ -22,7 +22,7 @@ def init(
 
     init(folder.absolute(), demo)
     first = "" if demo else "draft a study with `coverslip new`, list it in params.yaml, and "
-    typer.echo(f"Made {folder}. In it, {first}run `dvc repro`.")
+    typer.echo(f"Made {folder.resolve()}. In it, {first}run `dvc repro`.")
 
 
 @app.command()
@@ -52,8 +52,11 @@ def check(study: Study) -> None:
     """List every problem of a study's cohort. Exits 0 if it can run."""
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.stages.check import check
+    from coverslip.pipeline.upgrade import guard_against_earlier_commits, upgrade
 
     project = Project.find()
+    upgrade(project.root, project.store(""))
+    guard_against_earlier_commits(project.root)
     settings, page = project.study(study), project.root / ".coverslip" / "checks" / f"{study}.html"
     try:
         check(project, settings, page)

@@ -170,7 +170,7 @@ class Typist:
         self.keep("time_days", outcome.time, time, per_patient=True)
         if outcome.unit:
             self.typed.doubts += plausibility.follow_up_doubts(
-                outcome.time, outcome.unit, time, outcome.horizons_years[0]
+                outcome.time, outcome.unit, time, outcome.horizons_years
             )
 
     def _days_since(self, start: str, ends: list[str], order: DateOrder | None) -> list[pd.Series]:
@@ -202,8 +202,9 @@ class Typist:
         text = self.text(name).str.replace(r"\s*%$", "", regex=True)
         text = text.mask(text.str.replace(" ", "") == f"<{cutoffs[0]:g}", "0")
         values = self.number(name, 0, 300, text)
-        if not self.text(name).str.endswith("%").any() and cutoffs[-1] >= 1:
-            self.typed.doubts += plausibility.fraction_doubts(name, values)
+        if cutoffs[-1] >= 1:
+            bare = values[~self.text(name).str.endswith("%")]
+            self.typed.doubts += plausibility.fraction_doubts(name, bare)
         self.keep(key, name, values)
         self.typed.rows[f"{key}_group"] = values.map(
             lambda value: outcomes.group_of(value, cutoffs), na_action="ignore"
@@ -259,7 +260,7 @@ class Typist:
 
     def covariate(self, name: str) -> pd.Series:
         text = present(self.text(name))
-        numeric = numbers(text.fillna("")).notna().sum()
+        numeric = numbers(text.fillna("").str.rstrip("% ")).notna().sum()  # 60% is then refused
         mostly = numeric > text.count() / 2 and text.nunique() > _MOST_CATEGORIES
         if numeric == text.count() or mostly:
             return self.measured(name, -1e12, 1e12)

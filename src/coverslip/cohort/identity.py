@@ -15,10 +15,11 @@ from coverslip.cohort.plausibility import Doubt, words_of
 from coverslip.core.errors import some
 
 SIMILAR_IDS = "similar_ids"
-_PERSON = re.compile(r"patient|pat|pt|pid|subject|participant|person|donor|mrn|환자|患者")
+_PERSON = re.compile(r"patient|pat|pt|pid|subject|participant|person|donor|mrn|pseudonym|환자|患者")
 _RECORD = re.compile(r"cases?|records?")  # one person may have several
 _NUMBER = re.compile(r"id|ids|no|nr|num|number|code|barcode|identifier|uuid|key|번호|番号")
-_FILLER = re.compile(r"bcr|submitter|medical|study|anon|anonymi[sz]ed|pseudo|unique")
+_FILLER = re.compile(r"bcr|submitter|medical|study|anon|anonymi[sz]ed|unique")
+_NAME = re.compile(r"(full|sur)?name")
 _FEWEST_PATIENTS = 9  # a column of fewer values is a category
 
 
@@ -41,9 +42,12 @@ def names_a_record(name: str) -> bool:
 
 def names_an_id(name: str) -> bool:
     """Whether a column is called some kind of id, of whatever it may be."""
-    return (
-        names_a_person(name) or names_a_record(name) or any(map(_NUMBER.fullmatch, words_of(name)))
-    )
+    numbered = any(map(_NUMBER.fullmatch, words_of(name)))
+    return numbered or names_a_person(name) or names_a_record(name) or _holds_names(name)
+
+
+def _holds_names(name: str) -> bool:
+    return _spells(name, _NAME, _PERSON) and not _spells(name, _PERSON)
 
 
 def joined_by(ids: pd.Series, other: pd.Series) -> list[list[str]]:
@@ -58,7 +62,9 @@ def joined_by(ids: pd.Series, other: pd.Series) -> list[list[str]]:
 def column_doubts(table: pd.DataFrame, ids: pd.Series, sites: pd.Series | None) -> Iterator[Doubt]:
     """Another column names people, and several of the study's patients are one person in it."""
     for position, name in enumerate(table.columns):
-        mistaken = not names_a_person(str(ids.name)) and names_a_record(name)
+        mistaken = not names_a_person(str(ids.name)) and (
+            names_a_record(name) or _holds_names(name)
+        )
         if name != ids.name and (mistaken or names_a_person(name)):
             other = present(table.iloc[:, position].astype(object))
             # Two hospitals may use the same numbers.
@@ -67,7 +73,8 @@ def column_doubts(table: pd.DataFrame, ids: pd.Series, sites: pd.Series | None) 
                 yield Doubt(
                     name,
                     f"{some(joined[0], 4)} are different patients by {ids.name}, and one by"
-                    f" {name}; so are {len(joined) - 1} more sets. Set cohort.patient to {name}.",
+                    f" {name}; so are {len(joined) - 1} more sets. "
+                    "Give cohort.patient a column with one value for each person.",
                 )
 
 

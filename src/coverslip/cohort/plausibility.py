@@ -5,10 +5,9 @@ Each doubt stops `check` until the table is corrected, or the study lists the do
 """
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from coverslip.cohort.table_files import tidy
@@ -66,18 +65,20 @@ def missing_codes(name: str, values: pd.Series) -> pd.Series:
     return found
 
 
-def follow_up_doubts(name: str, unit: str, days: pd.Series, horizon_years: float) -> list[Doubt]:
+def follow_up_doubts(
+    name: str, unit: str, days: pd.Series, horizons: Sequence[float]
+) -> list[Doubt]:
     """Signs that durations are in another unit than the one declared."""
     words, years = words_of(name), days.dropna() / YEAR_DAYS
     named = [u for u, spelt in _UNIT_WORDS.items() if any(re.fullmatch(spelt, w) for w in words)]
     if len(named) == 1 and named != [unit]:
         return [Doubt(name, f"{name} is read in {unit}, against its name. Correct outcome.unit.")]
     too_long = years.median() > _LONGEST_MEDIAN_YEARS or years.max() > _LONGEST_YEARS
-    too_short = years.max() < horizon_years / 2 or years.median() < min(horizon_years, 1) / 6
+    too_short = years.max() < horizons[-1] / 4 or years.median() < min(horizons[0], 1) / 6
     if too_long or (too_short and len(years) >= _FEWEST):
         problem = (
             f"Read in {unit}, {name} gives a median follow-up of {years.median():.3g} years, and"
-            f" a longest of {years.max():.3g}. Correct outcome.unit."
+            f" a longest of {years.max():.3g}. Correct outcome.unit, or outcome.horizons_years."
         )
         return [Doubt(name, problem)]
     return []
@@ -96,6 +97,11 @@ def repeats(values: pd.Series, outcome: pd.Series) -> bool:
     both = pd.DataFrame({"own": values, "outcome": outcome}).dropna()
     if len(both) < _FEWEST or both["outcome"].nunique() < 2:
         return False
-    if all(map(pd.api.types.is_float_dtype, both.dtypes)) and both.nunique().min() > _FEWEST:
-        return bool(np.abs(both["own"].corr(both["outcome"], "spearman")) > 0.999)
+    if both.nunique().min() > _FEWEST:
+        if not all(map(pd.api.types.is_numeric_dtype, both.dtypes)):
+            return False
+        # The last contact is the time itself for most patients, though maybe in another unit.
+        ratios = (both["own"] / both["outcome"]).where(both["own"] != 0).round(3)
+        mostly = ratios.value_counts().max() > len(both) / 2
+        return bool(mostly or abs(both["own"].corr(both["outcome"], "spearman")) > 0.999)
     return len(both.drop_duplicates()) == both["own"].nunique() == both["outcome"].nunique()

@@ -48,7 +48,7 @@ class NoColumnError(CoverslipError):
 def _reading(path: Path, key: str, sheet: str | None, encoding: str) -> Iterator[Rows]:
     """The rows that are not empty."""
     if not path.is_file():
-        raise CoverslipError(f"{path} cannot be read: there is no such file. Check cohort.table.")
+        raise CoverslipError(f"{path} cannot be read: there is no such file. Check its path.")
     try:
         rows = open_rows(path, key, sheet, encoding)
         yield Rows((row for row in rows.stream if any(map(str.strip, row[1]))), rows.lines)

@@ -16,14 +16,8 @@ _ESTIMATE = re.compile(r"-\d+\.\d+ \((-?\d+\.\d+ to -?\d+\.\d+|no interval)\)") 
 
 
 def numbers(text: pd.Series) -> pd.Series:
-    """A decimal comma is read. A value whose mark could be one of thousands is no number.
-
-    In a column of percentages, 60% is 0.6. Beside plain numbers it is none.
-    """
+    """A decimal comma is read. A value whose mark could be one of thousands is no number."""
     text = text.fillna("").str.normalize("NFKC").str.replace("−", "-")
-    percent = text.str.endswith("%")
-    if percent.any() and numbers(text[~percent]).isna().all():
-        return numbers(text.str.rstrip("% ")) / 100
     if not text[text.str.contains(",")].str.fullmatch(_THOUSANDS).all():
         pointed = text.str.contains(".", regex=False) & text.str.fullmatch(_THOUSANDS)
         text = text.mask(pointed, "").str.replace(",", ".")

@@ -8,22 +8,24 @@ from pathlib import Path
 
 import pandas as pd
 
+from coverslip.core.files import link
 from coverslip.core.hashing import file_digest
 from coverslip.core.output_folder import OutputFolder, Receipt
 from coverslip.core.spreadsheet import read_cells, updated, write_cells
 from coverslip.core.threads import Executor, in_turn
-from coverslip.features.bags import bag_info
+from coverslip.features.bags import BagInfo, bag_info
 from coverslip.features.encoder import Encoder
-from coverslip.features.recipe import EncoderSettings
+from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore, default_readers, each_slide, start_job
-from coverslip.reports.masks import write_contact_sheet
-from coverslip.slides.discovery import SlideFile, find_slides, name_fault
+from coverslip.reports.masks import MOST_PICTURES, write_contact_sheet
+from coverslip.slides.discovery import SlideFile, find_slides
 from coverslip.slides.settings import Tiling
 from coverslip.slides.source import SlideError
 from coverslip.slides.tiling import survey
 from coverslip.slides.tissue_outlines import with_outlines, write_outlines
 
 _TABLES, _STATUSES, _MASKS, _PLANS = "embed", "slides.csv", "masks.html", ".tiles"
+_REPLACED = ".replaced"  # hidden, so that it is not taken for more bags
 
 
 def embed(
@@ -47,41 +49,51 @@ def embed(
     network = Encoder(encoder or EncoderSettings())
     folder.prepare()
     store = SlideStore(folder.path / _PLANS, tiling or Tiling(), readers)
+    recipe = Recipe(tiling=store.tiling, encoder=network.recipe)
 
     def work(job: SlideJob) -> SlideJob:
         job, path = start_job(job.file), folder.path / f"{job.file.id}.h5"
         if job.status == "failed":
             return job
-        if os.path.lexists(path):
-            _require_own_bag(job, path)
-        return store.embed(store.tile(job), network, path)
+        earlier = _earlier_bag(job, path) if os.path.lexists(path) else None
+        job = store.tile(job)
+        if job.plan and earlier and earlier.key != job.key(recipe):
+            link(path, aside := folder.path / _REPLACED / f"{earlier.key}" / path.name)
+            note = f"its earlier bag is now in {aside.parent.parent}"
+            job = replace(job, message="; ".join(filter(None, [job.message, note])))
+        return store.embed(job, network, path)
 
     jobs = each_slide(work, [SlideJob(file, "") for file in files], "Embedding", executor)
     _write_tables(folder, jobs)
     return _statuses(jobs)
 
 
-def _require_own_bag(job: SlideJob, path: Path) -> None:
-    """A bag may be replaced only from the slide that it was made of, or a new scan in its place."""
+def _earlier_bag(job: SlideJob, path: Path) -> BagInfo:
+    """A bag gives way only to its own slide, or to a new scan at that slide's path."""
     try:
         info = bag_info(path)
     except SlideError:
         info = None
     if info is None or info.recipe is None or path.is_symlink():
         raise SlideError(f"{path} was not made by Coverslip. Move it away.")
-    # A bag of version 0.3.0 has only its key, which covers the slide and any stated pixel size.
-    sizes = (None, job.file.mpp, job.file.fallback_mpp, info.slide_mpp)
-    keys = {
-        replace(job, file=replace(job.file, mpp=mpp, fallback_mpp=other, tissue=tissue)).key(
-            info.recipe
-        )
-        for mpp, other, tissue in product(sizes, sizes, (None, job.file.tissue))
-    }
-    if not set(info.slide) & set(job.hashes) and info.key not in keys:
+    if not (set(info.slide) & set(job.hashes) if info.slide else _keyed_by(job, info)):
         raise SlideError(
             f"{path} is the bag of another slide of this name. Rename the slide, or choose another"
             " folder."
         )
+    return info
+
+
+def _keyed_by(job: SlideJob, info: BagInfo) -> bool:
+    """Whether a bag of version 0.3.0 is of this slide. It has only its key, which also covers
+    whatever pixel size and outlines were given, so each likely choice of those is tried."""
+    assert info.recipe is not None
+    sizes = (None, job.file.mpp, job.file.fallback_mpp, info.slide_mpp)
+    files = (
+        replace(job.file, mpp=mpp, fallback_mpp=fallback, tissue=tissue)
+        for mpp, fallback, tissue in product(sizes, sizes, (None, job.file.tissue))
+    )
+    return any(replace(job, file=file).key(info.recipe) == info.key for file in files)
 
 
 def _adopt_tables(folder: OutputFolder) -> None:
@@ -108,7 +120,9 @@ def _write_tables(folder: OutputFolder, jobs: list[SlideJob]) -> None:
             if job.status != "failed"
             or not (job.file.id in bagged and (folder.path / f"{job.file.id}.h5").exists())
         ]
-        plans = plans | {job.file.id: job.plan and job.plan.name for job in jobs}
+        # Only the latest earlier slides are drawn again, or a job for each slide would cost a lot.
+        plans = dict([*plans.items()][-MOST_PICTURES:])
+        plans |= {job.file.id: job.plan and job.plan.name for job in jobs}
         table, drawn = updated(listed, _statuses(jobs), "slide"), []
         for slide, status, tiles, message in table.to_numpy():
             slide = slide if slide in plans else slide.removeprefix("'")
@@ -132,17 +146,21 @@ def outline_tissue(
 ) -> pd.DataFrame:
     """Write each slide's tissue to `out/<slide id>.geojson`, unless that file is there."""
     files = find_slides(slides, slide_mpp)
-    OutputFolder(out).prepare()
+    folder = OutputFolder(out)
+    folder.prepare()
 
     def work(job: SlideJob) -> SlideJob:
-        path = out / f"{job.file.id}.geojson"
-        if fault := name_fault(job.file.path.name):
-            raise SlideError(fault)
+        if (job := start_job(job.file)).status == "failed":
+            return job
+        path, source = out / f"{job.file.id}.geojson", f"tissue {job.file.id.casefold()}"
         if os.path.lexists(path):  # it may have been corrected
+            if folder.receipt(source).notes.get("content", job.digest) != job.digest:
+                raise SlideError(f"{path} outlines another slide of this name. Rename one.")
             return replace(job, message="its file was there already, and is kept")
         with job.open() as slide:
             _, masks, downsample = survey(slide, readers=default_readers())
             write_outlines(slide, masks.tissue, downsample, path)
+        folder.keep_receipt(source, Receipt(notes={"content": job.digest}))
         return (
             job
             if masks.tissue.any()

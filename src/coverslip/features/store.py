@@ -99,7 +99,7 @@ class SlideStore:
         key = job.key(recipe)
         path = path or self.folder / f"{key}.h5"
         try:
-            if not _is_sound(path, key):
+            if not self._is_sound(path, key):
                 plan = TilePlan.load(job.plan)
                 with (
                     job.open() as slide,
@@ -116,17 +116,18 @@ class SlideStore:
         notes = [job.message, f"{info.damaged} damaged tiles left out" if info.damaged else ""]
         return replace(job, bag=path, tiles=info.tiles, message="; ".join(filter(None, notes)))
 
-
-def _is_sound(path: Path, key: str) -> bool:
-    """Whether the bag that is wanted is there."""
-    if not path.exists() or (info := bag_info(path)).key != key:
-        return False
-    if not info.slide:  # version 0.3.0 wrote it, and did not check that its values are finite
-        try:
-            read_features(path)
-        except SlideError:
+    def _is_sound(self, path: Path, key: str) -> bool:
+        """Whether the bag that is wanted is there."""
+        if not path.exists() or (info := bag_info(path)).key != key:
             return False
-    return True
+        # Version 0.3.0 did not check that a bag's values are finite, so each is read once.
+        if not info.slide and not (checked := self.folder / f"{key}.finite").exists():
+            try:
+                read_features(path)
+            except SlideError:
+                return False
+            checked.touch()
+        return True
 
 
 def isolated(work: Callable[[SlideJob], SlideJob], job: SlideJob) -> SlideJob:

@@ -1,5 +1,6 @@
 """Scoring a batch of new slides, bags or patients into a folder."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 from coverslip.cohort.assembly import absent_slides, id_key, listed_id, patient_in
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.hashing import files_below
-from coverslip.core.progress import progress
+from coverslip.core.progress import log, progress
 from coverslip.core.settings import capturing
 from coverslip.core.threads import Executor, in_turn
 from coverslip.features.bags import BAG_SUFFIXES
@@ -74,6 +75,27 @@ def _require_apart(out: Path, files: list[SlideFile], tissue: Path | str | None)
         raise CoverslipError(f"Scoring would overwrite the outlines in {out}. Move them out.")
 
 
+def _still_absent(facts: Facts, earlier: Iterable[str]) -> dict[str, list[str]]:
+    """Each patient's listed slides that no batch has had a file for."""
+    listed = [(name, slide) for name, own in facts.absent.items() for slide in own]
+    return absent_slides(pd.DataFrame(listed, columns=["patient", "slide"]), earlier)
+
+
+def _slide_rows(
+    scorer: Scorer, jobs: list[SlideJob], owners: Mapping[str, str], with_patient: bool
+) -> list[dict[str, Any]]:
+    rows = []
+    for job in jobs:
+        row = (job.result or scorer.score([job])).row
+        if row["status"] != FAILED and owners and job.file.id not in owners:
+            note = "its name shows no patient, so it is in no patient's score"
+            log.warning("%s: %s.", job.file.id, note)
+            row = row | {"reason": "; ".join(filter(None, [row["reason"], note]))}
+        owner = {"patient": owners.get(job.file.id)} if with_patient else {}
+        rows.append({"slide": job.file.id, **owner, **row})
+    return rows
+
+
 def _patient_rows(
     scorer: Scorer,
     jobs: list[SlideJob],
@@ -86,23 +108,28 @@ def _patient_rows(
     for job in jobs:
         if job.file.id in owners:
             slides.setdefault(owners[job.file.id], []).append(job)
-    slides |= {
-        name: [] for name in facts.patients if name not in slides and id_key(name) not in done
-    }
-    return [
-        {"patient": name}
-        | scorer.score_patient(own, facts.of_patient(name), facts.absent.get(name, ()))
-        for name, own in progress(slides.items(), "Scoring", unit="patients")
-    ]
+    strays, rows = [job.file.id for job in jobs if job.file.id not in owners], []
+    incomplete = _still_absent(facts, earlier)
+    for name in progress(dict.fromkeys([*slides, *facts.patients]), "Scoring", unit="patients"):
+        own, word = slides.get(name, []), rf"(?i)(?<![^\W_]){re.escape(name)}(?![^\W_])"
+        if theirs := [stray for stray in strays if re.search(word, stray)]:
+            why = f"{some(theirs)} may be theirs, and does not fit the pattern"
+            row = {"slides": len(own), "status": FAILED, "reason": why}
+        elif own or id_key(name) not in done:
+            row = scorer.score_patient(own, facts.of_patient(name), facts.absent.get(name, ()))
+        elif name in incomplete:  # their earlier score turns out to have lacked a slide
+            row = {"slides": 0, "status": FAILED, "reason": f"no file for {some(incomplete[name])}"}
+        else:
+            continue
+        rows.append({"patient": name} | row)
+    return rows
 
 
 def _absent_rows(facts: Facts, earlier: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Where each slide has its own score: the listed ones that no batch has had a file for."""
-    listed = [(name, slide) for name, own in facts.absent.items() for slide in own]
-    absent = absent_slides(pd.DataFrame(listed, columns=["patient", "slide"]), earlier)
+    """Where each slide has its own score, a row for each listed slide that has no file."""
     return [
         {"slide": listed_id(slide), "patient": name, "status": NOT_EVALUABLE, "reason": "no file"}
-        for name, own in absent.items()
+        for name, own in _still_absent(facts, earlier).items()
         for slide in own
     ]
 
@@ -154,7 +181,9 @@ def predict(
         model.predictor().out_of_range(pd.DataFrame({"patient": facts.omics.index}), facts.omics)
     owners = facts.owners if table else _owners(model, files, pattern)
     folder = ScoredFolder(out, model, owners)
-    earlier = folder.open(files, bool(owners or table))
+    earlier = folder.open(files, bool(owners or table), pattern)
+    if alone := set(facts.omics.index).difference(owners.values(), earlier.values()):
+        folder.claim_patients({name: facts.digest_of(name) for name in sorted(alone)})
     corrected = _corrections(model, Path(corrections), files, out) if corrections else {}
     scorer = Scorer(model, allow_unfamiliar, corrected)
 
@@ -164,16 +193,10 @@ def predict(
             return replace(job, result=scorer.score([job], overlays, facts.of_slide(job.file.id)))
 
     jobs = each_slide(work, [SlideJob(file, "") for file in files], "Scoring", executor)
-    rows, pooled = [], []
-    for job in jobs:
-        row = (job.result or scorer.score([job])).row
+    rows, pooled = _slide_rows(scorer, jobs, owners, bool(pattern or table)), []
+    for job, row in zip(jobs, rows, strict=True):
         if row["status"] == FAILED:
             folder.note_failure(job)
-        elif owners and job.file.id not in owners:
-            note = "its name shows no patient, so it is in no patient's score"
-            row = row | {"reason": "; ".join(filter(None, [row["reason"], note]))}
-        owner = {"patient": owners.get(job.file.id)} if pattern or table else {}
-        rows.append({"slide": job.file.id, **owner, **row})
     if model.method.unit == "patient":
         pooled = _patient_rows(scorer, jobs, owners, facts, earlier)
     else:

@@ -88,9 +88,9 @@ class Classification(Task):
         counts = table.groupby("label")["patient"].nunique()
         return {f"of class {name}": int(counts.get(name, 0)) for name in self.classes}
 
-    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
         labels, last = class_indices(table["label"], self.classes), len(self.classes) - 1
-        return class_table(np.eye(last + 1)[np.where(labels > last / 2, 0, last)], self.classes)
+        return [class_table(np.eye(last + 1)[np.where(labels > last / 2, 0, last)], self.classes)]
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame

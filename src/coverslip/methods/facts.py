@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xxhash
 
 from coverslip.cohort.assembly import absent_slides, id_key, match_rows
 from coverslip.cohort.cells import present
@@ -16,10 +17,12 @@ from coverslip.cohort.settings import JoinedTable, OmicsSettings, TableSettings
 from coverslip.cohort.sources import Source, read_sources
 from coverslip.cohort.table import NoColumnError, column
 from coverslip.core.errors import CoverslipError, bulleted, some
+from coverslip.core.hashing import digest
 from coverslip.core.settings import read_yaml
 from coverslip.methods.model import Model
 from coverslip.slides.discovery import SlideFile, name_fault
 
+_MOST_SEARCHED = 50  # columns, of a table that may have one for each gene
 Values = Mapping[str, Mapping[str, Any]]  # columns by name, for each patient or slide
 
 
@@ -44,6 +47,11 @@ class Facts:
         if patient in self.omics.index:
             known |= zip(self.omics.columns.tolist(), self.omics.loc[patient].tolist(), strict=True)
         return known
+
+    def digest_of(self, patient: str) -> str:
+        """A hash of all that the table says of a patient."""
+        omics = self.omics.loc[patient].to_numpy().tobytes() if patient in self.omics.index else b""
+        return digest([self.patients.get(patient), xxhash.xxh3_64_hexdigest(omics)])
 
     def of_slide(self, slide: str) -> dict[str, Any]:
         return self.of_patient(self.owners.get(slide, "")) | dict(self.slides.get(slide, {}))
@@ -83,13 +91,27 @@ def _sources(path: Path, named: Mapping[str, Any]) -> list[Source]:
     raise errors[0]
 
 
+def _column_of_files(table: Source, files: Sequence[SlideFile]) -> str:
+    """The column that lists these files, whatever its name, so that an absent one is noticed."""
+    ids = pd.Series([file.id for file in files], dtype=object)
+    if match_rows(table.patients.to_frame("patient"), ids, None).notna().all():
+        return "slide"  # the files are named after their patients
+    for position, name in enumerate(table.table.columns[:_MOST_SEARCHED]):
+        listed = pd.DataFrame(
+            {"patient": "", "slide": table.table.iloc[:, position].astype(object)}
+        )
+        if match_rows(listed, ids, None).notna().mean() > 0.5:
+            return name
+    return "slide"
+
+
 def read_facts(model: Model, path: Path, files: Sequence[SlideFile], pattern: str | None) -> Facts:
     """Read a table whose id columns are named as in the model's own study, or the tables that a
     YAML file describes."""
     named, wanted = model.manifest.get("id_columns") or {}, model.predictor().columns
     main, *joined = _sources(path, named)
     rows, slide = pd.DataFrame({"patient": main.patients}), named.get("slide") or "slide"
-    slide = slide if main.has(slide) else "slide"
+    slide = next(filter(main.has, [slide, "slide"]), None) or _column_of_files(main, files)
     if main.has(slide):
         rows["slide"] = column(main.table, slide, main.name)
     rows = rows[rows["patient"] != ""].reset_index(drop=True)

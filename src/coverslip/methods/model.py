@@ -92,6 +92,10 @@ class Model:
     @cached_property
     def seen(self) -> Membership:
         """Whom it has seen. Scoring new slides does not need that."""
+        return self.require_membership()
+
+    def require_membership(self) -> Membership:
+        """Read the record of whom it has seen, and check it against the model's hash of it."""
         if "seen" not in self.manifest:  # format 1 kept it inside
             return Membership.read(self.folder / membership.FILE)
         path = self.folder.with_name(membership.FILE)

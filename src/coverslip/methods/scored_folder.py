@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from coverslip.cohort.assembly import id_key
+from coverslip.cohort.assembly import id_key, patient_in
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.hashing import file_stamp
-from coverslip.core.output_folder import OccupiedError, OutputFolder
+from coverslip.core.output_folder import OccupiedError, OutputFolder, Receipt
 from coverslip.core.spreadsheet import read_cells, updated, write_cells
 from coverslip.features.store import SlideJob, start_job
 from coverslip.methods.model import Model
@@ -20,7 +20,7 @@ from coverslip.slides.discovery import SlideFile
 from coverslip.slides.source import SlideError
 
 PREDICTIONS, PATIENTS = "predictions.csv", "patients.csv"
-_TABLES = "predict"
+_TABLES, _TABLE_ONLY = "predict", "patients without slides"
 
 
 def _source(slide_id: str) -> str:
@@ -44,7 +44,9 @@ class ScoredFolder:
         notes = (receipt.notes for receipt in self._folder.receipts())
         return {id_key(own["slide"]): own for own in notes if "slide" in own}
 
-    def open(self, files: Sequence[SlideFile], has_patients: bool) -> dict[str, str]:
+    def open(
+        self, files: Sequence[SlideFile], has_patients: bool, pattern: str | None
+    ) -> dict[str, str]:
         """Refuse a batch that would cost an earlier result or a file of the user's.
 
         Returns the earlier batches' other slides, each with its patient.
@@ -55,18 +57,23 @@ class ScoredFolder:
                 f"{path} holds an evaluation's predictions. Choose another folder."
             )
         self._require_same_model()
-        tables = [PREDICTIONS, *self._folder.receipt(_TABLES).files]
+        names = [PREDICTIONS, *self._folder.receipt(_TABLES).files]
         wanted = {_source(file.id): [f"{overlay_stem(file.id)}.geojson"] for file in files}
         if has_patients and self._pools:
-            tables.append(PATIENTS)
-        self._folder.require_free({_TABLES: sorted(set(tables))} | wanted)
+            names.append(PATIENTS)
+        self._folder.require_free({_TABLES: sorted(set(names))} | wanted)
         self._require_same_rows("slide" if files else "patient")
         self._require_same_slides(files, earlier)
         batch = {id_key(file.id) for file in files}
         others = {key: own for key, own in earlier.items() if key not in batch}
         self._replaced = [earlier[key]["patient"] or "" for key in batch & earlier.keys()]
-        self._require_whole_patients(others)
+        self._require_same_patients(files, earlier)
+        self._require_whole_patients(others, pattern)
         self._folder.prepare()
+        with self._folder.lock():  # of two models that start at once, one goes on
+            self._require_same_model()
+            tables = self._folder.receipt(_TABLES)
+            self._folder.keep_receipt(_TABLES, replace(tables, notes={"model": self._model}))
         return {own["slide"]: own["patient"] or "" for own in others.values()}
 
     def _require_same_model(self) -> None:
@@ -99,16 +106,52 @@ class ScoredFolder:
                 " Choose another folder, or rename the new ones."
             )
 
-    def _require_whole_patients(self, others: Mapping[str, Mapping[str, Any]]) -> None:
+    def _require_same_patients(
+        self, files: Sequence[SlideFile], earlier: Mapping[str, Mapping[str, Any]]
+    ) -> None:
+        if orphans := [
+            file.id
+            for file in files
+            if self._pools and file.id not in self._owners
+            if earlier.get(id_key(file.id), {}).get("patient")
+        ]:
+            raise CoverslipError(
+                f"{self._folder.path} holds the patients' results from {some(orphans)}, and this"
+                " batch names no patient for them. Give --table or the pattern again, or choose"
+                " another folder."
+            )
+
+    def _require_whole_patients(
+        self, others: Mapping[str, Mapping[str, Any]], pattern: str | None
+    ) -> None:
         touched = {id_key(name) for name in (*self._owners.values(), *self._replaced) if name}
-        apart = [own for own in others.values() if id_key(own["patient"] or "") in touched]
+        apart = {
+            own["slide"]: patient
+            for own in others.values()
+            if (patient := own["patient"] or (pattern and patient_in(own["slide"], pattern)))
+            if id_key(patient) in touched
+        }
         if apart and self._pools:
             raise CoverslipError(
-                f"{self._folder.path} holds other slides of"
-                f" {some(sorted({own['patient'] for own in apart}))}:"
-                f" {some(sorted(own['slide'] for own in apart))}. A patient is scored on all of"
-                " their slides at once, so name those too, or choose another folder."
+                f"{self._folder.path} holds other slides of {some(sorted({*apart.values()}))}:"
+                f" {some(sorted(apart))}. A patient is scored on all of their slides at once, so"
+                " name those too, or choose another folder."
             )
+
+    def claim_patients(self, inputs: Mapping[str, str]) -> None:
+        """For patients who are scored from a table alone: `inputs` has a hash of each one's values.
+        Two tables may use the same ids for different people."""
+        with self._folder.lock():
+            known = self._folder.receipt(_TABLE_ONLY).notes.get("inputs", {})
+            if others := [
+                name for name, own in inputs.items() if known.get(id_key(name), own) != own
+            ]:
+                raise CoverslipError(
+                    f"{self._folder.path} holds results from other values for {some(others)}."
+                    " Choose another folder."
+                )
+            known |= {id_key(name): own for name, own in inputs.items()}
+            self._folder.keep_receipt(_TABLE_ONLY, Receipt(notes={"inputs": known}))
 
     @contextmanager
     def overlays_of(self, job: SlideJob) -> Iterator[Path]:

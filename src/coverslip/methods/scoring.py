@@ -178,6 +178,8 @@ class Scorer:
     def table(self, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
         """Rows as a table in which each names its model."""
         table = pd.DataFrame(rows)
+        if "score" not in table:
+            table["score"] = np.nan
         if key == "slide" and self.model.method.needs_every_slide:  # only a patient has a stage
             table = table.drop(columns=["predicted", "risk_group", "flag"], errors="ignore")
         last = [name for name in ("tiles", "novelty", "reason") if name in table]

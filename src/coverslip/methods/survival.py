@@ -85,11 +85,12 @@ class Survival(Task):
     def counts(self, table: pd.DataFrame) -> dict[str, int]:
         return {"with the event": int(table["event"].sum())}
 
-    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
         """A risk below every other for an event, and above every other for the censored."""
         (time, event), beyond = outcomes_of(table), table["score"].abs().fillna(0).max() + 1
         chances = {survival_column(h): (event & (time <= h)).astype(float) for h in self.horizons}
-        return pd.DataFrame({"score": np.where(event, -beyond - 1 / (1 + time), beyond), **chances})
+        score = np.where(event, -beyond - 1 / (1 + time), beyond)
+        return [pd.DataFrame({"score": score, **chances})]
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame

@@ -77,16 +77,24 @@ class Task(ABC):
         """Which rows the model declined to score."""
         return table["score"].isna()
 
-    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
-        """For each row, the prediction that is furthest from its outcome."""
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """Ways to be wrong in every row: the worst for the primary metric, and then for others."""
         raise CoverslipError("A method that declines to score must say what a wrong answer is.")
+
+    def each_way_wrong(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """The table with each of `worst_answers` where there was no answer."""
+        if not (declined := self.unanswered(table)).any():
+            return [table]
+        return [
+            table.assign(
+                **{k: table[k].mask(declined, worst[k].to_numpy()) for k in worst if k in table}
+            )
+            for worst in self.worst_answers(table)
+        ]
 
     def with_unanswered_wrong(self, table: pd.DataFrame) -> pd.DataFrame:
         """The table with the worst answer where there was none, so that declining cannot help."""
-        if not (declined := self.unanswered(table)).any():
-            return table
-        worst = self.worst_answers(table).set_axis(table.index)
-        return table.assign(**{k: table[k].mask(declined, worst[k]) for k in worst if k in table})
+        return self.each_way_wrong(table)[0]
 
     def needs(self, units: pd.DataFrame) -> dict[str, np.ndarray]:
         """Kinds of unit that training needs a few of, beyond each outcome: words, and a mask."""

@@ -49,7 +49,7 @@ class _Scored:
 
 def _score(registry: Registry, version: Version, data: Dataset, audit: Audit) -> _Scored:
     model, fresh = registry.load(version, afresh=True), None
-    model.seen  # noqa: B018  (a lost record is a failure of integrity)
+    model.require_membership()
     if _classes(model) == _classes(data):
         try:
             fresh = model.held_out(data)

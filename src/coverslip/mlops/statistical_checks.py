@@ -52,6 +52,10 @@ def within_hospitals(model: Model, table: pd.DataFrame, policy: Policy) -> list[
     return [judged(name, found.low > chance, f"{detail}; the lower bound must be above {chance:g}")]
 
 
+def _lower_bound(found: Estimate) -> float:
+    return -np.inf if found.low is None else found.low
+
+
 def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
     """Lower bounds above their floors. The primary metric's is at least chance."""
     task, primary = model.task, model.method.primary_metric
@@ -59,12 +63,15 @@ def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
         primary if name == "primary" else name: floor for name, floor in policy.floors.items()
     }
     wanted[primary] = max(wanted[primary], task.chance)
-    metrics = task.metrics(task.with_unanswered_wrong(table))
-    if "evaluable" in metrics:
-        metrics["evaluable"] = proportion(~task.unanswered(table).to_numpy())
-    metrics = {name: own for name, own in metrics.items() if name not in task.lower_is_better}
-    known = {name: metrics[name] for name in wanted if name in metrics}
-    estimates, checks = bootstrap(known, table["patient"].to_numpy()), []
+    estimates, checks = dict[str, Estimate](), []
+    for filled in task.each_way_wrong(table):
+        metrics = task.metrics(filled)
+        if "evaluable" in metrics:
+            metrics["evaluable"] = proportion(~task.unanswered(table).to_numpy())
+        metrics = {name: own for name, own in metrics.items() if name not in task.lower_is_better}
+        known = {name: metrics[name] for name in wanted if name in metrics}
+        for name, own in bootstrap(known, table["patient"].to_numpy()).items():
+            estimates[name] = min(estimates.get(name, own), own, key=_lower_bound)
     for name, floor in wanted.items():
         title, found = f"{task.titles.get(name, name)} floor", estimates.get(name)
         if found is None:

@@ -76,14 +76,9 @@ def _absolute_imports(path: Path) -> list[str]:
 
 
 @cache
-def _other_package(top: str, drawing: bool) -> Found | None:
+def _other_package(top: str) -> Found | None:
     """Hashed whole, since it may reach its own files in any way."""
-    files = {
-        name: path
-        for name, path in _files_of(top).items()
-        if drawing
-        or not ("/" in name and _DRAWING.match(name.removesuffix(".py").replace("/", ".")))
-    }
+    files = _files_of(top)
     imported = [
         m for path in files.values() if path.suffix == ".py" for m in _absolute_imports(path)
     ]
@@ -94,13 +89,14 @@ def _other_package(top: str, drawing: bool) -> Found | None:
 def code_digest(modules: Iterable[str], drawing: bool = True) -> str:
     """A hash of modules and of all that they import, less installed libraries.
 
-    Without `drawing`, reports and explanations are left out: a new colour retrains nothing.
+    Without `drawing`, Coverslip's reports and explanations are left out, so that a new colour
+    retrains nothing.
     """
     waiting, found = list(modules), dict[str, Found | None]()
     while waiting:
         top = (module := waiting.pop()).partition(".")[0]
         name = module if top == _OWN else top
         if name not in found and (drawing or top != _OWN or not _DRAWING.match(module)):
-            own = found[name] = _own_module(name) if top == _OWN else _other_package(top, drawing)
+            own = found[name] = _own_module(name) if top == _OWN else _other_package(top)
             waiting += own[1] if own else []
     return digest({name: own[0] for name, own in found.items() if own})

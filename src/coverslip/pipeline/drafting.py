@@ -59,8 +59,10 @@ def _patient_columns(table: pd.DataFrame, path: Path) -> list[str]:
     """
     values = {name: present(table[name]) for name in _varied(table) if names_an_id(name)}
     ids = {name: own for name, own in values.items() if own.notna().mean() > _FILLED}
-    named = [*filter(names_a_person, ids)] or [*filter(names_a_record, ids)]
-    others = [name for name in ids if not _SITE.search(name)]
+    named, others = [*filter(names_a_person, ids)], [*ids]
+    if not named:  # one person may have several cases, and any column of text may show that
+        named = [*filter(names_a_record, ids)]
+        others += [name for name in _varied(table) if _is_text(present(table[name]))]
     if sure := [
         name for name in named if not any(_are_people(ids[name], table[o]) for o in others)
     ]:
@@ -70,6 +72,11 @@ def _patient_columns(table: pd.DataFrame, path: Path) -> list[str]:
         f"Which column of {path} names the patient? Give it as --patient; a slide's id or a row's"
         f" number will do only if nobody has two. Of its {len(table)} rows: {some(listed)}."
     )
+
+
+def _is_text(cells: pd.Series) -> bool:
+    """Filled with neither numbers nor dates."""
+    return bool(cells.fillna("").str.contains(r"[^\W\d]").mean() > _FILLED)
 
 
 def _are_people(cells: pd.Series, other: pd.Series) -> bool:

@@ -15,6 +15,7 @@ from coverslip.cohort.settings import CohortSettings, SplitSettings
 from coverslip.cohort.splits import TEST, Fold, Split, draw_split
 from coverslip.core.errors import CoverslipError, some
 from coverslip.core.output_folder import OutputFolder
+from coverslip.core.progress import log
 from coverslip.core.settings import Settings, read_yaml
 from coverslip.features.recipe import Recipe
 from coverslip.features.store import each_slide
@@ -132,10 +133,15 @@ def evaluate(
             f" {some(sorted(seen))}. Remove them; if two hospitals only share ids, prefix one's."
         )
     place = study.cohort.table or study.cohort.tiles or study.cohort.slides
-    folder, source = OutputFolder(out), f"evaluate {model.hash} {cohort_file.name} {place}"
+    folder, source = (
+        OutputFolder(out),
+        f"evaluate {model.hash} {project.path(str(place)).resolve()}",
+    )
     folder.require_free({source: ["report.html", "metrics.json", "predictions.csv"]})
     folder.prepare()
     cohort, data = _prepare(project, study, model, cohort, out)
+    for reason, count in Counter(cohort.left_out.values()).items():
+        log.info("Left out, %s: %d", reason, count)
     table = model.held_out(data, mark_unfamiliar=True)
     patients = sorted(set(cohort.units["patient"]))
     if sealed := len(model.sealed & set(pseudonyms(patients))):

@@ -37,6 +37,7 @@ class Intake:
     project: Project
     study: Study
     inventory: dict[str, Listing] = field(default_factory=dict)
+    trains: bool = True
     findings: list[Finding] = field(default_factory=list)
     cohort: Cohort | None = None
     failed: int = 0
@@ -54,7 +55,13 @@ class Intake:
             )
         return self.cohort
 
-    def run(self, split: bool) -> None:
+    @property
+    def _needs_every_slide(self) -> bool:
+        """A cohort that is only scored is held to the rule of `predict`."""
+        method = self.study.method
+        return method.needs_every_slide or (method.unit == "patient" and not self.trains)
+
+    def run(self) -> None:
         if self.study.cohort.tiles:
             self._from_tiles()
         else:
@@ -68,7 +75,7 @@ class Intake:
                 "Some patients remain", [f"Everyone is left out: {reasons}."] if nobody else []
             )
             annotated = all(not f.problems for f in self.findings if f.title.startswith("Annot"))
-            if split and annotated and not self.cohort.units.empty:
+            if self.trains and annotated and not self.cohort.units.empty:
                 self._split(self.cohort)
 
     def _note(self, title: str, problems: list[str]) -> bool:
@@ -143,7 +150,7 @@ class Intake:
         files = files.rename(columns={"id": "slide"}).drop(columns="test")
         cohort, findings = assembly.join(rows, files, settings, per_slide)
         self.findings += findings
-        if self.study.method.needs_every_slide:
+        if self._needs_every_slide:
             short = assembly.absent_slides(rows, files["slide"])
             cohort = cohort.without_patients(
                 dict.fromkeys(short, "a listed slide has no file") | cohort.left_out
@@ -179,7 +186,7 @@ class Intake:
         self.cohort = cohort
 
     def _opened(self, cohort: Cohort, folder: Path) -> Cohort:
-        settings, dropped = self.study.cohort, {}
+        settings, empty = self.study.cohort, {}
         if settings.features:
             store = self.project.store("bag-means")
             failures, infos, means = inspection.inspect_bags(folder, cohort.slides, store)
@@ -188,7 +195,7 @@ class Intake:
                 doubts = inspection.bag_doubts(filled, [means[name] for name in filled["slide"]])
                 self._doubt("No two patients have nearly the same bag", doubts)
             tiles = {slide: info.tiles for slide, info in infos.items()}
-            dropped = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
+            empty = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
             cohort.slides["tiles"] = [tiles.get(slide, 0) for slide in cohort.slides["slide"]]
         elif files_below(folder):
             failures, notes = inspection.inspect_slides(
@@ -201,8 +208,10 @@ class Intake:
         allowed = self.failed <= settings.allow_failed_slides
         advice = "To go on without such files, set cohort.allow_failed_slides."
         self._note("Every file opens", [] if allowed else [*by_cause(failures.values()), advice])
-        dropped |= {slide: ("unreadable slide", why) for slide, why in failures.items()}
-        return cohort.without_slides(dropped, self.study.method.needs_every_slide)
+        return cohort.without_slides(empty, self.study.method.needs_every_slide).without_slides(
+            {slide: ("unreadable slide", why) for slide, why in failures.items()},
+            self._needs_every_slide,
+        )
 
     def _from_tiles(self) -> None:
         settings, files = self.study.cohort, self._files()
@@ -266,6 +275,6 @@ class Intake:
 
 def take_in(project: Project, study: Study, split: bool = True) -> Intake:
     """Run every check that can be run. Without `split`, the cohort is only to be scored."""
-    intake = Intake(project, study, take_inventory(project, study))
-    intake.run(split)
+    intake = Intake(project, study, take_inventory(project, study), split)
+    intake.run()
     return intake

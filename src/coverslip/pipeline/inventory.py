@@ -24,6 +24,7 @@ def _entries(kind: str, paths: list[Path]) -> list[Any]:
     from coverslip.features.bags import BAG_SUFFIXES
     from coverslip.slides import annotation_files, discovery
 
+    paths = discovery.without_results(paths)
     if kind == "slides":
         return discovery.group_slides(discovery.of_kind(paths, discovery.SLIDE_SUFFIXES))
     if kind == "features":

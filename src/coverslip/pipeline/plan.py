@@ -19,7 +19,7 @@ from coverslip.pipeline.inventory import cohort_digest, content_of, named_weight
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
-from coverslip.pipeline.upgrade import upgrade
+from coverslip.pipeline.upgrade import guard_against_earlier_commits, upgrade
 
 _DRAWS = ("check", "tile", "explain", "report", "gate")
 _RUNS_THE_METHOD = ("tune", "train", "evaluate", "explain", "gate")
@@ -103,6 +103,7 @@ def plan(project: Project) -> None:
     if not upgrade(project.root, project.store("")):
         raw_data.receive(project.home)
         raw_data.record(project.root, project.home)
+    guard_against_earlier_commits(project.root)
     (project.root / ".coverslip" / "plan").mkdir(parents=True, exist_ok=True)
     if not project.studies:
         log.info("No study is listed. Write pipelines/<name>.yaml, and add it to params.yaml.")

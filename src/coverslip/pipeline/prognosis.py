@@ -119,6 +119,6 @@ def prognosis(path: Path | str, out: Path | str) -> dict[str, pd.DataFrame]:
         {"Left out": counts, "Who was left out": absent} if left_out else {},
     )
     sections = [*prognosis_sections(table, marker, stage, {}), flow]
-    source = f"prognosis {file.cohort.table} {name} {file.outcome.time}"
+    source = f"prognosis {Path(file.cohort.table).resolve()} {name} {file.outcome.time}"
     write_analysis(out, source, f"Prognosis: {path.stem}", f"The marker is {name}.", sections)
     return {title: found for section in sections for title, found in section.tables.items()}

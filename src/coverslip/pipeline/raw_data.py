@@ -10,21 +10,22 @@ import os
 import re
 import shutil
 import uuid
-from contextlib import chdir
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from coverslip.core.errors import CoverslipError, some
-from coverslip.core.files import copy, link, read_json, require_format, write_json
+from coverslip.core.files import copy, link, read_json, require_format, write_json, write_text
 from coverslip.core.git import now
 from coverslip.core.hashing import file_stamp
 from coverslip.core.progress import log
 from coverslip.core.settings import read_yaml
+from coverslip.pipeline import dvc_calls
 
 FORMAT = 1
-DATA, MIRROR, SET_ASIDE = "data", ".raw-data", "set-aside"
+DATA, MIRROR, SET_ASIDE = "data", ".coverslip/raw-data", "set-aside"
 # People edit these in place, which through a link would change DVC's earlier version too.
 _EDITED = (".csv", ".geojson", ".json", ".md", ".tsv", ".txt", ".xlsx", ".xml", ".yaml", ".yml")
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|~\$.*|.*\.partial|\.gitignore|\.dvcignore")
@@ -34,16 +35,22 @@ Stamps = dict[str, list[int]]  # each file's size, time and inode, by its relati
 
 @dataclass
 class _State:
-    """Both folders when they last agreed, the mirror's hash, and the files that DVC brought."""
+    """Both folders when they last agreed.
+
+    `md5` is the mirror's hash, if DVC has taken it since. `versions` are the hashes that this
+    copy of the project has held, and `brought` the files that came from DVC.
+    """
 
     data: Stamps = field(default_factory=dict)
     mirror: Stamps = field(default_factory=dict)
-    brought: list[str] = field(default_factory=list)
+    ignores: str = ""
     md5: str | None = None
+    versions: list[str] = field(default_factory=list)
+    brought: list[str] = field(default_factory=list)
 
     @staticmethod
     def path(root: Path) -> Path:
-        return root / ".coverslip" / "raw-data.json"
+        return root / f"{MIRROR}.json"
 
     @classmethod
     def read(cls, root: Path) -> "_State":
@@ -68,10 +75,7 @@ def stamps(folder: Path) -> Stamps:
 
 def place(source: Path, target: Path) -> None:
     """Put a file in the other folder, or in its own place: by a hard link, or else as a copy."""
-    if source.suffix.lower() not in _EDITED:
-        link(source, target)
-    else:
-        copy(source, target)
+    (copy if source.suffix.lower() in _EDITED else link)(source, target)
 
 
 def _same(first: Path, second: Path) -> bool:
@@ -85,7 +89,7 @@ def mirror_hash(root: Path) -> str | None:
 
 
 def _lock(root: Path) -> FileLock:
-    return FileLock(root / ".coverslip" / "raw-data.lock")
+    return FileLock(root / f"{MIRROR}.lock")
 
 
 def receive(root: Path) -> None:
@@ -97,9 +101,20 @@ def receive(root: Path) -> None:
     if not (root / MIRROR).is_dir():
         return
     with _lock(root):
-        state = _State.read(root) if (root / DATA).exists() else _State()
-        if (theirs := stamps(root / MIRROR)) != state.mirror and theirs:
+        state, md5 = _State.read(root) if (root / DATA).exists() else _State(), mirror_hash(root)
+        if md5 != state.md5 and (theirs := stamps(root / MIRROR)) and theirs != state.mirror:
             _merge(root, state, theirs)
+            state.md5, state.versions = None, sorted({*state.versions, md5 or ""})
+            state.write(root)
+
+
+def _set_aside(root: Path, names: Collection[str]) -> None:
+    folder = root / SET_ASIDE / f"{now().replace(':', '')}-{uuid.uuid4().hex[:4]}"
+    write_text(root / SET_ASIDE / ".gitignore", "*\n")
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(root / DATA / name, folder / name)
+    log.warning("DVC's version replaces or lacks %s: moved to %s", some(sorted(names)), folder)
 
 
 def _merge(root: Path, state: _State, theirs: Stamps) -> None:
@@ -110,44 +125,51 @@ def _merge(root: Path, state: _State, theirs: Stamps) -> None:
     differing = [name for name in changed if name in ours and not _same(mirror / name, data / name)]
     if both := [name for name in differing if name not in untouched]:
         raise CoverslipError(
-            f"You changed {some(f'{DATA}/{name}' for name in both)}, and DVC has brought another"
-            f" version, in {MIRROR}/. To keep yours, delete the file there; to take DVC's, move"
-            f" yours out of {DATA}/."
+            f"DVC has brought another version of {some(f'{DATA}/{name}' for name in both)}, and"
+            f" yours may hold changes. To keep yours, delete the one in {MIRROR}/; to take DVC's,"
+            f" move yours out of {DATA}/."
         )
     dropped = (state.mirror.keys() - theirs.keys()) & ours.keys()
     withdrawn = dropped & untouched & set(state.brought)
-    aside = root / SET_ASIDE / f"{now().replace(':', '')}-{uuid.uuid4().hex[:4]}"
-    for name in (*differing, *withdrawn):
-        (aside / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(data / name, aside / name)
+    if differing or withdrawn:
+        _set_aside(root, [*differing, *withdrawn])
     for name in (*added, *differing):
         place(mirror / name, data / name)
     if added or differing:
-        log.info("%s/ has taken %d files from DVC.", DATA, len(added) + len(differing))
-    if moved := sorted((*differing, *withdrawn)):
-        log.warning("DVC's version replaces or lacks %s: moved to %s", some(moved), aside)
+        log.info("Files that %s/ has taken from DVC: %d", DATA, len(added) + len(differing))
     if kept := sorted(dropped - withdrawn):
         log.warning("DVC's version lacks %s. They stay in %s/, and are used.", some(kept), DATA)
     state.data = {name: own for name, own in state.data.items() if name in theirs}
     state.data |= {name: file_stamp(data / name) for name in changed}
     state.brought = sorted({*state.brought, *added} & theirs.keys())
     state.mirror = theirs
-    state.write(root)
 
 
 def update_mirror(root: Path, home: Path) -> _State:
-    """Make the mirror in `root` match the `data/` in `home`."""
+    """Make the mirror in `root` match the `data/` in `home`, less what `.dvcignore` names."""
     state, ours, theirs = _State.read(root), stamps(home / DATA), stamps(root / MIRROR)
-    # With no data, this is a clone that has yet to pull, and its data.dvc is right as it is.
-    if not ours or (ours, theirs) == (state.data, state.mirror):
+    rules = root / ".dvcignore"
+    ignores = rules.read_text(encoding="utf-8") if rules.exists() else ""
+    if not ours or (ours, theirs, ignores) == (state.data, state.mirror, state.ignores):
         return state
-    for name in theirs.keys() - ours.keys():
+    wanted = set(dvc_calls.not_ignored(root, DATA, ours))
+    if gone := sorted(theirs.keys() - wanted):
+        log.warning("The new version of %s/ no longer has %s.", DATA, some(gone))
+    for name in gone:
         (root / MIRROR / name).unlink()
     _prune(root / MIRROR)
-    for name, stamp in ours.items():
-        if name not in theirs or stamp != state.data.get(name):
+    # Root, or `chmod`, gets past a link's protection, and then changes DVC's cached file too.
+    if spoilt := {
+        theirs[name][2]
+        for name in wanted & theirs.keys() & state.data.keys()
+        if theirs[name] == ours[name] != state.data[name] and ours[name][2] == state.data[name][2]
+    }:
+        dvc_calls.evict(root, spoilt)
+    for name in wanted:
+        if (ours[name], theirs.get(name, [])) != (state.data.get(name), state.mirror.get(name)):
             _mirror_file(home / DATA / name, root / MIRROR / name)
-    state = _State(ours, stamps(root / MIRROR), [name for name in state.brought if name in ours])
+    brought = [name for name in state.brought if name in ours]
+    state = _State(ours, stamps(root / MIRROR), ignores, None, state.versions, brought)
     state.write(root)
     return state
 
@@ -157,21 +179,32 @@ def record(root: Path, home: Path) -> None:
     if (md5 := mirror_hash(root)) is None:
         return
     with _lock(root):
+        unseen = root == home and md5 and md5 not in _State.read(root).versions
+        if unseen and dvc_calls.has_remote(root):
+            raise CoverslipError(
+                f"data.dvc names a version of {DATA}/ that is not here. Run `dvc pull`. To record"
+                f" {DATA}/ as it is in that version's place, delete data.dvc's first md5 line."
+            )
         state = update_mirror(root, home)
         if state.data and state.md5 != md5 and (root / MIRROR).exists():
             log.info("Recording %s/ in data.dvc.", DATA)
-            _add(root, home)
+            dvc_calls.add(root, [MIRROR, DATA] if root == home else [MIRROR])
             state.mirror, state.md5 = stamps(root / MIRROR), mirror_hash(root)
+            state.versions = sorted({*state.versions, state.md5 or ""})
             state.write(root)
 
 
+def adopt(root: Path, md5: str) -> None:
+    """Make the mirror of a `data/` that DVC has already cached under this hash."""
+    state = update_mirror(root, root)
+    state.versions = sorted({*state.versions, md5})
+    state.write(root)
+
+
 def _mirror_file(source: Path, target: Path) -> None:
-    if target.exists() and _same(source, target):
-        return
-    if source.is_symlink():  # DVC would make the file that it leads to read-only
-        copy(source, target)
-    else:
-        place(source, target)
+    if not (target.exists() and _same(source, target)):
+        # Through a hard link, DVC would make the file behind a symbolic one read-only.
+        (copy if source.is_symlink() else place)(source, target)
 
 
 def _prune(folder: Path) -> None:
@@ -182,18 +215,3 @@ def _prune(folder: Path) -> None:
                 path.unlink()
         if not any(Path(parent).iterdir()):
             Path(parent).rmdir()
-
-
-def _add(root: Path, home: Path) -> None:
-    from dvc.config import Config
-    from dvc.exceptions import DvcException
-    from dvc.repo import Repo
-
-    # DVC links a file into its cache, rather than copying it, only if hard links come first.
-    kinds = Config(str(root / ".dvc"))["cache"].get("type") or ["copy"]
-    try:
-        with chdir(root), Repo(config={"cache": {"type": ",".join(["hardlink", *kinds])}}) as repo:
-            repo.scm_context.quiet = True
-            repo.add([MIRROR, DATA] if root == home else [MIRROR])
-    except DvcException as error:
-        raise CoverslipError(f"DVC could not record {DATA}/: {error}") from None

@@ -1,5 +1,6 @@
 """Bringing a project of version 0.3.0, whose `data/` DVC could delete from, to today's layout."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,14 @@ import yaml
 
 from coverslip.core.files import link, write_text
 from coverslip.core.progress import log
+from coverslip.core.settings import read_yaml
 from coverslip.pipeline import raw_data
 from coverslip.pipeline.init import template_files
 
+_UPGRADED = {"upgraded_from": "0.3.0"}
+_GUARD = (
+    "# Hides these files from commits of Coverslip 0.3.0, whose checkout would delete them.\n*\n"
+)
 _STAGE_EDITS = {
     "    always_changed: true\n    deps:\n    - data\n": "    always_changed: true\n",
     "      - work/${item}/curves.json\n  evaluate:": (
@@ -54,13 +60,36 @@ def upgrade(root: Path, store: Path) -> bool:
         stages = stages.replace(old, new)
     write_text(root / "dvc.yaml", stages)
     # The mirror holds what data/ does, so DVC's hash of that serves for both.
-    raw_data.update_mirror(root, root)
+    raw_data.adopt(root, old_out.get("md5", ""))
     outs = [
         old_out | out for out in yaml.safe_load(templates[Path("data.dvc")].read_bytes())["outs"]
     ]
-    write_text(root / "data.dvc", yaml.safe_dump({"outs": outs}, sort_keys=False))
+    write_text(
+        root / "data.dvc", yaml.safe_dump({"outs": outs, "meta": _UPGRADED}, sort_keys=False)
+    )
     log.warning(
-        "This project is upgraded, so that no DVC command can delete from data/, and git takes only"
+        "This project is upgraded, so that DVC's checkouts leave data/ alone, and git takes only"
         " the files that .gitignore lists. Commit .gitignore, data.dvc and dvc.yaml."
     )
     return True
+
+
+def guard_against_earlier_commits(root: Path) -> None:
+    """An upgraded project's earlier commits and experiments still track `data/` itself.
+
+    DVC leaves ignored files alone, and git does not know this `.dvcignore`, so it stays through any
+    checkout. It would blind a stage of the user's that depends on a folder there, so gives way.
+    """
+    tracked, guard = root / "data.dvc", root / raw_data.DATA / ".dvcignore"
+    if (
+        not (tracked.exists() and guard.parent.is_dir())
+        or read_yaml(tracked).get("meta") != _UPGRADED
+    ):
+        return
+    stages = (root / "dvc.yaml").read_text(encoding="utf-8")
+    listed = re.findall(rf"^\s*- ({raw_data.DATA}(?:/.*)?)$", stages, re.MULTILINE)
+    if all((root / path).is_file() for path in listed):
+        if not guard.exists():
+            write_text(guard, _GUARD)
+    elif guard.exists() and guard.read_text(encoding="utf-8") == _GUARD:
+        guard.unlink()

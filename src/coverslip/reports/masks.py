@@ -11,7 +11,7 @@ from coverslip.reports.overlays import mask_picture, rasterise
 from coverslip.reports.pages import data_uri, write_page
 from coverslip.slides.tiling import TilePlan
 
-_MOST_PICTURES = 400
+MOST_PICTURES = 400
 
 
 def _concern(plan: TilePlan) -> tuple[float, str]:
@@ -40,9 +40,9 @@ def write_contact_sheet(path: Path, jobs: list[SlideJob]) -> None:
             card["rank"] = card["rank"] or concern
             card["areas"] = f"{plan.tissue_mm2:.2f} mm² tissue, {plan.ink_mm2:.2f} mm² ink"
     cards.sort(key=lambda card: -card["rank"])
-    for card in cards[:_MOST_PICTURES]:
+    for card in cards[:MOST_PICTURES]:
         if card["plan"]:
             picture = mask_picture(TilePlan.load(card["plan"]), 360)[..., ::-1]
             jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
             card["image"] = data_uri(jpeg.tobytes(), "jpeg")
-    write_page(path, "masks.html", title="Tissue masks", cards=cards, most=_MOST_PICTURES)
+    write_page(path, "masks.html", title="Tissue masks", cards=cards, most=MOST_PICTURES)

@@ -142,20 +142,25 @@ def clashing_ids(slides: Iterable[SlideFile]) -> list[str]:
     ]
 
 
-def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """Less the pictures that Coverslip drew, which would pass for slides."""
-    files = files_below(folder)
-    results = [parent for parent in {p.parent for p in files} if (parent / RECEIPTS).is_dir()]
-    drawn = {
-        parent / name
-        for parent in results
-        for receipt in OutputFolder(parent).receipts()
+def without_results(files: list[Path]) -> list[Path]:
+    """The files less Coverslip's own results, whose pictures would pass for slides."""
+    roots = {root for parent in {path.parent for path in files} for root in (parent, parent.parent)}
+    written = {
+        root / name
+        for root in roots
+        if (root / RECEIPTS).is_dir()
+        for receipt in OutputFolder(root).receipts()
         for name in receipt.files
     }
-    slides = of_kind((path for path in files if path not in drawn), suffixes)
+    return [path for path in files if path not in written]
+
+
+def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    files = without_results(files_below(folder))
+    slides = of_kind(files, suffixes)
     parts = {part for path in slides for part in _companions(path)}
-    others = sorted(set(files).difference(slides, parts, drawn))
-    if broken := [path for path in others if not path.exists()]:
+    others = sorted(set(files).difference(slides, parts))
+    if broken := [path for path in others if not path.suffix and not path.exists()]:
         raise CoverslipError(
             f"{some(broken)}: a link that leads nowhere, and may be to a folder of slides. Mount"
             " what it leads to, or remove it."
@@ -164,6 +169,7 @@ def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         path.relative_to(folder)
         for path in others
         if path.suffix.lower() not in _COMPANION_SUFFIXES
+        and path.exists()
         and path.stat().st_size >= _LEAST_SLIDE_BYTES
     ]:
         log.warning("Not read, as their extension is no slide's: %s", some(unknown))

@@ -19,6 +19,7 @@ from coverslip.stats.quantiles import LEVELS, normal_scores
 _USUAL = np.array([[-0.9, 0.9], [0.5, 1.6]])
 _MARGIN = 0.15  # beyond the training patients' own extremes
 _FEWEST_IN_KIND = 20
+_CODES = (-9999, -999, -99, 999, 9999)  # that stand for a missing value
 
 
 class OmicsScale:
@@ -64,10 +65,12 @@ class OmicsScale:
         least, most = self._knots[0], self._knots[-1]
         far = (values < 2 * least - most) | (values > 2 * most - least)  # by the whole range
         judged = ~np.isnan(values) & (most > least)
+        coded = far & np.isin(values, _CODES)
         for kind, columns in self._kinds.items():
             (low, high), moments = self._limits(kind), self._moments(scores, columns).T
             odd = ((moments < low) | (moments > high)).any(axis=1)
             odd |= 2 * (far & judged)[:, columns].sum(axis=1) > judged[:, columns].sum(axis=1)
+            odd |= coded[:, columns].any(axis=1)
             for row in np.flatnonzero(odd):
                 found[row].append(kind)
         return found

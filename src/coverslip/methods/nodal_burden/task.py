@@ -95,11 +95,11 @@ class NodalStaging(Task):
             "with no positive node": int((~positive).sum()),
         }
 
-    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
-        """The lowest stage or the highest, whichever is further."""
-        stages = self.stages(table["reference"])
-        low = stages < (len(self.outcome.stages) - 1) / 2
-        return pd.DataFrame({"score": np.where(low, max(self.outcome.stages.values()), 0)})
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """The lowest stage or the highest: whichever is further, or whichever is a wrong call."""
+        stages, most = self.stages(table["reference"]), max(self.outcome.stages.values())
+        middle = (len(self.outcome.stages) - 1) / 2
+        return [pd.DataFrame({"score": np.where(stages < at, most, 0)}) for at in (middle, 1)]
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame

@@ -73,14 +73,16 @@ class Scoring(Task):
         names = group_names(self.outcome.cutoffs)
         return {f"with a score of {name}": int(counts.get(name, 0)) for name in names}
 
-    def worst_answers(self, table: pd.DataFrame) -> pd.DataFrame:
-        """0 for a reference that reaches the first cut-off, and otherwise the highest score."""
-        top = max(100, *self.outcome.cutoffs)
-        worst = {"score": np.where(table["reference"] >= self.outcome.cutoffs[0], 0, top)}
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """0 or the highest score: the wrong side of each cut-off in turn, and then the further."""
+        top, combined = max(100, *self.outcome.cutoffs), {}
         if "reference_combined" in table:
             reached = table["reference_combined"] >= self.outcome.combined_cutoffs[0]
-            worst["combined"] = np.where(reached, 0, 100)
-        return pd.DataFrame(worst)
+            combined["combined"] = np.where(reached, 0, 100)
+        return [
+            pd.DataFrame({"score": np.where(table["reference"] >= at, 0, top), **combined})
+            for at in (*self.outcome.cutoffs, top / 2)
+        ]
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
