@@ -90,7 +90,7 @@ def test_a_corrected_mask_replaces_ours_and_an_untouched_one_changes_nothing(emb
     embed()
     before, folder = read_grid(tmp_path / "bags/a b.h5").coords, tmp_path / "tissue"
     projects.cli(tmp_path, "tissue", "slides", "--out", folder)
-    assert embed(tissue=folder)["message"][0] == "tissue as outlined"
+    assert embed(tissue=folder)["message"][0].startswith("tissue as outlined; its earlier bag")
     assert np.array_equal(read_grid(tmp_path / "bags/a b.h5").coords, before)
     drawn = json.loads((folder / "a b.geojson").read_text())["features"]
     left = [f for f in drawn if f["geometry"]["coordinates"][0][0][0] < 384]

@@ -80,6 +80,7 @@ def stages(*names):
     return "sh", "-c", " && ".join(f"coverslip stage {name} s" for name in names)
 
 
+@pytest.mark.long
 def test_a_cluster_gives_one_machines_results_though_workers_are_killed(
     cluster, tmp_path, tiny_weights
 ):

@@ -48,6 +48,8 @@ def test_the_server_scores_below_its_folder_and_nowhere_else(project):
         assert post(data="x").status_code == 415
         assert post(data=b" " * (2 << 20)).status_code == 413
         assert post(json={}, headers={"Host": "rebound.example"}).status_code == 400
+        outside.rename(bags / "PAT00002.h5")
+        (bags / "link.h5").unlink()
         cli(project.root, "promote", "s", "--version", 2)
         response = post(json={"dataframe_records": [{"slide": slides[0], "patient": "a"}]})
         assert response.json()["predictions"][0].items() >= {("model", "s/2"), ("patient", "a")}

@@ -14,7 +14,7 @@ from support.servers import free_port, mlflow_server
 WEAK = {"pooling": "mean", "learning_rate": 1e-6}
 
 
-@pytest.fixture(params=["sqlite", "server"])
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.long), "server"])
 def root(request, tmp_path, monkeypatch):
     root = tmp_path / "project"
     write_bags(root / "data", 420, signal=2.0)

@@ -54,6 +54,7 @@ def scores(project):
     return (project.results("s") / "predictions.csv").read_text()
 
 
+@pytest.mark.long
 def test_a_killed_run_and_two_at_once_end_as_a_clean_one_does(tmp_path, tiny_weights):
     project, clean = (new_project(tmp_path / name, tiny_weights) for name in ("hit", "clean"))
     projects.run_stages(clean, "evaluate")
