@@ -8,6 +8,7 @@ import coverslip
 from coverslip.demo import COHORTS, simulate
 from coverslip.slides import qupath
 from coverslip.slides.slide import open_slide
+from support.cluster import namespace
 from support.projects import shell
 
 
@@ -39,7 +40,9 @@ def test_the_demo_finds_fresh_tumour_and_a_broken_model_is_refused(tmp_path):
     root = tmp_path / "demo"
     shell(tmp_path, "coverslip", "init", root, "--demo")
     (root / "params.yaml").write_text("studies: [demo]")
-    shell(root, "dvc", "repro")
+    shell(root, "dvc", "repro", "embed@demo")  # fetches the encoder
+    with namespace() as space:
+        space.run(root, "dvc", "repro")
     shell(root, "coverslip", "promote", "demo")
     simulate(tmp_path / "fresh", patients=24, seed=2)
     coverslip.predict(
@@ -62,5 +65,6 @@ def test_the_demo_finds_fresh_tumour_and_a_broken_model_is_refused(tmp_path):
     table.assign(diagnosis=table["patient"].map(shuffled)).to_csv(
         root / "data/demo/clinical.csv", index=False
     )
-    shell(root, "dvc", "repro")
+    with namespace() as space:
+        space.run(root, "dvc", "repro")
     assert "AUC floor" in shell(root, "coverslip", "gate", "demo", status=1).splitlines()[-1]

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from coverslip.pipeline.init import template_files
+from support.cluster import namespace
 from support.projects import cli, shell
 
 CHECKOUT = Path(__file__).parents[2]
@@ -30,12 +31,14 @@ def test_a_wheel_without_the_development_tools_runs_the_demo(tmp_path):
     shell(tmp_path, "pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"), PATH=path)
     shutil.rmtree(tmp_path / "source")
     shell(tmp_path, "coverslip", "init", "demo", "--demo", PATH=path)
-    for command in (
-        "dvc repro gate@demo",
-        "coverslip promote demo",
-        "coverslip predict demo data/demo/slides/SIM-1-0001-A.tiff --out scored",
-    ):
-        printed = shell(tmp_path / "demo", *command.split(), PATH=path)
+    shell(tmp_path / "demo", "dvc", "repro", "embed@demo", PATH=path)  # fetches the encoder
+    with namespace() as space:
+        for command in (
+            "dvc repro gate@demo",
+            "coverslip promote demo",
+            "coverslip predict demo data/demo/slides/SIM-1-0001-A.tiff --out scored",
+        ):
+            printed = space.run(tmp_path / "demo", *command.split(), PATH=path)
     assert "1 scored" in printed
 
 
