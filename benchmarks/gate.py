@@ -10,11 +10,11 @@ from common import verdict
 from scipy.special import expit, logit
 from scipy.stats import norm
 
-from coverslip.methods import evaluation
-from coverslip.methods.classification import Classification, class_table
+from coverslip.evaluation import summary as evaluation
 from coverslip.methods.slide_label import SlideLabel
-from coverslip.mlops import statistical_checks as checks
-from coverslip.mlops.policy import Policy
+from coverslip.mlops.gate import statistical_checks as checks
+from coverslip.mlops.gate.policy import Policy
+from coverslip.tasks.classification.task import Classification, class_table
 
 CLASSES, PREVALENCE, CHAMPION, TRIALS = ("no", "yes"), 0.3, 0.85, 1000
 MODEL = SimpleNamespace(method=SlideLabel(), task=Classification(CLASSES))

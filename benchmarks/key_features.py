@@ -22,10 +22,10 @@ from common import (
 from panda import karolinska_auc, panda_study
 
 import coverslip
-from coverslip.methods.parts import Fitter
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
 from coverslip.slides import qupath
 from coverslip.slides.source import Box
+from coverslip.training.trainer import Trainer
 
 FRESH_SEED = 101
 
@@ -93,10 +93,12 @@ def permuted(root: Path, name: str) -> None:
             .reset_index(drop=True)
         )
         data = replace(whole, units=whole.units.assign(**moved))
-        fitted, _ = Fitter(study.method).fit_part(
-            "predictor", data.of(fold.train), study.model, parts
+        fitted, _ = Trainer(study.method).fit_part(
+            "predictor", data.of(fold.train), study.model_settings, parts
         )
-        predictor = study.method.load(parts | {"predictor": fitted}, study.model, study.outcome)
+        predictor = study.method.load(
+            parts | {"predictor": fitted}, study.model_settings, study.outcome
+        )
         held = data.of(fold.held_out)
         found.append(plain_auc(model.task, held.units.join(predictor.predict(held.blind()).table)))
     error = np.std(found, ddof=1) / 20**0.5

@@ -30,10 +30,10 @@ import coverslip
 from coverslip.demo import nodes as simulator
 from coverslip.demo.pyramid import jpeg_tiles
 from coverslip.features.store import start_job
-from coverslip.methods.prognosis import Marker, hazard_ratios
-from coverslip.methods.scoring import Scorer
+from coverslip.inference.scorer import Scorer
 from coverslip.slides.discovery import find_slides
 from coverslip.slides.shapes import trace
+from coverslip.tasks.survival.marker_analysis import Marker, hazard_ratios
 
 FRESH_SEED = 101
 

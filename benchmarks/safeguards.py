@@ -8,8 +8,8 @@ from common import project, repro, run_parts, shown
 from survival import EIGHT, study
 
 from coverslip.features.bags import read_features
-from coverslip.methods.multimodal_survival.omics_scale import OmicsScale
 from coverslip.stats.near_duplicates import near_duplicates
+from coverslip.stats.omics_scale import OmicsScale
 from coverslip.stats.quantiles import knots_of, normal_scores
 
 RESCALINGS = {

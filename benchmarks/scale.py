@@ -18,7 +18,7 @@ import coverslip
 from coverslip.demo import COHORTS
 from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings
-from coverslip.pipeline.init import template_files
+from coverslip.pipeline.commands.init import template_files
 from coverslip.pipeline.stages import STAGES
 
 SEED = 207

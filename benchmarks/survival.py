@@ -14,9 +14,9 @@ from lifelines.utils import concordance_index
 
 import coverslip
 from coverslip.methods.multimodal_survival.inputs import Scaler
-from coverslip.methods.parts import Fitter
 from coverslip.nets.fusion import SurvivalNetwork, survival_loss
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
+from coverslip.training.trainer import Trainer
 
 EIGHT = ("blca", "brca", "coadread", "hnsc", "kirc", "luad", "lusc", "paad")
 PAPER = {"cox": False, "network": "fusion"}
@@ -102,7 +102,7 @@ def permutations(data: Path) -> None:
             moved = whole.units[truth].sample(frac=1, random_state=seed).reset_index(drop=True)
             shuffled, each = replace(whole, units=whole.units.assign(**moved)), []
             for fold in (f for f in cohort.split.folds.values() if f.held_out):
-                parts = Fitter(method).fit(shuffled.of(fold.train), settings.model).parts
+                parts = Trainer(method).fit(shuffled.of(fold.train), settings.model).parts
                 held = shuffled.of(fold.held_out)
                 risk = method.load(parts, settings.model, settings.outcome).predict(held.blind())
                 time, event = (held.units[name] for name in truth)
@@ -117,9 +117,9 @@ def packing(data: Path) -> None:
     with project() as root:
         settings, _, whole = loaded(root, study(data, "stad"))
         chosen = settings.model.parse(PAPER | {"epochs": 6}, "")
-        fitter = Fitter(settings.method)
-        inputs = fitter.fit(whole, chosen, before="cox").parts
-        packed = seconds(lambda: fitter.fit_part("network", whole, chosen, inputs), 3)
+        trainer = Trainer(settings.method)
+        inputs = trainer.fit(whole, chosen, before="cox").parts
+        packed = seconds(lambda: trainer.fit_part("network", whole, chosen, inputs), 3)
         patients = whole.units["patient"][: round(0.8 * len(whole.units))]
         omics = torch.from_numpy(Scaler(inputs["inputs"]).omics(whole.omics.loc[patients]))
         bags = [torch.from_numpy(whole.bag(patient)).float() for patient in patients]

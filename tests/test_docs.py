@@ -8,11 +8,11 @@ import typer
 
 from coverslip.cli.main import app
 from coverslip.core.settings import Settings, parse_yaml
+from coverslip.inference.patient_table import PatientTableFile
 from coverslip.methods.catalogue import BUILT_IN, find_method
-from coverslip.methods.facts import FactTables
-from coverslip.mlops.policy import Policy
-from coverslip.pipeline.external import CohortFile
-from coverslip.pipeline.prognosis import PrognosisFile
+from coverslip.mlops.gate.policy import Policy
+from coverslip.pipeline.commands.external_validation import CohortFile
+from coverslip.pipeline.commands.prognosis import PrognosisFile
 from coverslip.pipeline.study import StudyFile, parse_study
 
 ROOT = Path(__file__).parents[1]
@@ -35,7 +35,7 @@ def keys_of(kind):
 
 def test_every_setting_is_documented():
     methods = list(map(find_method, BUILT_IN))
-    kinds = [FactTables, StudyFile, Policy, CohortFile, PrognosisFile]
+    kinds = [PatientTableFile, StudyFile, Policy, CohortFile, PrognosisFile]
     kinds += [kind for method in methods for kind in (method.settings_type, method.outcome_type)]
     keys = set().union(*map(keys_of, kinds))
     assert not {key for key in keys if not re.search(rf"[`.]{key}[`:]|^{key}:", TEXT, re.MULTILINE)}

@@ -8,12 +8,8 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from coverslip.core.settings import Settings
-from coverslip.features.bags import read_bags
-from coverslip.methods.classification import class_table
-from coverslip.methods.classifier import Classifier
-from coverslip.methods.contract import (
-    Exhibit,
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import (
     FitContext,
     Part,
     PartSpec,
@@ -22,9 +18,13 @@ from coverslip.methods.contract import (
     Range,
     SlideScore,
 )
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import by_slide, heatmap_exhibits
-from coverslip.methods.slide_input import SlideInput
+from coverslip.contract.slide_input import SlideInput
+from coverslip.core.settings import Settings
+from coverslip.evaluation.report_sections import by_slide, heatmap_figures
+from coverslip.features.bags import read_bags
+from coverslip.methods.shared.classifier import Classifier
+from coverslip.reports.sections import Figure
+from coverslip.tasks.classification.task import class_table
 
 
 class LogisticSettings(Settings):
@@ -54,8 +54,8 @@ class LogisticPredictor(Predictor):
         row = class_table(self._chances(mean[None]), self.classes).iloc[0].to_dict()
         return SlideScore(row, mean, by_slide({"tile_score": self._chances(tiles)[:, -1]}, bags))
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        return heatmap_exhibits(self, data)
+    def explain(self, data: Dataset) -> list[Figure]:
+        return heatmap_figures(self, data)
 
 
 class BagLogistic(Classifier[LogisticSettings]):

@@ -13,14 +13,14 @@ switch_off_telemetry()
 _PUBLIC = {
     "CoverslipError": "coverslip.core.errors",
     "EncoderSettings": "coverslip.features.recipe",
-    "Model": "coverslip.methods.model",
+    "Model": "coverslip.training.saved_model",
     "Project": "coverslip.pipeline.project",
     "Tiling": "coverslip.slides.settings",
     "embed": "coverslip.features.folder",
-    "load_model": "coverslip.pipeline.models",
+    "load_model": "coverslip.pipeline.registry",
     "open_slide": "coverslip.slides.slide",
-    "prognosis": "coverslip.pipeline.prognosis",
-    "predict": "coverslip.methods.batch",
+    "prognosis": "coverslip.pipeline.commands.prognosis",
+    "predict": "coverslip.inference.batch",
 }
 __all__ = list(_PUBLIC)
 

@@ -6,7 +6,7 @@ from support.projects import cli, shell
 
 
 def test_help_and_plan_load_nothing_heavy(tmp_path):
-    modules = "coverslip.cli.main, coverslip.pipeline.plan, coverslip.methods.catalogue as c"
+    modules = "coverslip.cli.main, coverslip.pipeline.stages.plan, coverslip.methods.catalogue as c"
     code = f"import sys, {modules}; list(map(c.find_method, c.BUILT_IN)); print(*sys.modules)"
     loaded = set(shell(tmp_path, sys.executable, "-c", code).split())
     assert "coverslip.methods.slide_label" in loaded

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from coverslip.cohort import table_files
 from coverslip.cohort.assembly import match_rows
-from coverslip.cohort.columns import type_table
+from coverslip.cohort.columns import parse_table
 from coverslip.cohort.dates import day_numbers, order_of
 from coverslip.cohort.omics import gather_omics
 from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.cohort.settings import CohortSettings, OmicsSettings, TableSettings
-from coverslip.cohort.sources import Source, read_sources
+from coverslip.cohort.sources import TableSource, read_sources
 from coverslip.cohort.table import column, read_table
 from coverslip.core.errors import CoverslipError
 from coverslip.core.spreadsheet import write_csv
@@ -80,8 +80,10 @@ def test_survival_from_dates_with_a_column_for_the_censored():
     table = pd.DataFrame(rows, columns=["id", "start", "died", "seen", "dead"])
     event = {"column": "dead", "happened": ["yes"], "censored": ["no"]}
     outcome = SurvivalOutcome(start="start", time="died", censored_time="seen", event=event)
-    typed = type_table([Source(table, "t", "id")], CohortSettings(table="t", patient="id"), outcome)
-    assert typed.rows["time_days"].tolist() == [24, 10]
+    parsed = parse_table(
+        [TableSource(table, "t", "id")], CohortSettings(table="t", patient="id"), outcome
+    )
+    assert parsed.rows["time_days"].tolist() == [24, 10]
 
 
 def test_a_file_named_on_a_mac_finds_its_row():

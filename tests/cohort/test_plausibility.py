@@ -8,12 +8,12 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from coverslip.cohort.columns import type_table
+from coverslip.cohort.columns import parse_table
 from coverslip.cohort.identity import names_a_person, names_a_record
 from coverslip.cohort.outcomes import ScoreOutcome
 from coverslip.cohort.plausibility import follow_up_doubts, missing_codes, repeats
 from coverslip.cohort.settings import CohortSettings
-from coverslip.cohort.sources import Source
+from coverslip.cohort.sources import TableSource
 from coverslip.cohort.table import read_table
 from coverslip.stats.near_duplicates import near_duplicates
 from support.projects import cli, write_bag, write_bags, write_study
@@ -151,14 +151,14 @@ def test_a_percentage_means_the_same_however_excel_holds_it(tmp_path):
         book.active.cell(number + 2, 2).number_format = form
     book.save(tmp_path / "t.xlsx")
 
-    def typed(table):
+    def parsed(table):
         cohort = CohortSettings(table="t", patient="id")
-        return type_table([Source(table, "t", "id")], cohort, ScoreOutcome(column="tps"))
+        return parse_table([TableSource(table, "t", "id")], cohort, ScoreOutcome(column="tps"))
 
     table = read_table(tmp_path / "t.xlsx", "id")
-    assert typed(table).rows["reference"].tolist() == [60, 7, 60, 5]
-    assert not typed(table).doubts
-    assert typed(table.assign(tps=["0.6", "0.07", "1", "<1%"])).doubts
+    assert parsed(table).rows["reference"].tolist() == [60, 7, 60, 5]
+    assert not parsed(table).doubts
+    assert parsed(table.assign(tps=["0.6", "0.07", "1", "<1%"])).doubts
 
 
 def test_a_clinical_percentage_is_refused_since_its_scale_is_unclear(tmp_path, table):

@@ -13,7 +13,7 @@ from coverslip.demo.writing import write_labels
 from coverslip.methods.pdl1_tps import Pdl1Settings
 from coverslip.methods.pdl1_tps.counting import count, scores, treatment
 from coverslip.methods.tile_label.predictor import TileClassifier
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
 from coverslip.slides import qupath, shapes
 from coverslip.slides.source import Box
 from coverslip.stats.matching import matches
@@ -190,5 +190,5 @@ def test_tiles_are_cut_from_outlines_and_a_slide_is_covered_by_crops(tmp_path, t
     tile = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype="u1")
     part = model_of(project).part("network")
     for views, alike in ((1, False), (8, True)):
-        chances, features = TileClassifier(part, views).run([tile, np.rot90(tile)])
-        assert (np.allclose(*np.log(chances), 1e-4, 1e-6), len(features)) == (alike, 2)
+        probabilities, features = TileClassifier(part, views).run([tile, np.rot90(tile)])
+        assert (np.allclose(*np.log(probabilities), 1e-4, 1e-6), len(features)) == (alike, 2)

@@ -12,13 +12,13 @@ import pytest
 import coverslip
 from coverslip.cohort.outcomes import is_truth
 from coverslip.cohort.splits import TEST
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.catalogue import BUILT_IN
-from coverslip.methods.crossval import train_model
-from coverslip.methods.model import Model
-from coverslip.methods.parts import Fitter
-from coverslip.methods.slide_input import SlideInput
-from coverslip.pipeline.models import open_models
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
+from coverslip.pipeline.registry import open_study_registry
+from coverslip.training.crossval import train_model
+from coverslip.training.saved_model import Model
+from coverslip.training.trainer import Trainer
 from support import projects
 from support.slides import write_scene
 
@@ -31,7 +31,7 @@ def project(request, trained):
 def test_parts_and_spaces_name_real_settings(project):
     study = project.study("s")
     for spec in study.method.parts.values():
-        assert list(study.model.picked([*spec.settings, *spec.space])) == list(
+        assert list(study.model_settings.subset([*spec.settings, *spec.space])) == list(
             dict.fromkeys([*spec.settings, *spec.space])
         )
         assert {key.partition(".")[0] for key in spec.space} <= set(spec.settings)
@@ -80,8 +80,8 @@ def test_held_out_truth_shapes_nothing_and_training_repeats(project, tmp_path):
             table.loc[rows, column] = np.roll(table.loc[rows, column], 1)
         tables[key] = table
     assert not (tables["units"].equals(data.units) and tables["slides"].equals(data.slides))
-    settings = dict.fromkeys(cohort.split.folds, study.model)
-    train_model(Fitter(study.method), replace(data, **tables), cohort.split, settings, tmp_path)
+    settings = dict.fromkeys(cohort.split.folds, study.model_settings)
+    train_model(Trainer(study.method), replace(data, **tables), cohort.split, settings, tmp_path)
     for part in study.method.parts:
         path = f"weights/{name}.{part}.safetensors"
         assert (tmp_path / path).read_bytes() == (project.work("s") / "model" / path).read_bytes()
@@ -103,7 +103,7 @@ def test_the_champion_scores_a_raw_slide_with_nothing_but_itself(project, tmp_pa
     (row,) = table.itertuples()
     assert (row.status, row.model, row.model_hash) == ("scored", "s/1", model.hash)
     assert np.isfinite(row.score)
-    assert model.task.verdict(table.iloc[0])
+    assert model.task.format_prediction(table.iloc[0])
     assert json.loads((tmp_path / "out/PAT00001.geojson").read_text())["features"]
     assert list((tmp_path / "out").glob("PAT00001.*.png"))
 
@@ -122,7 +122,7 @@ def test_pooling_a_patient_reads_no_slide_again(method, trained, tmp_path, monke
 
 
 def test_every_method_logs_under_the_same_names(project):
-    with open_models(project, "s") as models:
+    with open_study_registry(project, "s") as models:
         run = models.registry.client.get_run(models.candidate().run_id)
     assert {"primary", "primary_low", "primary_high"} <= set(run.data.metrics)
     assert any(name.endswith("val_loss") for name in run.data.metrics)

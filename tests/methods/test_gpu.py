@@ -10,8 +10,8 @@ import torch
 import coverslip
 from coverslip.features.bags import read_features
 from coverslip.methods.catalogue import BUILT_IN
-from coverslip.methods.model import Model
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
+from coverslip.training.saved_model import Model
 from support import projects
 from support.gpu import stand_in_gpu
 from support.slides import write_scene

@@ -11,10 +11,10 @@ from sklearn.svm import SVC
 
 import coverslip
 from coverslip.cohort.outcomes import SurvivalOutcome
-from coverslip.methods.contract import FitContext, Part
+from coverslip.contract.method import FitContext, Part
 from coverslip.methods.key_features import AutoencoderTraining, learners
-from coverslip.methods.key_features.autoencoding import Coder, fit_autoencoder
-from coverslip.methods.key_features.codebook import Codebook, Described
+from coverslip.methods.key_features.autoencoder import TileCoder, fit_autoencoder
+from coverslip.methods.key_features.codebook import Codebook, TileAssignments
 from coverslip.methods.key_features.impact import Impacts, endpoints, impact
 from coverslip.methods.key_features.tiles import SlideTiles
 from support import projects, studies
@@ -30,7 +30,7 @@ def test_the_autoencoder_tells_ones_from_eights_without_labels():
     )
     context = FitContext(0, lambda _, found: losses.append(found["val_loss"]))
     part = fit_autoencoder(tiles.__getitem__, np.arange(len(tiles)), 2, False, settings, context)
-    codes = Coder(part).codes(tiles)
+    codes = TileCoder(part).codes(tiles)
     assert codes.shape[1] == 36
     assert losses[-1] < 0.3 * losses[0]
     assert cross_val_score(SVC(), codes, labels[wanted]).mean() > 0.9
@@ -56,7 +56,7 @@ def test_a_patient_censored_before_the_horizon_is_no_negative():
 
 def test_the_filter_keeps_only_tiles_on_which_both_magnifications_agree():
     nodes = np.array([[0], [1], [0], [1], [0]])
-    tiles = Described(np.array([0, 0, 1, 1, 2]), np.zeros(5), nodes, np.zeros(1), np.zeros(3))
+    tiles = TileAssignments(np.array([0, 0, 1, 1, 2]), np.zeros(5), nodes, np.zeros(1), np.zeros(3))
     impacts = Impacts(np.array([0.8, 0.3, 0.5]), np.array([0.6, 0.4]))
     assert impacts.row(tiles, True, False).tolist() == [1, 1, 0]
     assert impacts.row(tiles, False, True).tolist() == [0.4, 0.4, 0.2]
@@ -71,8 +71,8 @@ def test_a_tile_is_shared_among_near_features_unless_the_model_has_no_reach(tmp_
         return book.describe(SlideTiles(9, bag=bag)).counts
 
     assert counts().tolist() == [3, 0, 0]
-    lent = 2 / (1 + np.exp(4)) + 1 / (1 + np.exp(1.21 - 0.81))
-    assert counts(reach=np.array(1.0)) == pytest.approx([3 - lent, lent, 0])
+    reused = 2 / (1 + np.exp(4)) + 1 / (1 + np.exp(1.21 - 0.81))
+    assert counts(reach=np.array(1.0)) == pytest.approx([3 - reused, reused, 0])
 
 
 def test_a_stored_svm_decides_as_scikit_learns():

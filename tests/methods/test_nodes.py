@@ -16,7 +16,7 @@ from coverslip.methods.nodal_burden import Staging, staging
 from coverslip.methods.nodal_burden.finder import NodeFinder
 from coverslip.mlops.pyfunc import SlideModel
 from coverslip.nets.backbones import DenseTiles, TileNetwork
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
 from coverslip.slides.shapes import shape_table
 from coverslip.slides.source import SlideError
 from support import projects, studies

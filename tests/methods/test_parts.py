@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Part, PartSpec
 from coverslip.core.settings import Settings
-from coverslip.methods.classifier import Classifier
-from coverslip.methods.contract import Part, PartSpec
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.parts import Fitter
+from coverslip.methods.shared.classifier import Classifier
+from coverslip.training.trainer import Trainer
 
 
 class Knobs(Settings):
@@ -41,7 +41,7 @@ def test_a_change_refits_only_the_parts_that_depend_on_it(tmp_path):
 
     def refitted(data=data, code="", **knobs):
         method.fitted.clear()
-        fitted = Fitter(method, 0, tmp_path, code).fit(data, Knobs(**knobs))
+        fitted = Trainer(method, 0, tmp_path, code).fit(data, Knobs(**knobs))
         assert fitted.parts["fine"].arrays["value"] == knobs.get("fine", 1) + 10 * knobs.get(
             "coarse", 1
         )

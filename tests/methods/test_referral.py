@@ -4,21 +4,21 @@ import pytest
 from PIL import Image
 
 import coverslip
-from coverslip.methods.classifier import ReferralSettings
-from coverslip.methods.contract import Part
-from coverslip.methods.referral import Caller
-from coverslip.mlops import statistical_checks
-from coverslip.mlops.policy import Policy
+from coverslip.contract.method import Part
+from coverslip.methods.shared.classifier import ReferralSettings
+from coverslip.methods.shared.referral import DecisionRule
+from coverslip.mlops.gate import statistical_checks
+from coverslip.mlops.gate.policy import Policy
 from support import projects
 
 
-def decisions(chances, patients=2000, **settings):
+def decisions(probabilities, patients=2000, **settings):
     rng = np.random.default_rng(0)
     later = rng.random(patients)
     positive = rng.random(patients) < later
     part = Part({}, {"validation": [later[~positive].tolist(), later[positive].tolist()]})
-    table = Caller(part, ["neg", "pos"], ReferralSettings(**settings)).table(
-        np.column_stack([1 - np.array(chances), chances])
+    table = DecisionRule(part, ["neg", "pos"], ReferralSettings(**settings)).table(
+        np.column_stack([1 - np.array(probabilities), probabilities])
     )
     return table["decision"].tolist()
 

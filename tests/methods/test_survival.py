@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 import coverslip
-from coverslip.methods import dataset
-from coverslip.methods.covariates import unusable
+from coverslip.contract import dataset
+from coverslip.contract.covariates import unusable
 from coverslip.methods.multimodal_survival import CellSettings, network
 from coverslip.methods.multimodal_survival.cells import composition, per_tile
 from coverslip.methods.multimodal_survival.explain import attribute
 from coverslip.mlops.pyfunc import SlideModel
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
 from support import projects
 from support.studies import write_survival
 

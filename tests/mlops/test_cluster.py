@@ -10,7 +10,7 @@ import coverslip
 from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import LostWork
 from coverslip.features.store import SlideJob, each_slide
-from coverslip.mlops.cluster import share_of
+from coverslip.mlops.cluster.executor import resources_per_task
 from coverslip.slides.discovery import SlideFile
 from support import projects, studies
 from support.cluster import namespace, ray_cluster, wait_for
@@ -30,12 +30,12 @@ BIG, SMALL, CARDS = {"CPU": 32}, {"CPU": 8}, {"CPU": 16, "GPU": 2}
     ],
 )
 def test_a_share_fits_every_node_and_uses_gpus_where_there_are_any(nodes, tasks, gpus, cpu, gpu):
-    assert share_of(nodes, tasks, gpus) == {"cpu": cpu, "gpu": gpu}
+    assert resources_per_task(nodes, tasks, gpus) == {"cpu": cpu, "gpu": gpu}
 
 
 def test_a_share_that_could_never_run_is_refused():
     with pytest.raises(CoverslipError, match=r"tune\.gpus"):
-        share_of([SMALL], 1, 0.5)
+        resources_per_task([SMALL], 1, 0.5)
 
 
 def test_slides_start_largest_first_and_one_that_keeps_killing_its_worker_fails_alone(tmp_path):

@@ -5,14 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from coverslip.methods import evaluation
-from coverslip.methods.model import Model
-from coverslip.mlops import statistical_checks
-from coverslip.mlops.statistical_checks import compare
-from coverslip.pipeline.models import open_models
+from coverslip.evaluation import summary as evaluation
+from coverslip.mlops.gate import statistical_checks
+from coverslip.mlops.gate.statistical_checks import compare
+from coverslip.pipeline.registry import open_study_registry
 from coverslip.stats import metrics
 from coverslip.stats.intervals import Estimate, difference, estimate
 from coverslip.stats.metrics import binary_auc
+from coverslip.training.saved_model import Model
 from support.projects import cli, commit, run_stages, shell, write_bags, write_study
 
 
@@ -25,7 +25,7 @@ def statuses(project, policy=None, status=1):
 
 def stored(project, name):
     """A file of version 3 in the registry's own storage."""
-    with open_models(project, "s") as models:
+    with open_study_registry(project, "s") as models:
         version = models.candidate(3)
     keys = (version.run_id, version.model_id)
     return next(p for p in (project.root / "mlartifacts").rglob(name) if set(keys) & set(p.parts))
@@ -202,7 +202,7 @@ def test_a_corrected_evaluation_reaches_mlflow_and_the_cards(project, monkeypatc
     cli(project.root, "promote", "s")
     monkeypatch.setattr(metrics, "brier", lambda labels, _: metrics.mean_of(0 * labels + 0.4321))
     run_stages(project)
-    with open_models(project, "s") as models:
+    with open_study_registry(project, "s") as models:
         version = models.candidate()
         run = models.registry.client.get_run(version.run_id)
         kept = models.registry.run_files(version.run_id).list_artifacts("superseded")
@@ -218,7 +218,7 @@ def test_any_sign_in_a_class_or_in_the_projects_path_is_registered(tmp_path):
     table.to_csv(root / "data/table.csv", index=False)
     outcome = {"classes": ["HER2-", "HER2+"], "merge": {"HER2-": ["0"], "HER2+": ["3+"]}}
     run_stages(project := write_study(root, outcome=outcome), "register")
-    with open_models(project, "s") as models:
+    with open_study_registry(project, "s") as models:
         params = models.registry.client.get_run(models.candidate().run_id).data.params
     assert params["outcome.merge.HER2_plus_sign"] == "3+"
     assert [path.name for path in tmp_path.iterdir()] == [root.name]

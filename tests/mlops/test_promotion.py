@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from coverslip.mlops.audit import Audit
-from coverslip.mlops.champion import ChampionFile
-from coverslip.mlops.registry import Registry
-from coverslip.pipeline import gating
-from coverslip.pipeline.models import open_models
+from coverslip.mlops.promotion.champion_file import ChampionFile
+from coverslip.mlops.tracking.audit import Audit
+from coverslip.mlops.tracking.registry import Registry
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.promotion import gating
+from coverslip.pipeline.registry import open_study_registry
 from support.projects import (
     cli,
     commit,
@@ -28,7 +28,7 @@ from support.projects import (
 def state(project):
     """The versions in git's history, and the one that the alias names."""
     history = ChampionFile.read(project.registry("s") / "champion.yaml").history
-    with open_models(project, "s") as models:
+    with open_study_registry(project, "s") as models:
         return [event.version for event in history], models.registry.live().number
 
 
@@ -66,14 +66,14 @@ def test_of_two_clones_promoting_at_once_one_wins_and_a_stale_one_undoes_nothing
     state(project)  # the store is the project's own before the clone shares it
     other = Project(shutil.copytree(project.root, tmp_path / "other"))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", project.location.uri)
-    with open_models(other, "s") as models:
+    with open_study_registry(other, "s") as models:
 
         def overtaken(*pair):
             cli(project.root, "promote", "s", "--version", 2)
             return gating.judge(models, *pair)
 
         with pytest.raises(Exception, match="Another promotion went first"):
-            models.throne.promote(models.candidate(3), overtaken, "", propose=False)
+            models.champions.promote(models.candidate(3), overtaken, "", propose=False)
     assert (state(project), state(other)) == (([1, 2], 2), ([1], 2))
     assert "does not have that commit" in cli(other.root, "promote", "s", "--sync", status=1)
     cli(other.root, "promote", "s", "--sync", "--force")

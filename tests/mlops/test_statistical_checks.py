@@ -11,14 +11,14 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from coverslip.cohort.outcomes import NodalOutcome, ScoreOutcome, group_of
-from coverslip.methods import evaluation
-from coverslip.methods.classification import Classification, class_table
+from coverslip.evaluation import summary as evaluation
 from coverslip.methods.nodal_burden import NodalBurden
 from coverslip.methods.pdl1_tps import Pdl1Tps
 from coverslip.methods.slide_label import SlideLabel
-from coverslip.mlops import gate, statistical_checks
-from coverslip.mlops.policy import Policy
-from coverslip.mlops.verdict import Check, Verdict
+from coverslip.mlops.gate import judge, statistical_checks
+from coverslip.mlops.gate.policy import Policy
+from coverslip.mlops.gate.verdict import Check, Verdict
+from coverslip.tasks.classification.task import Classification, class_table
 
 CLASSES = ("neg", "pos")
 CLASSIFIER = SimpleNamespace(
@@ -97,10 +97,10 @@ def test_a_model_that_scores_33_of_200_slides_is_judged_on_all_200():
     assert size.status == "fail" and size.detail.startswith("33 ")
     checks = statistical_checks.floors(SCORER, shy, Policy(floors={"evaluable": 0.5}))
     assert [check.status for check in checks] == ["fail", "fail"]
-    rival = gate._Scored(SCORER, champion, champion)
-    assert gate._comparison(SCORER, shy, rival, Policy()).status == "not computable"
-    assert gate._comparison(SCORER, scored_slides(150), rival, Policy()).status == "fail"
-    assert gate._comparison(SCORER, champion, rival, Policy()).status == "pass"
+    other = judge._Scored(SCORER, champion, champion)
+    assert judge._comparison(SCORER, shy, other, Policy()).status == "not computable"
+    assert judge._comparison(SCORER, scored_slides(150), other, Policy()).status == "fail"
+    assert judge._comparison(SCORER, champion, other, Policy()).status == "pass"
 
 
 @given(st.sampled_from([SCORER, STAGER]), st.integers(0, 1000), st.floats(0.05, 1))

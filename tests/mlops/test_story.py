@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from coverslip.pipeline.models import open_models
+from coverslip.pipeline.registry import open_study_registry
 from support.projects import cli, commit, run_stages, write_bags, write_study
 from support.servers import free_port, mlflow_server
 
@@ -43,7 +43,7 @@ def train(root, **changes):
 
 
 def live(root):
-    with open_models(write_study(root), "s") as models:
+    with open_study_registry(write_study(root), "s") as models:
         return models.champion().number
 
 

@@ -4,10 +4,10 @@ from unittest import mock
 
 import pytest
 
-from coverslip.methods.parts import Fitter
-from coverslip.mlops import tuning
-from coverslip.mlops.budget import TuneSettings
-from coverslip.pipeline.outputs import load_data
+from coverslip.mlops.cluster import tuning
+from coverslip.mlops.cluster.settings import TuneSettings
+from coverslip.pipeline.data.loading import load_data
+from coverslip.training.trainer import Trainer
 from support import projects
 
 # A learning rate, and its validation losses: one dips and then overfits, one is steady, and one was
@@ -35,14 +35,14 @@ def search(tmp_path, monkeypatch):
             searched.append({"settings": {"learning_rate": rate}, "curve": curve, "loss": loss})
         return searched[-len(CURVES) :]
 
-    monkeypatch.setattr(Fitter, "fit_part", fit_part)
+    monkeypatch.setattr(Trainer, "fit_part", fit_part)
     monkeypatch.setattr(tuning, "_search_part", each_trial)
-    monkeypatch.setattr(tuning, "settle_in", lambda *_: None)
+    monkeypatch.setattr(tuning, "init_worker", lambda *_: None)
 
     def run(**model):
-        settings = study.model.parse({"epochs": 2, **model}, "the test")
-        fitter, budget = Fitter(study.method), TuneSettings(trials=3)
-        found = tuning.search(fitter, data, settings, budget, {"cpu": 1}, tmp_path / "searches")
+        settings = study.model_settings.parse({"epochs": 2, **model}, "the test")
+        trainer, budget = Trainer(study.method), TuneSettings(trials=3)
+        found = tuning.search(trainer, data, settings, budget, {"cpu": 1}, tmp_path / "searches")
         return found["settings"], len(searched)
 
     return run

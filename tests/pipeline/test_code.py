@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from coverslip.pipeline import code
+from coverslip.pipeline.fingerprints import code
 
 EXAMPLE = Path(__file__).parents[2] / "examples/bag-logistic/bag_logistic.py"
 FILES = {

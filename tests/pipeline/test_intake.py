@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from coverslip.demo.pyramid import write_pyramid
-from coverslip.pipeline.intake import take_in
+from coverslip.pipeline.data.validation import validate_cohort
 from support import projects
 from support.projects import cli, write_bag, write_bags, write_study
 from support.slides import glass, write_scene, write_tiff
@@ -114,4 +114,4 @@ def test_the_breast_biotab_as_it_is(real_data, tmp_path):
         "exclude": ["Indeterminate"],
     }
     project = write_study(tmp_path, cohort=cohort, outcome=outcome)
-    assert len(take_in(project, project.study("s")).require().units) == 943
+    assert len(validate_cohort(project, project.study("s")).require().units) == 943

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from coverslip.pipeline.models import open_models
+from coverslip.pipeline.registry import open_study_registry
 from coverslip.pipeline.stages import STAGES
 from support import projects
 from support.slides import write_scene
@@ -105,7 +105,7 @@ def test_each_fit_takes_the_best_of_its_own_trials(traced):
 
 
 def test_each_trial_is_a_nested_run(traced):
-    with open_models(traced, "s") as models:
+    with open_study_registry(traced, "s") as models:
         client, parent = models.registry.client, models.candidate().run_id
         children = client.search_runs(
             [models.registry.experiment("s")], f"tags.mlflow.parentRunId = '{parent}'"

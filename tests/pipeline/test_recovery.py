@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import coverslip
-from coverslip.pipeline.models import open_models
+from coverslip.pipeline.registry import open_study_registry
 from support import projects, studies
 from support.cluster import namespace, ray_cluster, wait_for
 
@@ -121,7 +121,7 @@ def test_twenty_kills_redo_only_what_was_in_flight(tmp_path, tiny_weights):
             assert finished.items() <= (finished := kept(project)).items()
         space.run(project.root, "dvc", "repro")
     assert scores(project) == scores(clean)
-    with open_models(project, "s") as models:
+    with open_study_registry(project, "s") as models:
         runs = models.registry.client.search_runs([models.registry.experiment("s")])
         assert len(models.registry.versions()) == 1
     assert [run.info.status for run in runs] == ["FINISHED"] * 10

@@ -31,7 +31,7 @@ def test_a_study_overrides_shared_settings_and_keeps_class_names_as_typed(tmp_pa
     with (tmp_path / "pipelines/s.yaml").open("a") as file:
         file.write("outcome: {column: y, classes: [no, yes, 01]}\n")
     study = Project(tmp_path).study("s")
-    assert (study.file.split.folds, study.file.split.seed) == (2, 4)
+    assert (study.config.split.folds, study.config.split.seed) == (2, 4)
     assert study.outcome.classes == ("no", "yes", "01")
     again = parse_study("s", yaml.safe_load(yaml.safe_dump(study.resolved())), {}, "")
     assert again.resolved() == study.resolved()

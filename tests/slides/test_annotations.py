@@ -10,18 +10,21 @@ from PIL import Image
 from coverslip.slides import qupath, shapes
 from coverslip.slides.annotation_files import Frame, read_annotation
 from coverslip.slides.labelling import frame_of, read_labels
-from coverslip.slides.settings import AnnotationSettings, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.slide import open_slide
 from coverslip.slides.source import Box, SlideError
 
 FRAME = Frame(Box(0, 0, 4000, 4000), (4000, 4000), 20)
-CELLS, OUTLINES = Vocabulary(("a", "b"), cells=True, needs_regions=True), Vocabulary(("tumour",))
+CELLS, OUTLINES = (
+    AnnotationSchema(("a", "b"), cells=True, needs_regions=True),
+    AnnotationSchema(("tumour",)),
+)
 
 
-def labels(tmp_path, name, text, vocabulary=CELLS, frame=FRAME, **settings):
+def labels(tmp_path, name, text, schema=CELLS, frame=FRAME, **settings):
     (tmp_path / name).write_text(text, encoding="utf-8")
-    given = AnnotationSettings(folder="", **{"whole_slides": vocabulary.cells} | settings)
-    return read_labels([tmp_path / name], frame, given, vocabulary)
+    given = AnnotationSettings(folder="", **{"whole_slides": schema.cells} | settings)
+    return read_labels([tmp_path / name], frame, given, schema)
 
 
 def asap(*annotations):
@@ -139,7 +142,7 @@ def test_a_negative_region_is_a_hole_in_its_own_layer(tmp_path):
     layer, whole = '<Annotation Name="{}">{}</Annotation>', region(0, 0, 0, 10)
     layers = layer.format("a", region(1, 2, 2, 5) + whole) + layer.format("b", whole)
     found = labels(
-        tmp_path, "s.xml", f"<Annotations>{layers}</Annotations>", Vocabulary(("a", "b"))
+        tmp_path, "s.xml", f"<Annotations>{layers}</Annotations>", AnnotationSchema(("a", "b"))
     )
     assert shapely.area(found["shape"].to_numpy()).tolist() == [75, 100]
 

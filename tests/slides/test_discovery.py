@@ -2,7 +2,7 @@ import pytest
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.output_folder import OutputFolder
-from coverslip.pipeline.inventory import list_folder
+from coverslip.pipeline.fingerprints.inventory import list_folder
 from coverslip.pipeline.project import Project
 from coverslip.slides.discovery import find_slides
 

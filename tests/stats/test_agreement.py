@@ -10,7 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from coverslip.stats import agreement, froc, thresholds
 from coverslip.stats.intervals import estimate
-from coverslip.stats.matching import matches, survivors
+from coverslip.stats.matching import matches, non_max_suppression
 from coverslip.stats.metrics import proportion
 
 SEEDS = st.integers(0, 10**6)
@@ -67,7 +67,7 @@ def test_suppression_equals_the_greedy_loop(seed):
     for index in np.argsort(-strength):
         if not kept or cdist(points[[index]], points[kept]).min() > 5:
             kept.append(index)
-    assert np.flatnonzero(survivors(points, strength, 5)).tolist() == sorted(kept)
+    assert np.flatnonzero(non_max_suppression(points, strength, 5)).tolist() == sorted(kept)
 
 
 @given(SEEDS)

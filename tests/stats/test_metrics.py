@@ -60,7 +60,7 @@ def test_a_patient_with_five_rows_counts_once():
     truth, score = np.arange(60) % 2 == 0, rng.normal(size=60)
     once = estimate(metrics.binary_auc(truth, score), np.arange(60))
     five = estimate(metrics.binary_auc(truth.repeat(5), score.repeat(5)), np.arange(60).repeat(5))
-    assert five.plain() == once.plain()
+    assert five.to_json() == once.to_json()
 
 
 def test_a_perfect_result_gets_an_exact_bound_and_a_tie_with_itself_none():
@@ -68,7 +68,7 @@ def test_a_perfect_result_gets_an_exact_bound_and_a_tie_with_itself_none():
     assert estimate(perfect, np.arange(12)).low == pytest.approx(
         proportion_confint(12, 12, method="beta")[0]
     )
-    assert estimate(difference(perfect, perfect), np.arange(12)).plain() == {
+    assert estimate(difference(perfect, perfect), np.arange(12)).to_json() == {
         "value": 0,
         "low": 0,
         "high": 0,

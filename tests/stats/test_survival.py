@@ -9,9 +9,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from statsmodels.duration.hazard_regression import PHReg
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
-from coverslip.methods.prognosis import Marker, hazard_ratios
 from coverslip.stats import survival
-from coverslip.stats.ridge_cox import Risks, ridge_cox
+from coverslip.stats.ridge_cox import RiskSets, ridge_cox
+from coverslip.tasks.survival.marker_analysis import Marker, hazard_ratios
 
 
 def cohort(seed, size=150, width=3):
@@ -40,14 +40,14 @@ def test_censoring_weights_recover_what_full_follow_up_shows():
     risk = rng.normal(size=30_000)
     time, end = rng.exponential(np.exp(-risk)), rng.exponential(1.5, len(risk))
     seen, event = np.minimum(time, end), time < end
-    case, weight = survival.status_at(seen, event, 1)
+    case, weight = survival.ipcw_labels(seen, event, 1)
     assert not weight[~event & (seen < 1)].any()
     assert plain(survival.dynamic_auc(case, weight, risk), len(risk)) == pytest.approx(
         roc_auc_score(time <= 1, risk), abs=0.005
     )
-    chances = np.exp(-np.exp(risk)[:, None] * [1, 2])
-    first, second = (brier_score_loss(time > h, chances[:, h - 1]) for h in (1, 2))
-    found = plain(survival.integrated_brier(seen, event, [1, 2], chances), len(risk))
+    probabilities = np.exp(-np.exp(risk)[:, None] * [1, 2])
+    first, second = (brier_score_loss(time > h, probabilities[:, h - 1]) for h in (1, 2))
+    found = plain(survival.integrated_brier(seen, event, [1, 2], probabilities), len(risk))
     assert found == pytest.approx((first + second / 2) / 2, abs=0.003)
 
 
@@ -100,7 +100,7 @@ def test_ridge_cox_equals_lifelines(width):
     time, event, x = cohort(2, 50, width)
     x = (x - x.mean(axis=0)) / x.std(axis=0, ddof=1)  # lifelines penalises standardised weights
     table = pd.DataFrame(x).add_prefix("x").assign(t=time, e=event)
-    theirs, risks = CoxPHFitter(penalizer=0.5).fit(table, "t", "e"), Risks(time, event)
+    theirs, risks = CoxPHFitter(penalizer=0.5).fit(table, "t", "e"), RiskSets(time, event)
     (weights,) = ridge_cox(x, risks, [0.5])
     assert weights == pytest.approx(theirs.params_.to_numpy(), abs=1e-3)
     baseline = theirs.baseline_cumulative_hazard_.iloc[:, 0]
@@ -112,4 +112,4 @@ def test_ridge_cox_equals_lifelines(width):
 
 def test_follow_up_capped_at_the_horizon_leaves_negatives():
     time, event = np.array([1, 2, 1826 / 365.25, 1826 / 365.25]), np.array([1, 0, 0, 0], bool)
-    assert survival.status_at(time, event, 5)[1] == pytest.approx([1, 0, 1.5, 1.5])
+    assert survival.ipcw_labels(time, event, 5)[1] == pytest.approx([1, 0, 1.5, 1.5])

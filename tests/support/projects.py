@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from coverslip.pipeline.plan import plan
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.stages import STAGES
+from coverslip.pipeline.stages.plan import plan
 
 BAG_STUDY = {
     "method": "slide-label",

@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command()
 def results() -> None:
     """Show each study's last result and verdict, and where its report is."""
-    from coverslip.pipeline.overview import overview
+    from coverslip.pipeline.commands.overview import overview
     from coverslip.pipeline.project import Project
 
     typer.echo(overview(Project.find()))
@@ -26,7 +26,7 @@ def compare(
     """Set several studies' results side by side, in a table and a figure."""
     from tabulate import tabulate
 
-    from coverslip.pipeline.comparison import compare
+    from coverslip.pipeline.commands.compare import compare
     from coverslip.pipeline.project import Project
 
     table = compare(Project.find(), studies, out)
@@ -42,7 +42,7 @@ def prognosis(
     """Relate a marker in a table to survival: Kaplan-Meier curves, Cox models and C-indices."""
     from tabulate import tabulate
 
-    from coverslip.pipeline.prognosis import prognosis
+    from coverslip.pipeline.commands.prognosis import prognosis
 
     for title, table in prognosis(file, out).items():
         if "patient" not in table:

@@ -18,7 +18,7 @@ def init(
     demo: Annotated[bool, typer.Option("--demo", help="Add the simulated studies.")] = False,
 ) -> None:
     """Make a project: git, DVC, params.yaml, pipelines/, registry/ and .github/."""
-    from coverslip.pipeline.init import init
+    from coverslip.pipeline.commands.init import init
 
     init(folder.absolute(), demo)
     first = "" if demo else "draft a study with `coverslip new`, list it in params.yaml, and "
@@ -40,7 +40,7 @@ def new(
     encoding: Annotated[str | None, typer.Option(help="Of a text file; default: UTF-8.")] = None,
 ) -> None:
     """Look at a table and a folder, and draft pipelines/STUDY.yaml."""
-    from coverslip.pipeline.drafting import draft
+    from coverslip.pipeline.commands.new_study import draft
     from coverslip.pipeline.project import Project
 
     typer.echo(draft(Project.find(), study, table, slides, patient, sheet, encoding))
@@ -52,7 +52,7 @@ def check(study: Study) -> None:
     """List every problem of a study's cohort. Exits 0 if it can run."""
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.stages.check import check
-    from coverslip.pipeline.upgrade import guard_against_earlier_commits, upgrade
+    from coverslip.pipeline.versioning.upgrade import guard_against_earlier_commits, upgrade
 
     project = Project.find()
     upgrade(project.root, project.store(""))
@@ -84,9 +84,9 @@ def simulate(
 @app.command(hidden=True)
 def stage(name: str, study: Annotated[str, typer.Argument()] = "") -> None:
     """Run one stage of dvc.yaml."""
-    from coverslip.pipeline.plan import plan
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.stages import STAGES
+    from coverslip.pipeline.stages.plan import plan
 
     project = Project.find()
     if name == "plan":
@@ -103,13 +103,13 @@ def doctor() -> None:
 
     Exits 1 on a fault.
     """
-    from coverslip.pipeline.doctor import diagnose
+    from coverslip.pipeline.commands.doctor import diagnose
     from coverslip.pipeline.project import Project
 
     faults = 0
     for each in diagnose(Project.find()):
         typer.echo(
-            f"{'FAULT' if each.mend else 'ok':6}{each.subject}: {each.found}. {each.mend}".rstrip()
+            f"{'FAULT' if each.fix else 'ok':6}{each.subject}: {each.found}. {each.fix}".rstrip()
         )
-        faults += bool(each.mend)
+        faults += bool(each.fix)
     raise typer.Exit(1 if faults else 0)

@@ -22,10 +22,10 @@ Propose = Annotated[
 
 
 def _models(study: str) -> Any:
-    from coverslip.pipeline.models import open_models
     from coverslip.pipeline.project import Project
+    from coverslip.pipeline.registry import open_study_registry
 
-    return open_models(Project.find(), study)
+    return open_study_registry(Project.find(), study)
 
 
 def _changed(study: str, version: object, propose: bool) -> None:
@@ -42,12 +42,12 @@ def gate(
     form: Annotated[Literal["table", "markdown", "json"], typer.Option("--format")] = "table",
 ) -> None:
     """Score a version afresh and judge it. Exits 1 if it is refused."""
-    from coverslip.pipeline import gating
+    from coverslip.pipeline.promotion import gating
 
     with _models(study) as models:
         verdict = gating.gate(models, models.candidate(version))
     typer.echo(
-        json.dumps(verdict.plain(), indent=1) if form == "json" else getattr(verdict, form)()
+        json.dumps(verdict.to_json(), indent=1) if form == "json" else getattr(verdict, form)()
     )
     raise typer.Exit(0 if verdict.passed else 1)
 
@@ -64,15 +64,17 @@ def promote(
     """Gate a version, and make it the champion if it passes."""
     if (sync and (version or propose)) or (force and not sync):
         raise CoverslipError("--sync takes no version and no --propose; --force goes with --sync.")
-    from coverslip.pipeline import gating
+    from coverslip.pipeline.promotion import gating
 
     with _models(study) as models:
         if sync:
-            named = models.throne.sync(partial(gating.judge, models), force)
+            named = models.champions.sync(partial(gating.judge, models), force)
             typer.echo(f"Git and MLflow both name {named or 'no champion'}.")
             return
         candidate = models.candidate(version)
-        verdict = models.throne.promote(candidate, partial(gating.judge, models), reason, propose)
+        verdict = models.champions.promote(
+            candidate, partial(gating.judge, models), reason, propose
+        )
     if verdict is None:
         typer.echo(f"{candidate} is already the champion.")
     else:
@@ -86,7 +88,7 @@ def rollback(
 ) -> None:
     """Restore the previous champion."""
     with _models(study) as models:
-        _changed(study, models.throne.rollback(reason, propose), propose)
+        _changed(study, models.champions.rollback(reason, propose), propose)
 
 
 @app.command()
@@ -96,18 +98,24 @@ def sign(
     version: options.Candidate = None,
 ) -> None:
     """Sign a version off, under your git user name, as successor to the present champion."""
-    from coverslip.mlops.signoffs import sign
+    from coverslip.mlops.gate.signoffs import sign
 
     with _models(study) as models:
         candidate = models.candidate(version)
-        if not models.policy.accepts(models.throne.user):
+        if not models.policy.accepts(models.champions.user):
             raise CoverslipError(
-                f"Git's user.name is {models.throne.user}, and the policy's reviewers are"
+                f"Git's user.name is {models.champions.user}, and the policy's reviewers are"
                 f" {', '.join(models.policy.reviewers)}. Ask one of them to sign."
             )
-        sign(models.registry, candidate, models.incumbent(candidate), models.throne.user, reason)
+        sign(
+            models.registry,
+            candidate,
+            models.current_champion(candidate),
+            models.champions.user,
+            reason,
+        )
         write_text(models.project.signed(study), uuid.uuid4().hex)
-        typer.echo(f"{models.throne.user} signed {candidate}.")
+        typer.echo(f"{models.champions.user} signed {candidate}.")
 
 
 @app.command()
@@ -120,7 +128,7 @@ def review(
 ) -> None:
     """For CI: gate every champion that has changed since BASE. Exits 1 if one is refused."""
     from coverslip.pipeline.project import Project
-    from coverslip.pipeline.review import review
+    from coverslip.pipeline.promotion.ci_review import review
 
     if out and out.is_file() and not out.read_bytes().endswith(_VERDICT_MARK.encode()):
         raise CoverslipError(f"{out} is not an earlier verdict, and is kept. Name another file.")
@@ -138,7 +146,7 @@ def models(
     compare: Annotated[tuple[str, str] | None, typer.Option(help="Two versions of STUDY.")] = None,
 ) -> None:
     """List versions and the champion's history, or compare two versions."""
-    from coverslip.pipeline.listing import comparison_table, versions_table
+    from coverslip.pipeline.commands.versions import comparison_table, versions_table
     from coverslip.pipeline.project import Project
 
     if compare and not study:
@@ -152,7 +160,7 @@ def models(
 @app.command()
 def card(study: options.Study, version: options.Candidate = None) -> None:
     """Print a version's model card, in Markdown."""
-    from coverslip.mlops.cards import card
+    from coverslip.mlops.promotion.cards import card
 
     with _models(study) as models:
         typer.echo(card(models.registry, models.audit, models.candidate(version)))
@@ -170,8 +178,8 @@ def lineage(
     """Print a model's commit, data hashes, split and settings."""
     import yaml
 
-    from coverslip.pipeline.models import find_lineage
     from coverslip.pipeline.project import Project
+    from coverslip.pipeline.registry import find_lineage
 
     found = find_lineage(Project.find(), model)
     if study_file:

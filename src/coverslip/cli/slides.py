@@ -39,7 +39,7 @@ def _echo_notes(table: Any) -> None:
 def _echo_scores(model: Any, table: Any) -> None:
     lines = []
     for _, row in table[table["status"] != "failed"].iterrows():
-        result = model.task.verdict(row) if row["status"] == "scored" else row["status"]
+        result = model.task.format_prediction(row) if row["status"] == "scored" else row["status"]
         lines.append(f"{row.iloc[0]}: {'; '.join(filter(None, [result, row['reason']]))}")
     _echo_lines(lines)
     if "refer" in list(table.get("decision", ())):
@@ -80,7 +80,7 @@ def embed(
     chosen = {"name": encoder, "weights": weights, "precision": precision, "input_px": input_px}
     settings, stated = EncoderSettings.parse(chosen, "The command"), options.pixel_sizes(slide_mpp)
     from coverslip.features.folder import embed
-    from coverslip.mlops.cluster import slide_executor
+    from coverslip.mlops.cluster.executor import slide_executor
 
     with slide_executor() as executor:
         table = embed(slides, out, settings, tiling, stated, executor=executor, tissue=tissue)
@@ -108,7 +108,7 @@ def export(
 ) -> None:
     """Write bags in another tool's layout."""
     from coverslip.features.export import export
-    from coverslip.pipeline.outputs import bags_of
+    from coverslip.pipeline.data.loading import bags_of
 
     typer.echo(f"{export(bags_of(source), to, out)} bags are in {out}")
 
@@ -142,9 +142,9 @@ def predict(
     """Score slides or bags: OUT/predictions.csv, heatmaps and QuPath GeoJSON."""
     import pandas as pd
 
-    from coverslip.methods.batch import predict
-    from coverslip.mlops.cluster import slide_executor
-    from coverslip.pipeline.models import load_model
+    from coverslip.inference.batch import predict
+    from coverslip.mlops.cluster.executor import slide_executor
+    from coverslip.pipeline.registry import load_model
 
     stated, model = options.pixel_sizes(slide_mpp), load_model(study, version)
     with slide_executor() as executor:
@@ -194,8 +194,8 @@ def explain(
     slide_mpp: options.SlideMpp = None,
 ) -> None:
     """Draw a region of a slide beside its LRP and SmoothGrad heatmaps."""
-    from coverslip.methods.region import explain_region
-    from coverslip.pipeline.models import load_model
+    from coverslip.inference.explain_region import explain_region
+    from coverslip.pipeline.registry import load_model
 
     model = load_model(study, version)
     path = explain_region(model, slide, region, out, options.pixel_sizes(slide_mpp))
@@ -213,9 +213,9 @@ def evaluate(
     version: options.Live = "champion",
 ) -> None:
     """Validate a frozen model on another hospital's cohort."""
-    from coverslip.pipeline.external import evaluate
-    from coverslip.pipeline.models import load_model
+    from coverslip.pipeline.commands.external_validation import evaluate
     from coverslip.pipeline.project import Project
+    from coverslip.pipeline.registry import load_model
     from coverslip.reports.pages import headline
 
     model = load_model(study, version)
@@ -232,7 +232,7 @@ def serve(
 ) -> None:
     """Score slides over HTTP, on loopback, by MLflow's scoring protocol."""
     from coverslip.mlops.serving import serve
-    from coverslip.pipeline.models import following_champion, load_model
+    from coverslip.pipeline.registry import following_champion, load_model
 
     fixed = cache(partial(load_model, study, version))
     serve(following_champion(study) if version == "champion" else fixed, slides, port)

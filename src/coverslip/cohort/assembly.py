@@ -13,7 +13,7 @@ from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.expectations import Finding
 from coverslip.cohort.outcomes import ClassOutcome, Outcome, canonical
 from coverslip.cohort.settings import CohortSettings
-from coverslip.core.errors import some
+from coverslip.core.errors import format_list
 
 NO_SLIDES = pd.DataFrame(columns=["slide", "patient", "digest"])
 _NO_IDS = "The files have no patient ids: each counts as a patient."
@@ -94,16 +94,16 @@ def rows_of_files(ids: pd.Series, settings: CohortSettings) -> tuple[pd.DataFram
     pattern = settings.patient_from_slide
     patients = ids.map(lambda name: patient_in(name, pattern)) if pattern else ids
     nameless = ids[patients.isna()]
-    problem = f"cohort.patient_from_slide does not match {some(nameless)}."
+    problem = f"cohort.patient_from_slide does not match {format_list(nameless)}."
     rows = pd.DataFrame({"patient": patients, "slide": ids, "excluded": None})
     return rows, Finding("Every file has a patient", [problem] if len(nameless) else [])
 
 
-def with_outcomes(cohort: Cohort, outcome: Outcome, teachers: pd.Series | None = None) -> Cohort:
-    """The cohort less the units that have no outcome, unless they are marked as `teachers`."""
+def with_outcomes(cohort: Cohort, outcome: Outcome, train_only: pd.Series | None = None) -> Cohort:
+    """The cohort less the units that have no outcome, unless they are marked as `train_only`."""
     units = cohort.units
     lacking = units.filter(outcome.required).isna().any(axis=1)
-    lacking &= teachers is None or ~teachers
+    lacking &= train_only is None or ~train_only
     if "slide" in units:
         reason = ("no outcome recorded", "no outcome recorded")
         return cohort.without_slides(dict.fromkeys(units["slide"][lacking], reason))
@@ -130,8 +130,9 @@ def join(
     unmatched = []
     if not matched.any():
         unmatched.append(
-            f"No file matches the table: files are named like {some(files['slide'], 2)}, and the"
-            f" table has {some(rows['slide' if 'slide' in rows else 'patient'], 2)}."
+            f"No file matches the table: files are named like {format_list(files['slide'], 2)},"
+            f" and the"
+            f" table has {format_list(rows['slide' if 'slide' in rows else 'patient'], 2)}."
             " Set cohort.slide to a column of file names, or cohort.patient_from_slide."
         )
     unmatched += [
@@ -210,12 +211,14 @@ def from_tiles(
         Finding("Every folder is a declared class", undeclared),
         Finding(
             "Every tile has a patient",
-            [f"cohort.patient_from_slide does not match {some(nameless)}."]
+            [f"cohort.patient_from_slide does not match {format_list(nameless)}."]
             if len(nameless)
             else [],
         ),
         Finding(
             "Test tiles are from other patients",
-            [f"in both tiles and test_tiles: {some(sorted(both))}. Move them."] if both else [],
+            [f"in both tiles and test_tiles: {format_list(sorted(both))}. Move them."]
+            if both
+            else [],
         ),
     ]

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from coverslip.cohort import outcomes, plausibility
-from coverslip.cohort.cells import categories, present
 from coverslip.cohort.dates import DateOrder, day_numbers, order_of
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
 from coverslip.cohort.identity import column_doubts
 from coverslip.cohort.outcomes import Outcome, canonical
 from coverslip.cohort.plausibility import DAYS, YEAR_DAYS, Doubt
 from coverslip.cohort.settings import CohortSettings
-from coverslip.cohort.sources import Source
+from coverslip.cohort.sources import TableSource
 from coverslip.cohort.table import column
 from coverslip.cohort.table_files import tidy
+from coverslip.cohort.values import categories, present
 from coverslip.core.errors import CoverslipError
 from coverslip.core.spreadsheet import numbers
 
@@ -25,7 +25,7 @@ _MOST_CATEGORIES = 12
 
 
 @dataclass
-class Typed:
+class ParsedTable:
     """A typed row for each row of the table. `excluded` is a reason to leave its patient out."""
 
     rows: pd.DataFrame
@@ -36,18 +36,18 @@ class Typed:
     doubts: list[Doubt] = field(default_factory=list)
 
 
-class Typist:
-    """Types columns one by one, from the first of the sources that has each, into `typed`."""
+class ColumnParser:
+    """Types columns one by one, from the first of the sources that has each, into `parsed`."""
 
-    def __init__(self, sources: Sequence[Source], confirmed: Collection[str] = ()) -> None:
+    def __init__(self, sources: Sequence[TableSource], confirmed: Collection[str] = ()) -> None:
         self._main, self._joined, self._confirmed = sources[0], sources[1:], confirmed
         self._shown: dict[str, pd.Series] = {}
         self._unlisted: dict[str, pd.Series] = {}
         ids = self._main.patients
         self.patient = ids.where(ids != "", None)
         self.owner, self.owner_kind = self.patient, "patient"  # who has one outcome
-        self.typed = Typed(pd.DataFrame({"patient": self.patient, "excluded": None}))
-        self.typed.rules += [
+        self.parsed = ParsedTable(pd.DataFrame({"patient": self.patient, "excluded": None}))
+        self.parsed.rules += [
             filled("Every row has a patient id", self.patient, "no patient id. Fill it in.", ids),
             agreeing(
                 "A patient id has one spelling",
@@ -69,8 +69,8 @@ class Typist:
                 return self._shown[name]
             text, rows = source.by_patient(name, self._main.patients)
         except CoverslipError as error:
-            if str(error) not in self.typed.absent:
-                self.typed.absent.append(str(error))
+            if str(error) not in self.parsed.absent:
+                self.parsed.absent.append(str(error))
             self._shown[name] = pd.Series("", self.patient.index)
             return self._shown[name]
         self._shown[name] = text.set_axis(rows).rename(column(source.table, name, "").name)
@@ -81,16 +81,16 @@ class Typist:
     def keep(self, key: str, name: str, values: pd.Series, per_patient: bool = False) -> None:
         """Add a column on which all rows of a patient, or of a scored slide, must agree."""
         owner, kind = (self.patient, "patient") if per_patient else (self.owner, self.owner_kind)
-        self.typed.rows[key] = values
+        self.parsed.rows[key] = values
         problem = f"the rows of {kind} '{{value}}' disagree on {name}. Make them agree."
-        self.typed.rules.append(agreeing(f"A {kind} has one {name}", values, owner, problem))
+        self.parsed.rules.append(agreeing(f"A {kind} has one {name}", values, owner, problem))
 
     def number(
         self, name: str, low: float, high: float, text: pd.Series | None = None
     ) -> pd.Series:
         text = self.text(name) if text is None else text
         values = numbers(text)
-        self.typed.rules += [
+        self.parsed.rules += [
             filled(
                 f"{name} holds numbers",
                 values.where(present(text).notna(), 0),
@@ -117,7 +117,7 @@ class Typist:
                 f" {plausibility.how_to_confirm(name)}"
             )
             sound = pd.Series(0, values.index).mask(plausibility.missing_codes(name, values))
-            self.typed.rules.append(
+            self.parsed.rules.append(
                 filled(f"{name} is plausible", sound, problem, self._shown[name])
             )
         return values
@@ -132,19 +132,19 @@ class Typist:
             f"{name} is '{{value}}', which is not declared. Correct it, or list it in {where}."
         )
         allowed = list(map(canonical, declared))
-        self.typed.rules.append(
+        self.parsed.rules.append(
             among(f"{name} holds declared values", codes, allowed, problem, self._shown[name])
         )
         for value in exclude:
-            self.typed.rows.loc[codes == canonical(value), "excluded"] = f"{name} is '{value}'"
+            self.parsed.rows.loc[codes == canonical(value), "excluded"] = f"{name} is '{value}'"
         self.keep("code", name, codes, per_patient=True)
-        del self.typed.rows["code"]
+        del self.parsed.rows["code"]
         return codes.map({canonical(code): meaning for code, meaning in meanings.items()}), codes
 
     def classes(self, outcome: outcomes.ClassOutcome, section: str = "outcome") -> None:
         meanings: dict[str, object] = dict(outcome.meanings)
         where = f"{section}.classes or {section}.exclude"
-        self.typed.rows["label"], _ = self._coded(
+        self.parsed.rows["label"], _ = self._coded(
             outcome.column or "", meanings, outcome.exclude, where
         )
 
@@ -153,11 +153,11 @@ class Typist:
         meanings: dict[str, object] = dict.fromkeys(event.happened, True)
         meanings |= dict.fromkeys(event.censored, False)
         where = "outcome.event, under happened, censored or exclude"
-        self.typed.rows["event"], codes = self._coded(event.column, meanings, event.exclude, where)
+        self.parsed.rows["event"], codes = self._coded(event.column, meanings, event.exclude, where)
         problem = f"{event.column} is '{{value}}', so unknown. Fill it in, or list it in {where}."
         if event.column in self._unlisted:  # they have no outcome recorded, which is no error
             codes = codes.mask(self._unlisted[event.column], "")
-        self.typed.rules.append(
+        self.parsed.rules.append(
             filled(f"{event.column} is filled", codes, problem, self._shown[event.column])
         )
         ends = list(filter(None, [outcome.time, outcome.censored_time]))
@@ -169,7 +169,7 @@ class Typist:
         time = times[0].where(codes.isin([*map(canonical, event.happened)]), times[-1])
         self.keep("time_days", outcome.time, time, per_patient=True)
         if outcome.unit:
-            self.typed.doubts += plausibility.follow_up_doubts(
+            self.parsed.doubts += plausibility.follow_up_doubts(
                 outcome.time, outcome.unit, time, outcome.horizons_years
             )
 
@@ -178,19 +178,19 @@ class Typist:
         try:
             order = order or order_of(pd.concat(texts.values()), " and ".join(texts))
         except CoverslipError as error:
-            self.typed.absent.append(str(error))
+            self.parsed.absent.append(str(error))
             return [pd.Series(float("nan"), self.patient.index)]
         days = {name: day_numbers(text, order) for name, text in texts.items()}
         for name, text in texts.items():
             problem = f"{name} is '{{value}}'. Write a whole date, {order} or as 2021-03-25."
             known = days[name].where(present(text).notna(), 0)
-            self.typed.rules.append(
+            self.parsed.rules.append(
                 filled(f"{name} holds dates", known, problem, self._shown[name])
             )
         times = [days[name] - days[start] for name in ends]
         for name, time in zip(ends, times, strict=True):
             problem = f"{name} is {{value}}, before {start} or 120 years after it. Correct one."
-            self.typed.rules.append(
+            self.parsed.rules.append(
                 between(
                     f"{name} follows {start}", time, 0, _LONGEST_DAYS, problem, self._shown[name]
                 )
@@ -204,23 +204,23 @@ class Typist:
         values = self.number(name, 0, 300, text)
         if cutoffs[-1] >= 1:
             bare = values[~self.text(name).str.endswith("%")]
-            self.typed.doubts += plausibility.fraction_doubts(name, bare)
+            self.parsed.doubts += plausibility.fraction_doubts(name, bare)
         self.keep(key, name, values)
-        self.typed.rows[f"{key}_group"] = values.map(
+        self.parsed.rows[f"{key}_group"] = values.map(
             lambda value: outcomes.group_of(value, cutoffs), na_action="ignore"
         )
 
     def _nodes(self, outcome: outcomes.NodalOutcome) -> None:
         counts = self.measured(outcome.column, 0, 500)
         self.keep("reference", outcome.column, counts)
-        self.typed.rows["reference_group"] = counts.map(outcome.stage, na_action="ignore")
+        self.parsed.rows["reference_group"] = counts.map(outcome.stage, na_action="ignore")
         for reading, name in outcome.readings.items():
             self.keep(READING + reading, name, self.number(name, 0, 500))
         if outcome.survival:
             self.survival(outcome.survival)
             # Whoever has no survival can still be staged.
-            self.typed.rows["excluded"] = None
-            self.typed.rows["event"] = self.typed.rows["event"].astype(float)
+            self.parsed.rows["excluded"] = None
+            self.parsed.rows["event"] = self.parsed.rows["event"].astype(float)
 
     def outcome(self, outcome: Outcome) -> None:
         match outcome:
@@ -237,8 +237,8 @@ class Typist:
 
     def require_apart(self, key: str, names: Sequence[str], others: Sequence[str | None]) -> None:
         """The columns that a setting names must not be the outcome's, or among `others`."""
-        taken = {tidy(name) for name in (*self.typed.outcome_columns, *others) if name}
-        self.typed.misused += [
+        taken = {tidy(name) for name in (*self.parsed.outcome_columns, *others) if name}
+        self.parsed.misused += [
             f"{key} names {name}, which is the outcome or an id. Remove it."
             for name in names
             if tidy(name) in taken
@@ -246,17 +246,17 @@ class Typist:
 
     def clinical(self, names: Sequence[str], ids: Sequence[str | None]) -> None:
         """Add the clinical columns, none of which may give the outcome away."""
-        rows = self.typed.rows
+        rows = self.parsed.rows
         truths = rows.filter(["label", "event", "time_days", "reference"])
         for name in names:
             self.keep(CLINICAL + name, name, self.covariate(name))
-            before = len(self.typed.misused)
+            before = len(self.parsed.misused)
             self.require_apart("cohort.clinical", [name], ids)
-            if len(self.typed.misused) == before and any(
+            if len(self.parsed.misused) == before and any(
                 plausibility.repeats(rows[CLINICAL + name], truths[truth]) for truth in truths
             ):
                 problem = f"{name} says just what the outcome does. Remove it from cohort.clinical."
-                self.typed.doubts.append(Doubt(name, problem))
+                self.parsed.doubts.append(Doubt(name, problem))
 
     def covariate(self, name: str) -> pd.Series:
         text = present(self.text(name))
@@ -267,33 +267,36 @@ class Typist:
         return categories(text.fillna(""))
 
 
-def type_table(
-    sources: Sequence[Source], cohort: CohortSettings, outcome: Outcome, per_slide: bool = False
-) -> Typed:
+def parse_table(
+    sources: Sequence[TableSource],
+    cohort: CohortSettings,
+    outcome: Outcome,
+    per_slide: bool = False,
+) -> ParsedTable:
     """Type the columns that a study names. With `per_slide`, a patient's slides may differ."""
-    typist = Typist(sources, cohort.confirmed)
-    typed = typist.typed
+    parser = ColumnParser(sources, cohort.confirmed)
+    parsed = parser.parsed
     if cohort.slide:
-        slides = typist.text(cohort.slide)
-        typed.rows["slide"] = slides.where(slides != "", None)
+        slides = parser.text(cohort.slide)
+        parsed.rows["slide"] = slides.where(slides != "", None)
         problem = "slide '{value}' is listed under two patients. Keep one."
-        keys = typed.rows["slide"].str.casefold()
-        typed.rules.append(agreeing("A slide has one patient", typist.patient, keys, problem))
+        keys = parsed.rows["slide"].str.casefold()
+        parsed.rules.append(agreeing("A slide has one patient", parser.patient, keys, problem))
         if per_slide:
-            typist.owner, typist.owner_kind = keys, "slide"
-    typist.outcome(outcome)
-    typed.outcome_columns = typist.columns_read
-    typist.require_apart("cohort.site", [cohort.site] if cohort.site else [], [cohort.patient])
+            parser.owner, parser.owner_kind = keys, "slide"
+    parser.outcome(outcome)
+    parsed.outcome_columns = parser.columns_read
+    parser.require_apart("cohort.site", [cohort.site] if cohort.site else [], [cohort.patient])
     if cohort.site:
-        typist.keep("site", cohort.site, categories(typist.text(cohort.site)), per_patient=True)
+        parser.keep("site", cohort.site, categories(parser.text(cohort.site)), per_patient=True)
     for name in cohort.subgroups:
-        typist.keep(SUBGROUP + name, name, categories(typist.text(name)))
-    typist.clinical(cohort.clinical, [cohort.patient, cohort.slide])
-    typed.doubts += column_doubts(sources[0].table, sources[0].patients, typed.rows.get("site"))
+        parser.keep(SUBGROUP + name, name, categories(parser.text(name)))
+    parser.clinical(cohort.clinical, [cohort.patient, cohort.slide])
+    parsed.doubts += column_doubts(sources[0].table, sources[0].patients, parsed.rows.get("site"))
     if cohort.mpp_column:
-        mpp = typist.number(cohort.mpp_column, 0.01, 100)
-        typed.rows["mpp"] = mpp
+        mpp = parser.number(cohort.mpp_column, 0.01, 100)
+        parsed.rows["mpp"] = mpp
         problem = f"the rows of '{{value}}' disagree on {cohort.mpp_column}. Make them agree."
-        keys = typed.rows["slide" if cohort.slide else "patient"]
-        typed.rules.append(agreeing("A slide has one pixel size", mpp, keys, problem))
-    return typed
+        keys = parsed.rows["slide" if cohort.slide else "patient"]
+        parsed.rules.append(agreeing("A slide has one pixel size", mpp, keys, problem))
+    return parsed

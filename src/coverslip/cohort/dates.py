@@ -8,7 +8,7 @@ from typing import Literal
 import pandas as pd
 from dateutil import parser
 
-from coverslip.cohort.cells import present
+from coverslip.cohort.values import present
 from coverslip.core.errors import CoverslipError
 
 DateOrder = Literal["day-first", "month-first"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from coverslip.cohort.splits import TEST, Fold, Split
 from coverslip.cohort.table import column, read_table
 from coverslip.cohort.table_files import tidy
-from coverslip.core.errors import CoverslipError, some
+from coverslip.core.errors import CoverslipError, format_list
 
 
 def _listed(folder: Path) -> dict[str, tuple[str, Mapping[str, Iterable[str]]]]:
@@ -49,8 +49,8 @@ def _fold(path: str, ids: Mapping[str, Iterable[str]], patient_of: Mapping[str, 
     train = set().union(*sides.values())
     if crossing := train & held_out:
         raise CoverslipError(
-            f"{path}: these patients are both trained on and held out: {some(sorted(crossing))}."
-            " Split by patient, not by slide."
+            f"{path}: these patients are both trained on and held out:"
+            f" {format_list(sorted(crossing))}. Split by patient, not by slide."
         )
     if not held_out or not train:
         raise CoverslipError(f"{path}: its train or its {held} column matches no patient or slide.")
@@ -70,7 +70,7 @@ def import_split(folder: Path, patient_of: Mapping[str, str]) -> Split:
     times = Counter(patient for fold in folds.values() for patient in fold.held_out)
     if twice := sorted(patient for patient, count in times.items() if count > 1):
         raise CoverslipError(
-            f"{folder}: these patients are held out in more than one fold: {some(twice)}."
+            f"{folder}: these patients are held out in more than one fold: {format_list(twice)}."
             " Use folds that do not overlap, or leave cohort.folds out."
         )
     everyone = sorted(set(times).union(*(fold.train for fold in folds.values())))

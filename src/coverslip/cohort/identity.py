@@ -10,9 +10,9 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from coverslip.cohort.cells import present
 from coverslip.cohort.plausibility import Doubt, words_of
-from coverslip.core.errors import some
+from coverslip.cohort.values import present
+from coverslip.core.errors import format_list
 
 SIMILAR_IDS = "similar_ids"
 _PERSON = re.compile(r"patient|pat|pt|pid|subject|participant|person|donor|mrn|pseudonym|환자|患者")
@@ -72,7 +72,7 @@ def column_doubts(table: pd.DataFrame, ids: pd.Series, sites: pd.Series | None) 
             if joined := joined_by(present(ids), other.fillna("")):
                 yield Doubt(
                     name,
-                    f"{some(joined[0], 4)} are different patients by {ids.name}, and one by"
+                    f"{format_list(joined[0], 4)} are different patients by {ids.name}, and one by"
                     f" {name}; so are {len(joined) - 1} more sets. "
                     "Give cohort.patient a column with one value for each person.",
                 )

@@ -6,16 +6,16 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.cells import plain_numbers, present
 from coverslip.cohort.settings import OmicsSettings
-from coverslip.cohort.sources import Source
-from coverslip.core.errors import some
+from coverslip.cohort.sources import TableSource
+from coverslip.cohort.values import plain_numbers, present
+from coverslip.core.errors import format_list
 from coverslip.core.spreadsheet import numbers
 
 ENOUGH_OMICS = 0.8  # a patient with a smaller share of the values counts as having none
 
 
-def respelt(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+def match_case(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The table, with a column that differs from one of `names` only in letter case renamed."""
     absent = {name.casefold(): name for name in set(names) - set(table.columns)}
     return table.rename(columns=lambda name: absent.get(name.casefold(), name))
@@ -58,15 +58,17 @@ def read_omics(
     patients = patients[patients != ""]
     values, problems = _values(chosen, source)
     if twice := list(chosen.columns[chosen.columns.duplicated()]):
-        problems.append(f"{source} has several columns called {some(twice)}. Rename or drop them.")
+        problems.append(
+            f"{source} has several columns called {format_list(twice)}. Rename or drop them."
+        )
     if leaked := [name for name in chosen if name in outcome_columns]:
-        problems.append(f"omics.columns takes in the outcome ({some(leaked)}). Narrow it.")
+        problems.append(f"omics.columns takes in the outcome ({format_list(leaked)}). Narrow it.")
     matrix = pd.DataFrame(values, patients.to_numpy(), chosen.columns)
     repeated = matrix[matrix.index.duplicated(keep=False)].groupby(level=0)
     differing = repeated.max() > repeated.min()
     if len(clashing := differing[differing.any(axis=1)]):
         problems.append(
-            f"{source}: the rows of {some(clashing.index)} disagree, as on"
+            f"{source}: the rows of {format_list(clashing.index)} disagree, as on"
             f" {clashing.iloc[0].idxmax()}. Keep one sample of each patient."
         )
     if matrix.index.has_duplicates:
@@ -75,7 +77,7 @@ def read_omics(
 
 
 def gather_omics(
-    sources: Sequence[Source],
+    sources: Sequence[TableSource],
     settings: OmicsSettings,
     patients: pd.Series,
     outcome_columns: Collection[str],
@@ -89,11 +91,11 @@ def gather_omics(
             parts.append(matrix)
             problems += found
     if not parts:
-        columns = some((name for source in sources for name in source.table.columns), 12)
+        columns = format_list((name for source in sources for name in source.table.columns), 12)
         return pd.DataFrame(), [f"omics.columns matches none of the columns, which are {columns}."]
     omics = pd.concat(parts, axis=1)
     if omics.empty:
         problems.append("No patient has omics. Check that the tables spell the ids alike.")
     if not problems and len(twice := omics.columns[omics.columns.duplicated()]):
-        problems.append(f"Two tables both have the omics column {some(twice)}. Rename one.")
+        problems.append(f"Two tables both have the omics column {format_list(twice)}. Rename one.")
     return omics, problems

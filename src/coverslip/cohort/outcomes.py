@@ -159,7 +159,7 @@ class NodalOutcome(Settings):
 Outcome = ClassOutcome | SurvivalOutcome | CellOutcome | ScoreOutcome | NodalOutcome
 
 
-def lines_up(theirs: Sequence[str], ours: Sequence[str]) -> bool:
+def classes_compatible(theirs: Sequence[str], ours: Sequence[str]) -> bool:
     """Whether two lists of classes can mean the same: names may differ, but not change places."""
     theirs, ours = ([name.casefold() for name in names] for names in (theirs, ours))
     return len(theirs) == len(ours) and all(

@@ -7,16 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from coverslip.cohort.assembly import patient_in
-from coverslip.cohort.cells import present
 from coverslip.cohort.outcomes import canonical
 from coverslip.cohort.settings import JoinedTable, TableSettings
 from coverslip.cohort.table import column, read_table
 from coverslip.cohort.table_files import tidy
-from coverslip.core.errors import CoverslipError, some
+from coverslip.cohort.values import present
+from coverslip.core.errors import CoverslipError, format_list
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     """A table of text, its name for messages, and its column of patient ids."""
 
     table: pd.DataFrame
@@ -38,8 +38,8 @@ class Source:
         kinds = text[filled].map(canonical).groupby(keys).nunique()
         if len(clashing := self.patients[keys.isin(kinds.index[kinds > 1])]):
             raise CoverslipError(
-                f"{self.name}, rows {some(clashing.index, 4)}: the rows of"
-                f" {some(clashing.unique(), 4)} disagree on {name}. Make them agree."
+                f"{self.name}, rows {format_list(clashing.index, 4)}: the rows of"
+                f" {format_list(clashing.unique(), 4)} disagree on {name}. Make them agree."
             )
         best_first = keys.loc[filled.sort_values(ascending=False, kind="stable").index]
         rows = wanted.map({key: row for row, key in best_first.drop_duplicates().items()})
@@ -57,16 +57,17 @@ def _turned(table: pd.DataFrame, settings: JoinedTable, patient: str) -> pd.Data
     return samples.set_axis(range(2, len(samples) + 2))
 
 
-def _require_shared_patients(main: Source, joined: Source) -> None:
+def _require_shared_patients(main: TableSource, joined: TableSource) -> None:
     ours, theirs = (source.patients[source.patients != ""] for source in (main, joined))
     if joined is not main and not theirs.str.casefold().isin(ours.str.casefold()).any():
         raise CoverslipError(
             f"{joined.name} has none of the patients of {main.name}: its ids are like"
-            f" {some(theirs, 2)}, not {some(ours, 2)}. Spell them alike, or set its `patient`."
+            f" {format_list(theirs, 2)}, not {format_list(ours, 2)}. Spell them alike, or set its"
+            f" `patient`."
         )
 
 
-def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list[Source]:
+def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list[TableSource]:
     """The table, then each joined one. `locate` finds a file that the settings name."""
     sources = []
     for each in (settings, *settings.join):
@@ -79,6 +80,6 @@ def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list
             table = read_table(locate(name), patient, each.sheet, each.encoding)
         if table.empty:
             raise CoverslipError(f"{name} has no rows.")
-        sources.append(Source(table, name, patient))
+        sources.append(TableSource(table, name, patient))
         _require_shared_patients(sources[0], sources[-1])
     return sources

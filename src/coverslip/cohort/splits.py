@@ -69,7 +69,7 @@ def strata(units: pd.DataFrame) -> pd.Series:
     return pd.Series("Annotated", units.index)
 
 
-def deal(groups: pd.Series, classes: pd.Series, folds: int, seed: int) -> np.ndarray:
+def assign_folds(groups: pd.Series, classes: pd.Series, folds: int, seed: int) -> np.ndarray:
     """A fold number for each row, with groups kept whole and classes balanced."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
@@ -143,7 +143,7 @@ def draw_split(
         raise CoverslipError("With split.folds 0 and no test set, nothing is held out. Set either.")
     folds, sentences = {}, []
     if settings.folds:
-        numbers = deal(rest[settings.by], strata(rest), settings.folds, settings.seed)
+        numbers = assign_folds(rest[settings.by], strata(rest), settings.folds, settings.seed)
         for number in range(settings.folds):
             sides = (rest["patient"][(numbers == number) == held] for held in (False, True))
             folds[str(number)] = Fold(*(sorted(set(side)) for side in sides))

@@ -13,10 +13,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_case = {option.casefold(): option for option in known}
     if near := get_close_matches(word.casefold(), by_case, n=1):
         return f"Did you mean '{by_case[near[0]]}'?"
-    return f"Known: {some(by_case.values(), 12)}."
+    return f"Known: {format_list(by_case.values(), 12)}."
 
 
-def some(items: Iterable[object], most: int = 8) -> str:
+def format_list(items: Iterable[object], most: int = 8) -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
@@ -34,7 +34,7 @@ def by_cause(messages: Iterable[str]) -> list[str]:
     for message in messages:
         name, colon, cause = message.partition(": ")
         names.setdefault(cause if colon else message, []).extend([name] if colon else [])
-    return [f"{some(own)}: {cause}" if own else cause for cause, own in names.items()]
+    return [f"{format_list(own)}: {cause}" if own else cause for cause, own in names.items()]
 
 
 def first_of(lines: list[str], most: int = 20) -> list[str]:

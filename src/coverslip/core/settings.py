@@ -38,19 +38,19 @@ class Settings(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             problems = [_describe(problem) for problem in error.errors()]
-            raise CoverslipError(bulleted(f"{source} needs mending:", problems)) from None
+            raise CoverslipError(bulleted(f"{source} is invalid:", problems)) from None
 
-    def gives(self, key: str) -> bool:
+    def is_set(self, key: str) -> bool:
         """Whether the user set this key. `a.b` is `b` within `a`."""
         outer, _, inner = key.partition(".")
-        return outer in self.model_fields_set and (not inner or getattr(self, outer).gives(inner))
+        return outer in self.model_fields_set and (not inner or getattr(self, outer).is_set(inner))
 
-    def picked(self, keys: Iterable[str]) -> dict[str, Any]:
+    def subset(self, keys: Iterable[str]) -> dict[str, Any]:
         """Some settings as JSON values. `a.b` is `b` within `a`."""
-        values = self.plain()
+        values = self.to_json()
         return {key: reduce(getitem, key.split("."), values) for key in keys}
 
-    def plain(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         """The settings as JSON values."""
         return self.model_dump(mode="json")
 

@@ -21,7 +21,7 @@ class LostWork:
     why: str
 
 
-def in_turn(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+def serial_map(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
     """The executor of one machine."""
     return enumerate(map(work, items))
 

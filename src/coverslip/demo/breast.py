@@ -38,8 +38,8 @@ def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> l
     places = (
         np.array([(1, 1), (3, 1), (2, 2), (1, 3), (3, 3)]) / 4 * 0.85 + 0.075
     ) * _SIZE_UM + rng.uniform(-8, 8, (5, 2))
-    chances = [0.62, 0.08, 0.3] if positive else [0.08, 0.62, 0.3]
-    kinds = rng.choice(["single files", "high grade", "gland"], len(places), p=chances)
+    probabilities = [0.62, 0.08, 0.3] if positive else [0.08, 0.62, 0.3]
+    kinds = rng.choice(["single files", "high grade", "gland"], len(places), p=probabilities)
     for kind, (x, y) in zip(kinds, places, strict=True):
         {"single files": _single_files, "high grade": nest, "gland": gland}[kind](
             canvas, x, y, _RADIUS_UM - 8 * (kind != "single files")

@@ -226,7 +226,7 @@ def writing_bag(
     with atomic(path) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(
             coverslip_format=FORMAT,
-            recipe=json.dumps(recipe.plain()),
+            recipe=json.dumps(recipe.to_json()),
             key=key,
             slide_hashes=" ".join(slide),
             slide_mpp=plan.slide_mpp,

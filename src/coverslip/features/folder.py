@@ -12,7 +12,7 @@ from coverslip.core.files import link
 from coverslip.core.hashing import file_digest
 from coverslip.core.output_folder import OutputFolder, Receipt
 from coverslip.core.spreadsheet import read_cells, updated, write_cells
-from coverslip.core.threads import Executor, in_turn
+from coverslip.core.threads import Executor, serial_map
 from coverslip.features.bags import BagInfo, bag_info
 from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings, Recipe
@@ -35,7 +35,7 @@ def embed(
     tiling: Tiling | None = None,
     slide_mpp: float | Mapping[str, float] | None = None,
     readers: int | None = None,
-    executor: Executor = in_turn,
+    executor: Executor = serial_map,
     tissue: Path | str | None = None,
 ) -> pd.DataFrame:
     """Write `out/<slide id>.h5` for each slide, and return a row for each with its `status`.

@@ -43,7 +43,7 @@ class Recipe(Settings):
 
     def identity(self) -> dict[str, Any]:
         """The values that matter. An encoder is known by its weights, not by its name or place."""
-        encoder = self.encoder.plain() if self.encoder else {}
+        encoder = self.encoder.to_json() if self.encoder else {}
         return {
             "tiling_version": self.tiling_version,
             **self.tiling.model_dump(exclude_none=True),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from coverslip.core.errors import CoverslipError
 from coverslip.core.hashing import digest
 from coverslip.core.progress import progress
-from coverslip.core.threads import Executor, LostWork, in_turn, usable_cores
+from coverslip.core.threads import Executor, LostWork, serial_map, usable_cores
 from coverslip.features.bags import bag_info, read_features, writing_bag
 from coverslip.features.recipe import Recipe
 from coverslip.slides.discovery import SlideFile, name_fault, printable
@@ -153,7 +153,7 @@ def each_slide(
     work: Callable[[SlideJob], SlideJob],
     jobs: list[SlideJob],
     what: str,
-    executor: Executor = in_turn,
+    executor: Executor = serial_map,
 ) -> list[SlideJob]:
     """Do `work` on each slide, largest first so that none is left running alone at the end."""
     order, done = sorted(range(len(jobs)), key=lambda index: -_size(jobs[index])), list(jobs)

@@ -3,8 +3,8 @@
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from coverslip.contract.method import Method
 from coverslip.core.errors import CoverslipError, suggest
-from coverslip.methods.contract import Method
 
 GROUP = "coverslip.methods"
 # Named here, not in the package's metadata, because a model's own copy of the code has none.

@@ -15,12 +15,12 @@ from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 from mlflow.types import ColSpec, Schema
 
 from coverslip.cohort.assembly import id_key
-from coverslip.core.errors import CoverslipError, some
+from coverslip.core.errors import CoverslipError, format_list
 from coverslip.features.store import SlideJob, isolated, start_job
-from coverslip.methods.model import Model
-from coverslip.methods.scoring import FAILED, Scorer
+from coverslip.inference.scorer import FAILED, Scorer
 from coverslip.slides.discovery import SlideFile, group_slides
 from coverslip.slides.source import SlideError
+from coverslip.training.saved_model import Model
 
 MAX_SLIDES = 1000
 _LOCK = threading.Lock()  # one slide already uses every core
@@ -42,7 +42,7 @@ def _facts(texts: Iterable[str]) -> dict[str, Any]:
         except (ValueError, TypeError, RecursionError):
             raise CoverslipError('facts must be a JSON object, such as {"TP53_mut": 1}') from None
         if clashing := [name for name in own if name in known and known[name] != own[name]]:
-            raise CoverslipError(f"the patient's rows disagree on {some(clashing)}")
+            raise CoverslipError(f"the patient's rows disagree on {format_list(clashing)}")
         known |= own
     return known
 

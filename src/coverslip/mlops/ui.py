@@ -6,9 +6,9 @@ import sys
 from typing import Any, NoReturn
 
 from coverslip.core.progress import log
-from coverslip.mlops.location import Location
-from coverslip.mlops.registry import connect
 from coverslip.mlops.serving import LOOPBACK, listen
+from coverslip.mlops.tracking.location import Location
+from coverslip.mlops.tracking.registry import connect
 
 _ASSISTANT = "/ajax-api/3.0/mlflow/assistant"
 _LEAN = {

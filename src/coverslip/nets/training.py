@@ -23,14 +23,14 @@ class Objective:
 
     `batch` turns the indices of some of the `size` training samples into tensors, and `loss`
     takes those tensors. `validate` gives the loss on samples that the network is not fitted to.
-    With `chances`, an epoch draws `size` samples by them.
+    With `sample_weights`, an epoch draws `size` samples by them.
     """
 
     size: int
     batch: Callable[[np.ndarray, np.random.Generator], Batch]
     loss: Callable[..., torch.Tensor]
     validate: Callable[[], float] | None = None
-    chances: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None
 
 
 @contextmanager
@@ -74,9 +74,9 @@ def mean_loss(loss: Callable[..., torch.Tensor], batches: Iterable[Batch]) -> fl
 
 
 def _order(objective: Objective, size: int, rng: np.random.Generator) -> np.ndarray:
-    if objective.chances is None:
+    if objective.sample_weights is None:
         return np.resize(rng.permutation(objective.size), size)
-    return rng.choice(len(objective.chances), size, p=objective.chances)
+    return rng.choice(len(objective.sample_weights), size, p=objective.sample_weights)
 
 
 def _rate(progress: float) -> float:

@@ -9,10 +9,10 @@ from typing import Any
 from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.hashing import files_below
 from coverslip.core.settings import read_yaml
-from coverslip.mlops.location import Location
-from coverslip.mlops.policy import policy_name
-from coverslip.pipeline import raw_data
+from coverslip.mlops.gate.policy import policy_name
+from coverslip.mlops.tracking.location import Location
 from coverslip.pipeline.study import Params, Study, parse_study
+from coverslip.pipeline.versioning import raw_data
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Project:
     def study(self, name: str) -> Study:
         source = f"pipelines/{self.require(name)}.yaml"
         study = parse_study(name, read_yaml(self.root / source), self.shared, source)
-        return replace(study, model=study.method.with_files(study.model, self.path))
+        return replace(study, model_settings=study.method.with_files(study.model_settings, self.path))
 
     def path(self, given: str) -> Path:
         """A path from a study file."""
@@ -72,7 +72,7 @@ class Project:
 
     def local_weights(self, study: Study) -> str | None:
         """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
-        encoder = study.file.encoder
+        encoder = study.config.encoder
         if "bags" not in study.reads:
             return None
         if not study.cohort.slides:  # a model can carry the encoder of bags from `coverslip embed`

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from coverslip.cohort.outcomes import lines_up
-from coverslip.core.errors import CoverslipError, some
+from coverslip.cohort.outcomes import classes_compatible
+from coverslip.contract.method import Part, Reusable
+from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.settings import read_yaml
-from coverslip.methods.contract import Part, Reusable
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 
 if TYPE_CHECKING:
-    from coverslip.methods.model import Model
+    from coverslip.training.saved_model import Model
 
 
 @dataclass(frozen=True)
-class Loan:
+class ReusedPart:
     """A model, and its network. A patient whom a `teacher` saw cannot be held out."""
 
     model: "Model"
@@ -26,7 +26,7 @@ class Loan:
 def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
     """For each reused part, a study and its version. A study alone means git's champion."""
     found = {}
-    for part, reference in study.file.reuse.items():
+    for part, reference in study.config.reuse.items():
         name, _, version = reference.partition("/")
         champion = project.registry(project.require(name)) / "champion.yaml"
         if version in ("", "champion"):
@@ -37,17 +37,24 @@ def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
     return found
 
 
-def _misfit(model: "Model", wanted: Reusable, mpp: float) -> str:
+def _incompatibility(model: "Model", wanted: Reusable, mpp: float) -> str:
     if model.method.name != wanted.method:
         return f"is of {model.method.name}, not of {wanted.method}"
     tiling, classes = model.require_pixels().tiling, model.outcome.classes
     if wanted.explains:
         absent = [name for name in wanted.classes if name not in classes]
-        return f"has the classes {some(classes)}, and not {some(absent)}" if absent else ""
-    if not lines_up(classes, wanted.classes) or (
+        return (
+            f"has the classes {format_list(classes)}, and not {format_list(absent)}"
+            if absent
+            else ""
+        )
+    if not classes_compatible(classes, wanted.classes) or (
         wanted.method != "tile-label" and classes != wanted.classes
     ):
-        return f"has the classes {some(classes)}, where {some(wanted.classes)} are needed, in order"
+        return (
+            f"has the classes {format_list(classes)}, where {format_list(wanted.classes)} are"
+            f" needed, in order"
+        )
     side = model.part("network").info.get("tile_px")
     if abs(tiling.mpp / mpp - 1) > 0.1 or (wanted.tile_px or side) != side:
         return (
@@ -57,22 +64,22 @@ def _misfit(model: "Model", wanted: Reusable, mpp: float) -> str:
     return ""
 
 
-def loans(project: Project, study: Study) -> dict[str, Loan]:
+def reused_parts(project: Project, study: Study) -> dict[str, ReusedPart]:
     """Fetch and check the models that a study names under `reuse`."""
     found = {}
     for part, (name, version) in references(project, study).items():
-        from coverslip.pipeline.models import load_model
+        from coverslip.pipeline.registry import load_model
 
         model = load_model(name, version, project.root)
-        wanted = study.method.reusable(study.model, study.file.tiling)[part]
-        if problem := _misfit(model, wanted, study.file.tiling.mpp):
+        wanted = study.method.reusable(study.model_settings, study.config.tiling)[part]
+        if problem := _incompatibility(model, wanted, study.config.tiling.mpp):
             raise CoverslipError(f"reuse.{part}: {model.name} {problem}.")
         tiling = model.require_pixels().tiling
-        if not wanted.explains and tiling.stain != study.file.tiling.stain:
+        if not wanted.explains and tiling.stain != study.config.tiling.stain:
             raise CoverslipError(f"reuse.{part}: {model.name} has another tiling.stain. Match it.")
         network = model.part("network")
         about = {"reused": model.hash, "mpp": tiling.mpp, "names": model.outcome.classes}
-        found[part] = Loan(
+        found[part] = ReusedPart(
             model, Part(network.arrays, {**network.info, **about}), not wanted.explains
         )
     return found

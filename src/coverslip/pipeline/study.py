@@ -9,13 +9,13 @@ from pydantic import Field
 
 from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.cohort.settings import CohortSettings, OmicsSettings, SplitSettings
+from coverslip.contract.method import Input, Method
 from coverslip.core.errors import CoverslipError, bulleted, suggest
 from coverslip.core.settings import Settings, merged
 from coverslip.features.recipe import EncoderSettings
 from coverslip.methods.catalogue import find_method
-from coverslip.methods.contract import Input, Method
-from coverslip.mlops.budget import TuneSettings
-from coverslip.slides.settings import AnnotationSettings, Tiling, Vocabulary
+from coverslip.mlops.cluster.settings import TuneSettings
+from coverslip.slides.settings import AnnotationSchema, AnnotationSettings, Tiling
 
 # A study's name goes into shell commands, paths and registry queries.
 StudyName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
@@ -63,32 +63,34 @@ class Study:
     """A study with every setting resolved."""
 
     name: str
-    file: StudyFile
+    config: StudyFile
     method: Method[Any]
     outcome: Any
-    model: Settings
+    model_settings: Settings
 
     @property
     def cohort(self) -> CohortSettings:
-        return self.file.cohort
+        return self.config.cohort
 
     @property
     def reads(self) -> frozenset[Input]:
         """The inputs that the method takes from this study."""
-        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(self.file)]
-        return self.method.reads(self.model, frozenset().union(*offered))
+        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(self.config)]
+        return self.method.reads(self.model_settings, frozenset().union(*offered))
 
     @property
-    def vocabulary(self) -> Vocabulary | None:
-        return None if self.cohort.tiles else self.method.vocabulary(self.model, self.outcome)
+    def schema(self) -> AnnotationSchema | None:
+        return None if self.cohort.tiles else self.method.schema(self.model_settings, self.outcome)
 
     @property
     def trained_parts(self) -> list[str]:
         """The parts that are neither reused nor left empty."""
         wanted = [
-            name for name in self.method.parts if self.method.trains(name, self.model, self.reads)
+            name
+            for name in self.method.parts
+            if self.method.trains(name, self.model_settings, self.reads)
         ]
-        return [name for name in wanted if name not in self.file.reuse]
+        return [name for name in wanted if name not in self.config.reuse]
 
     @property
     def labelled_by_annotations(self) -> bool:
@@ -106,15 +108,15 @@ class Study:
     def resolved(self) -> dict[str, Any]:
         """A study file that spells out every setting that applies, but those to be searched."""
         searched = {key for part in self.method.parts.values() for key in part.space}
-        model = self.model.plain()
-        for key in searched if self.file.tune.searches else ():
+        model = self.model_settings.to_json()
+        for key in searched if self.config.tune.searches else ():
             outer, _, inner = key.partition(".")
-            if not self.model.gives(key):
+            if not self.model_settings.is_set(key):
                 del (model[outer] if inner else model)[inner or outer]
-        values = self.file.plain() | {"outcome": self.outcome.plain(), "model": model}
-        values["tiling"]["stain"] = self.file.tiling.stain or "none"
+        values = self.config.to_json() | {"outcome": self.outcome.to_json(), "model": model}
+        values["tiling"]["stain"] = self.config.tiling.stain or "none"
         if self.cohort.features:
-            values["encoder"] = {"weights": self.file.encoder.weights}
+            values["encoder"] = {"weights": self.config.encoder.weights}
         optional = [key for key in ("annotations", "omics", "reuse") if values[key]]
         order = ["method", "intended_use", "cohort", "outcome", *optional, "model"]
         return {k: values[k] for k in (*order, *Shared.model_fields) if k not in _unused(self)}
@@ -126,14 +128,14 @@ def _unused(study: Study) -> dict[str, str]:
         "tiling": not study.cohort.slides and "no slides are cut",
         "encoder": "bags" not in study.reads and "the model takes no features",
         "split": study.cohort.folds and "cohort.folds gives the split",
-        "annotations": not study.vocabulary and "the method reads none from these inputs",
+        "annotations": not study.schema and "the method reads none from these inputs",
         "omics": "omics" not in study.reads and "the model reads none",
     }
     return {section: why for section, why in reasons.items() if why}
 
 
-def _lacks(study: Study, trains: bool) -> list[str]:
-    cohort, method, vocabulary = study.cohort, study.method, study.vocabulary
+def _missing_inputs(study: Study, trains: bool) -> list[str]:
+    cohort, method, schema = study.cohort, study.method, study.schema
     takes = [key for key, kinds in _OFFERS.items() if kinds & method.inputs]
     folder = cohort.slides or cohort.features or cohort.tiles
     if not study.reads or (folder and not study.reads - {"omics"}):
@@ -144,8 +146,8 @@ def _lacks(study: Study, trains: bool) -> list[str]:
     column = getattr(study.outcome, "column", "")
     lacks = {
         f"{method.name} needs cohort.table.": not (cohort.table or study.labelled_by_annotations),
-        f"{method.name} needs annotations.": vocabulary
-        and not (vocabulary.optional or study.file.annotations)
+        f"{method.name} needs annotations.": schema
+        and not (schema.optional or study.config.annotations)
         and (study.labelled_by_annotations or (trains and study.trained_parts)),
         "outcome.column: name the column that holds the class.": column is None
         and not study.labelled_by_annotations,
@@ -155,8 +157,11 @@ def _lacks(study: Study, trains: bool) -> list[str]:
     return [problem for problem, applies in lacks.items() if applies]
 
 
-def _misfits(given: Mapping[str, Any], study: Study) -> list[str]:
-    unused, reusable = _unused(study), study.method.reusable(study.model, study.file.tiling)
+def _invalid_settings(given: Mapping[str, Any], study: Study) -> list[str]:
+    unused, reusable = (
+        _unused(study),
+        study.method.reusable(study.model_settings, study.config.tiling),
+    )
     problems = [
         f"{key}: has no effect, as {why}. Remove it." for key, why in unused.items() if key in given
     ]
@@ -164,10 +169,10 @@ def _misfits(given: Mapping[str, Any], study: Study) -> list[str]:
         problems.append("encoder: the bags are already made, so only `weights` has an effect.")
     problems += [
         f"reuse: no model can stand in for '{part}'. {suggest(part, reusable)}"
-        for part in study.file.reuse
+        for part in study.config.reuse
         if part not in reusable
     ]
-    return problems + study.method.misfits(study.model, study.reads, study.file.tiling)
+    return problems + study.method.misfits(study.model_settings, study.reads, study.config.tiling)
 
 
 def parse_study(
@@ -187,6 +192,6 @@ def parse_study(
     outcome = method.parse_outcome(file.outcome, f"{source}, under outcome,")
     model = method.settings_type.parse(file.model, f"{source}, under model,")
     study = Study(name, file, method, outcome, model)
-    if problems := _lacks(study, trains) or _misfits(given, study):
-        raise CoverslipError(bulleted(f"{source} needs mending:", problems))
+    if problems := _missing_inputs(study, trains) or _invalid_settings(given, study):
+        raise CoverslipError(bulleted(f"{source} is invalid:", problems))
     return study

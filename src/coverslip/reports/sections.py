@@ -18,7 +18,7 @@ _ROWS_SHOWN = 30
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Figure:
     """A picture, as RGB pixels or as a PNG file's bytes."""
 
     image: np.ndarray | bytes
@@ -32,7 +32,7 @@ class Section:
     title: str
     text: str = ""
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    exhibits: Sequence[Exhibit] = ()
+    figures: Sequence[Figure] = ()
 
 
 def _shown(cell: object) -> str:
@@ -57,7 +57,7 @@ def write_sections(folder: Path, sections: Iterable[Section]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     index, count = [], 0
     for section in sections:
-        tables, exhibits = [], []
+        tables, figures = [], []
         for title, table in section.tables.items():
             name = re.sub(r"[^a-z0-9]+", "-", title.casefold()).strip("-")[:80] + ".csv"
             write_csv(folder / name, table)
@@ -67,15 +67,16 @@ def write_sections(folder: Path, sections: Iterable[Section]) -> None:
             rows = [list(map(_shown, row)) for row in top.to_numpy(object)]
             shown = {"title": title, "columns": [_heading(top[name]) for name in top], "rows": rows}
             tables.append(shown | {"file": name, "total": len(table)})
-        for exhibit in section.exhibits:
-            count, image = count + 1, exhibit.image
+        for figure in section.figures:
+            count, image = count + 1, figure.image
             name = f"{count}.{'png' if isinstance(image, bytes) else 'jpg'}"
             content = (
                 image if isinstance(image, bytes) else cv2.imencode(".jpg", image[..., ::-1])[1]
             )
             (folder / name).write_bytes(content)
-            exhibits.append({"file": name, "caption": exhibit.caption})
-        index.append(vars(section) | {"tables": tables, "exhibits": exhibits})
+            figures.append({"file": name, "caption": figure.caption})
+        words = {"title": section.title, "text": section.text}
+        index.append(words | {"tables": tables, "exhibits": figures})
     write_json(folder / "index.json", {"sections": index})
 
 
@@ -87,10 +88,10 @@ def read_sections(folder: Path) -> list[dict[str, Any]]:
     for section in sections:
         for table in section["tables"]:
             table["file"] = f"{folder.name}/{table['file']}"
-        for exhibit in section["exhibits"]:
-            exhibit["figure"] = exhibit["file"].endswith("png")
-            kind = "png" if exhibit["figure"] else "jpeg"
-            exhibit["image"] = data_uri((folder / exhibit["file"]).read_bytes(), kind)
+        for figure in section["exhibits"]:
+            figure["figure"] = figure["file"].endswith("png")
+            kind = "png" if figure["figure"] else "jpeg"
+            figure["image"] = data_uri((folder / figure["file"]).read_bytes(), kind)
     return sections
 
 

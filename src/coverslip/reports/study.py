@@ -7,6 +7,7 @@ from typing import Any
 from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.splits import TEST, strata
 from coverslip.core.settings import flattened
+from coverslip.reports import plots
 from coverslip.reports.pages import data_uri, write_page
 from coverslip.reports.sections import read_sections
 
@@ -47,9 +48,9 @@ def draw_figures(
 ) -> dict[str, bytes]:
     """Every figure of a report by name, from an evaluation and the final fit's curves
     and trials."""
-    from coverslip.reports import figures
+    from coverslip.reports import plots
 
-    drawn = {plot["name"]: figures.curves(plot) for plot in summary["plots"]}
+    drawn = {plot["name"]: plots.curves(plot) for plot in summary["plots"]}
     metric = summary["titles"][summary["primary"]["name"]]
     for number, groups in enumerate(summary["groups"].values(), start=1):
         largest = sorted(groups.items(), key=lambda pair: -pair[1]["patients"])
@@ -57,14 +58,14 @@ def draw_figures(
         if rows:
             shown = dict(list(rows.items())[:_MOST_GROUPS_DRAWN])
             everyone = {"Everyone": summary["all_held_out"]}
-            drawn[f"group-{number}"] = figures.forest(everyone | shown, metric, summary["chance"])
+            drawn[f"group-{number}"] = plots.forest(everyone | shown, metric, summary["chance"])
     for part, curve in curves.items():
         if len(curve) > 1:
-            drawn[f"learning-{part}"] = figures.learning(f"Final fit: {part}", curve)
+            drawn[f"learning-{part}"] = plots.learning(f"Final fit: {part}", curve)
     finished = [trial for trial in trials if trial["loss"] is not None]
     for part, key in dict.fromkeys((t["part"], key) for t in finished for key in t["settings"]):
         points = [(t["settings"][key], t["loss"]) for t in finished if t["part"] == part]
-        drawn[f"learning-search-{part}-{key}"] = figures.search(f"Search: {part}", key, points)
+        drawn[f"learning-search-{part}-{key}"] = plots.search(f"Search: {part}", key, points)
     return drawn
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from coverslip.cohort.plausibility import YEAR_DAYS
-from coverslip.reports.figures import finished, new_axes, styled
+from coverslip.reports.plots import finished, new_axes, styled
 from coverslip.stats.survival import kaplan_meier, log_rank
 
 

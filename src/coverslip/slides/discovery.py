@@ -8,7 +8,7 @@ from pathlib import Path
 
 import openslide
 
-from coverslip.core.errors import CoverslipError, bulleted, some, suggest
+from coverslip.core.errors import CoverslipError, bulleted, format_list, suggest
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.core.output_folder import RECEIPTS, OutputFolder
 from coverslip.core.progress import log
@@ -162,8 +162,8 @@ def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     others = sorted(set(files).difference(slides, parts))
     if broken := [path for path in others if not path.suffix and not path.exists()]:
         raise CoverslipError(
-            f"{some(broken)}: a link that leads nowhere, and may be to a folder of slides. Mount"
-            " what it leads to, or remove it."
+            f"{format_list(broken)}: a link that leads nowhere, and may be to a folder of slides."
+            f" Mount what it leads to, or remove it."
         )
     if unknown := [
         path.relative_to(folder)
@@ -172,7 +172,7 @@ def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         and path.exists()
         and path.stat().st_size >= _LEAST_SLIDE_BYTES
     ]:
-        log.warning("Not read, as their extension is no slide's: %s", some(unknown))
+        log.warning("Not read, as their extension is no slide's: %s", format_list(unknown))
     return slides
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from coverslip.core.errors import some, suggest
+from coverslip.core.errors import format_list, suggest
 from coverslip.slides.annotation_files import Frame, read_annotation
-from coverslip.slides.settings import AnnotationSettings, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.shapes import EXCLUSION, REGION, UNCLASSIFIED, centres, shape_table
 from coverslip.slides.slide import Slide
 from coverslip.slides.source import SlideError
@@ -52,26 +52,26 @@ def _off_the_slide(table: pd.DataFrame, frame: Frame) -> str:
 
 
 def _checked(
-    path: Path, frame: Frame, settings: AnnotationSettings, vocabulary: Vocabulary
+    path: Path, frame: Frame, settings: AnnotationSettings, schema: AnnotationSchema
 ) -> pd.DataFrame:
     table = read_annotation(path, frame, settings.columns)
-    known = _meanings(settings, vocabulary.classes)
-    if table.empty and not vocabulary.may_be_empty:
+    known = _meanings(settings, schema.classes)
+    if table.empty and not schema.may_be_empty:
         raise SlideError(f"{path.name}: it holds no shapes. Export it again, or remove it.")
     spelt = table["label"].replace("", UNCLASSIFIED)
     labels = spelt.map({name: known.get(_key(name)) for name in spelt.unique()})
     problems = [_off_the_slide(table, frame)]
     if unknown := sorted(set(spelt[labels.isna()])):
         problems.append(
-            f"the class {some(map(repr, unknown))} is unknown."
-            f" {suggest(unknown[0], vocabulary.classes)} Give its meaning in annotations.names,"
+            f"the class {format_list(map(repr, unknown))} is unknown."
+            f" {suggest(unknown[0], schema.classes)} Give its meaning in annotations.names,"
             " or list it in annotations.regions, .exclusions or .ignore."
         )
-    outlined = labels.isin([REGION, EXCLUSION, *(() if vocabulary.cells else vocabulary.classes)])
+    outlined = labels.isin([REGION, EXCLUSION, *(() if schema.cells else schema.classes)])
     if (flat := outlined & (shapely.area(table["shape"].to_numpy()) == 0)).any():
         problems.append(
-            f"{flat.sum()} shapes of class {some(sorted(set(spelt[flat])))} are points or lines."
-            " Draw them as outlines, or delete them."
+            f"{flat.sum()} shapes of class {format_list(sorted(set(spelt[flat])))} are points or"
+            f" lines. Draw them as outlines, or delete them."
         )
     if any(problems):
         raise SlideError(f"{path.name}: {' Also, '.join(filter(None, problems))}")
@@ -96,15 +96,15 @@ def _misplaced(table: pd.DataFrame, outer: str, inner: str) -> str:
 
 
 def read_labels(
-    paths: Sequence[Path], frame: Frame, settings: AnnotationSettings, vocabulary: Vocabulary
+    paths: Sequence[Path], frame: Frame, settings: AnnotationSettings, schema: AnnotationSchema
 ) -> pd.DataFrame:
     """One slide's shapes. Each is of one of the classes, a `REGION` or an `EXCLUSION`."""
-    tables = [_checked(path, frame, settings, vocabulary) for path in paths]
+    tables = [_checked(path, frame, settings, schema) for path in paths]
     if settings.whole_slides and not any((table["label"] == REGION).any() for table in tables):
         x, y, width, height = frame.bounds
         tables.append(shape_table([shapely.box(x, y, x + width, y + height)], REGION))
     table = pd.concat([t for t in tables if len(t)] or tables, ignore_index=True)
-    if vocabulary.needs_regions and REGION not in set(table["label"]):
+    if schema.needs_regions and REGION not in set(table["label"]):
         raise SlideError(
             f"{paths[0].name}: it does not say where cells were marked, so unmarked ones would"
             f" count as absent. Outline that area with the class '{REGION}', or set"
@@ -113,6 +113,6 @@ def read_labels(
     # The same export in two files must not count each cell twice.
     keys = table[["label"]].assign(shape=shapely.to_wkb(np.asarray(table["shape"])))
     table = table[~keys.duplicated()].reset_index(drop=True)
-    if vocabulary.nested and (problem := _misplaced(table, *vocabulary.classes)):
+    if schema.nested and (problem := _misplaced(table, *schema.classes)):
         raise SlideError(f"{paths[0].name}: {problem}")
     return table

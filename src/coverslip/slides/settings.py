@@ -49,7 +49,7 @@ class AnnotationSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class AnnotationSchema:
     """The classes that a method reads from annotations: of `cells`, or else of outlines."""
 
     classes: tuple[str, ...]

@@ -11,7 +11,7 @@ from coverslip.core.hashing import file_digest
 from coverslip.slides import qupath
 from coverslip.slides.discovery import SlideFile
 from coverslip.slides.labelling import frame_of, read_labels
-from coverslip.slides.settings import AnnotationSettings, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.shapes import UNCLASSIFIED, area_of, shape_table, trace
 from coverslip.slides.slide import Slide
 
@@ -29,7 +29,7 @@ def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: 
     """The mask of the pixels whose centres are outlined, less exclusions."""
     settings = AnnotationSettings(folder="", names=_NAMES, regions=())
     shapes = read_labels(
-        [path], frame_of(slide), settings, Vocabulary((TISSUE,), may_be_empty=True)
+        [path], frame_of(slide), settings, AnnotationSchema((TISSUE,), may_be_empty=True)
     )
     y, x = ((np.arange(n) + 0.5) * downsample for n in shape)
     area = area_of(shapes, [TISSUE])

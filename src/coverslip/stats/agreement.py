@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coverslip.stats.metrics import Metric, Share, proportion, ratio, ratio_of
+from coverslip.stats.metrics import BoundedMetric, Metric, proportion, ratio, ratio_of
 
 
 def pearson(first: np.ndarray, second: np.ndarray, where: np.ndarray) -> Metric:
@@ -29,7 +29,7 @@ def kappa(first: np.ndarray, second: np.ndarray, where: np.ndarray, linear: bool
         return 1 - ratio((weights @ where) * (weights @ (cost[first, second] * where)), expected)
 
     # Agreement on the commonest class is mostly chance, so a perfect result rests on the others.
-    return Share(metric, [where & (second != theirs.sum(axis=0).argmax())])
+    return BoundedMetric(metric, [where & (second != theirs.sum(axis=0).argmax())])
 
 
 def two_by_two(called: np.ndarray, true: np.ndarray, where: np.ndarray) -> dict[str, Metric]:
@@ -39,7 +39,7 @@ def two_by_two(called: np.ndarray, true: np.ndarray, where: np.ndarray) -> dict[
         "specificity": proportion(~called, ~true & where),
         "precision": proportion(true, called & where),
         "accuracy": proportion(called == true, where),
-        "f1": Share(
+        "f1": BoundedMetric(
             ratio_of(2.0 * (called & true & where), (1.0 * called + true) * where),
             [(called | true) & where],
         ),

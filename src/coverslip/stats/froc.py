@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coverslip.stats.metrics import Metric, Share, ratio
+from coverslip.stats.metrics import BoundedMetric, Metric, ratio
 
 FALSE_POSITIVES = (0.25, 0.5, 1, 2, 4, 8)
 Scores = Sequence[Sequence[float]]  # for each slide
@@ -43,6 +43,6 @@ def froc_curve(lesions: Scores, false: Scores) -> Metric:
 def froc_score(lesions: Scores, false: Scores) -> Metric:
     """The mean of `froc_curve`."""
     curve = froc_curve(lesions, false)
-    return Share(
+    return BoundedMetric(
         lambda weights: curve(weights).mean(axis=1), [np.array([len(own) > 0 for own in lesions])]
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coverslip.stats.metrics import Metric, Proportion, Share
+from coverslip.stats.metrics import BoundedMetric, Metric, Proportion
 
 RESAMPLES = 2000
 _CELLS = 4_000_000  # weights held at once
@@ -21,7 +21,7 @@ class Estimate:
     high: float | None = None
     error: float | None = None
 
-    def plain(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         values = {"value": self.value, "low": self.low, "high": self.high}
         return {key: None if v is None else round(v, 6) for key, v in values.items()}
 
@@ -32,7 +32,7 @@ class Estimate:
         return f"{self.value:.3f} ({interval})"
 
 
-def exact_share(hits: int, count: int) -> Estimate:
+def clopper_pearson(hits: int, count: int) -> Estimate:
     """A share with Clopper and Pearson's interval."""
     from scipy.special import betaincinv
 
@@ -49,18 +49,16 @@ def _estimate(metric: Metric, patient: np.ndarray, draws: np.ndarray) -> Estimat
     if np.isnan(value):
         return Estimate(None)
     if isinstance(metric, Proportion):
-        (rows,) = metric.rests_on
+        (rows,) = metric.support
         if len(np.unique(patient[rows])) == rows.sum():
-            return exact_share(int(metric.holds[rows].sum()), int(rows.sum()))
+            return clopper_pearson(int(metric.holds[rows].sum()), int(rows.sum()))
     defined = draws[~np.isnan(draws)]
     if len(defined) < 0.9 * len(draws):
         return Estimate(value)  # so rare a class that the resamples which hold it would mislead
     low, high = np.quantile(defined, [0.025, 0.975])
-    if isinstance(metric, Share) and low == high and value in (0, 1):
+    if isinstance(metric, BoundedMetric) and low == high and value in (0, 1):
         # No resample of a perfect result is imperfect: take the exact binomial bound instead.
-        bound = 0.025 ** (
-            1 / max(1, min(len(np.unique(patient[rows])) for rows in metric.rests_on))
-        )
+        bound = 0.025 ** (1 / max(1, min(len(np.unique(patient[rows])) for rows in metric.support)))
         low, high = (bound, 1) if value else (0, 1 - bound)
     return Estimate(value, float(low), float(high), float(defined.std(ddof=1)))
 

@@ -16,7 +16,7 @@ def matches(found: np.ndarray, true: np.ndarray, reach: float) -> int:
     return int((maximum_bipartite_matching(graph) >= 0).sum())
 
 
-def survivors(points: np.ndarray, strength: np.ndarray, reach: float) -> np.ndarray:
+def non_max_suppression(points: np.ndarray, strength: np.ndarray, reach: float) -> np.ndarray:
     """Non-maximum suppression: which points have no stronger survivor within `reach`."""
     rank = np.argsort(np.argsort(-strength, kind="stable"))
     pairs = KDTree(points).query_pairs(reach, output_type="ndarray")

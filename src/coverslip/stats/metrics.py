@@ -13,11 +13,11 @@ Metric = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Share:
+class BoundedMetric:
     """A metric from 0 to 1 that rests on some sets of rows, such as each class's."""
 
     compute: Metric
-    rests_on: list[np.ndarray]
+    support: list[np.ndarray]
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
         return self.compute(weights)
@@ -34,14 +34,16 @@ def ratio_of(top: np.ndarray, bottom: np.ndarray) -> Metric:
     return lambda weights: ratio(weights @ top, weights @ bottom)
 
 
-def mean_of(values: np.ndarray, where: np.ndarray | None = None) -> Share:
+def mean_of(values: np.ndarray, where: np.ndarray | None = None) -> BoundedMetric:
     """The mean of a value from 0 to 1 of each row, or of some rows."""
     rows = np.ones(len(values)) if where is None else where.astype(float)
-    return Share(lambda weights: ratio(weights @ (values * rows), weights @ rows), [rows > 0])
+    return BoundedMetric(
+        lambda weights: ratio(weights @ (values * rows), weights @ rows), [rows > 0]
+    )
 
 
 @dataclass(frozen=True)
-class Proportion(Share):
+class Proportion(BoundedMetric):
     """How often something holds. Of one row a patient, it has an exact interval."""
 
     holds: np.ndarray
@@ -50,13 +52,15 @@ class Proportion(Share):
 def proportion(holds: np.ndarray, where: np.ndarray | None = None) -> Proportion:
     """The share of all rows, or of some, for which something holds."""
     share = mean_of(holds, where)
-    return Proportion(share.compute, share.rests_on, holds)
+    return Proportion(share.compute, share.support, holds)
 
 
-def average(metrics: list[Share]) -> Share:
+def average(metrics: list[BoundedMetric]) -> BoundedMetric:
     """The plain mean of several metrics."""
-    rows = [rows for metric in metrics for rows in metric.rests_on]
-    return Share(lambda weights: np.mean([metric(weights) for metric in metrics], axis=0), rows)
+    rows = [rows for metric in metrics for rows in metric.support]
+    return BoundedMetric(
+        lambda weights: np.mean([metric(weights) for metric in metrics], axis=0), rows
+    )
 
 
 def mean_defined(metrics: list[Metric], sizes: Sequence[float] | None = None) -> Metric:
@@ -70,7 +74,7 @@ def mean_defined(metrics: list[Metric], sizes: Sequence[float] | None = None) ->
     return metric
 
 
-def binary_auc(positive: np.ndarray, score: np.ndarray) -> Share:
+def binary_auc(positive: np.ndarray, score: np.ndarray) -> BoundedMetric:
     """The area under the ROC curve; a tie counts a half."""
     order = np.argsort(score, kind="stable")
     starts = np.unique(score[order], return_index=True)[1]
@@ -83,7 +87,7 @@ def binary_auc(positive: np.ndarray, score: np.ndarray) -> Share:
         wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
         return ratio(wins, positives.sum(axis=1) * negatives.sum(axis=1))
 
-    return Share(metric, [positive, ~positive])
+    return BoundedMetric(metric, [positive, ~positive])
 
 
 def auc(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
@@ -93,7 +97,7 @@ def auc(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
     return average([binary_auc(labels == k, probabilities[:, k]) for k in classes])
 
 
-def recall(labels: np.ndarray, probabilities: np.ndarray, of: int) -> Share:
+def recall(labels: np.ndarray, probabilities: np.ndarray, of: int) -> BoundedMetric:
     """How often a class is the most probable one, among its own rows."""
     return mean_of(probabilities.argmax(axis=1) == of, labels == of)
 

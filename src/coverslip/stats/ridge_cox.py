@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from coverslip.core.threads import one_blas_thread
 
 
-class Risks:
+class RiskSets:
     """The risk sets of some patients."""
 
     def __init__(self, time: np.ndarray, event: np.ndarray) -> None:
@@ -39,7 +39,7 @@ class Risks:
 
 
 @one_blas_thread()
-def ridge_cox(x: np.ndarray, risks: Risks, penalties: list[float]) -> np.ndarray:
+def ridge_cox(x: np.ndarray, risks: RiskSets, penalties: list[float]) -> np.ndarray:
     """For each penalty, the weights that minimise the loss plus half of it times their square.
 
     The products run at the precision of `x`, which is never copied. The penalty keeps the

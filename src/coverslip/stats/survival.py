@@ -46,7 +46,9 @@ def kaplan_meier(time: np.ndarray, event: np.ndarray) -> Any:
     return KaplanMeierFitter().fit(time, event)
 
 
-def status_at(time: np.ndarray, event: np.ndarray, horizon: float) -> tuple[np.ndarray, np.ndarray]:
+def ipcw_labels(
+    time: np.ndarray, event: np.ndarray, horizon: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Who had the event by a horizon, and a weight that makes up for those censored before it.
 
     Their own weight is 0: they are not negatives. The others' is the inverse of their chance of
@@ -62,7 +64,7 @@ def status_at(time: np.ndarray, event: np.ndarray, horizon: float) -> tuple[np.n
 
 
 def dynamic_auc(case: np.ndarray, weight: np.ndarray, risk: np.ndarray) -> Metric:
-    """The AUC at a horizon, from `status_at`."""
+    """The AUC at a horizon, from `ipcw_labels`."""
     auc = binary_auc(case, risk)
     return lambda weights: auc(weights * weight)
 
@@ -73,7 +75,7 @@ def integrated_brier(
     """The Brier score of survival probabilities (rows, horizons), averaged from 0 to the last."""
     errors = [np.zeros(len(time))]
     for horizon, chance in zip(horizons, survival.T, strict=True):
-        case, weight = status_at(time, event, horizon)
+        case, weight = ipcw_labels(time, event, horizon)
         errors.append(weight * (chance - ~case) ** 2)
     return ratio_of(
         np.asarray(np.trapezoid(errors, [0, *horizons], axis=0)) / horizons[-1], np.ones(len(time))
@@ -115,9 +117,9 @@ def _converged(table: pd.DataFrame) -> Any:
         ):
             warnings.simplefilter("always")
             options = {"step_size": step, "max_steps": round(500 / step)}
-            fitter = CoxPHFitter().fit(table, "_time", "_event", fit_options=options)
+            trainer = CoxPHFitter().fit(table, "_time", "_event", fit_options=options)
             if not any("failed to converge" in str(warning.message) for warning in warned):
-                return fitter
+                return trainer
     raise CoxError("the fit does not converge, as when one covariate repeats others")
 
 
@@ -130,11 +132,11 @@ def cox(time: np.ndarray, event: np.ndarray, covariates: pd.DataFrame) -> CoxFit
         raise CoxError("every patient has the same value")
     if event.sum() <= len(varying.columns):
         raise CoxError(f"{event.sum()} events are too few for {len(varying.columns)} terms")
-    fitter = _converged(table := varying.assign(_time=time, _event=event))
+    trainer = _converged(table := varying.assign(_time=time, _event=event))
     with warnings.catch_warnings(action="ignore"):
-        test = proportional_hazard_test(fitter, table, time_transform="km").summary
+        test = proportional_hazard_test(trainer, table, time_transform="km").summary
         columns = ["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]
-        terms = fitter.summary[columns].set_axis(["ratio", "low", "high", "p"], axis=1)
+        terms = trainer.summary[columns].set_axis(["ratio", "low", "high", "p"], axis=1)
     return CoxFit(
-        terms.assign(hazards_p=test["p"]), fitter.predict_log_partial_hazard(table).to_numpy()
+        terms.assign(hazards_p=test["p"]), trainer.predict_log_partial_hazard(table).to_numpy()
     )

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from coverslip.cohort.outcomes import CellOutcome
+from coverslip.contract.method import FitContext, Input, Method, Part, PartSpec, Predictor, Range
 from coverslip.core.settings import Settings
-from coverslip.methods.contract import FitContext, Input, Method, Part, PartSpec, Predictor, Range
 from coverslip.nets.schedule import PixelSchedule
-from coverslip.slides.settings import Tiling, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, Tiling
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.slide_input import SlideInput
-    from coverslip.methods.task import Task
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.slide_input import SlideInput
+    from coverslip.contract.task import Task
 
 CELLS = "cells"  # the patch set
 
@@ -87,20 +87,20 @@ class CellDetection(Method[CellDetectionSettings]):
     ) -> list[str]:
         return tiling_misfits(tiling)
 
-    def vocabulary(self, settings: CellDetectionSettings, outcome: Any) -> Vocabulary:
-        return Vocabulary(outcome.classes, cells=True, needs_regions=True)
+    def schema(self, settings: CellDetectionSettings, outcome: Any) -> AnnotationSchema:
+        return AnnotationSchema(outcome.classes, cells=True, needs_regions=True)
 
     def cut(
         self, patch_set: str, slide: SlideInput, settings: CellDetectionSettings, outcome: Any
     ) -> Mapping[str, np.ndarray]:
-        from coverslip.methods.cell_detection.windows import cut_regions
+        from coverslip.methods.cell_detection.windows import extract_regions
 
-        return cut_regions(slide, outcome.classes, settings.windows_per_slide)
+        return extract_regions(slide, outcome.classes, settings.windows_per_slide)
 
     def fit(
         self, part: str, data: Dataset, settings: CellDetectionSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.cell_detection.fitting import fit_detector
+        from coverslip.methods.cell_detection.train import fit_detector
 
         assert isinstance(data.outcome, CellOutcome)
         return fit_detector(data, data.outcome.classes, settings, context)

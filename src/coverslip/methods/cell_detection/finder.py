@@ -8,15 +8,15 @@ import pandas as pd
 import shapely
 from scipy.special import expit, logit
 
+from coverslip.contract.method import Part
+from coverslip.contract.patch_set import PatchSet
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.cell_detection.windows import BOX, CLASS, MARGIN_PX, XY, in_core, valid_mask
-from coverslip.methods.contract import Part
-from coverslip.methods.patch_set import PatchSet
-from coverslip.methods.slide_input import SlideInput
 from coverslip.nets import detector
 from coverslip.nets.runtime import Runtime
 from coverslip.nets.training import from_arrays
 from coverslip.slides.shapes import blocks_over, shape_table
-from coverslip.stats.matching import survivors
+from coverslip.stats.matching import non_max_suppression
 
 CONFIDENCE = 5  # the column that detections have beyond those of marked cells
 Found = tuple[np.ndarray, np.ndarray]  # cells, and embeddings for judging novelty
@@ -50,7 +50,7 @@ class CellFinder:
         box = np.exp(at[:, detector.SIZE].clip(max=5)) * detector.STRIDE * self.info["sized"]
         kind, confidence = at[:, detector.CLASSES].argmax(axis=1), expit(at[:, detector.OBJECT])
         cells = np.column_stack([xy, box, kind, confidence])
-        return cells[survivors(xy, confidence, self.info["nearest_px"])]
+        return cells[non_max_suppression(xy, confidence, self.info["nearest_px"])]
 
     def _run(self, windows: Iterable[np.ndarray], side: int) -> Iterator[Found]:
         if side not in self._runtimes:
@@ -88,7 +88,7 @@ class CellFinder:
             outer.append(placed[kept & ~deep])
             embeddings += list(embedding) if index % every == 0 else []
         seams = np.vstack([np.empty((0, 6)), *outer])
-        seams = seams[survivors(seams[:, XY], seams[:, CONFIDENCE], reach)]
+        seams = seams[non_max_suppression(seams[:, XY], seams[:, CONFIDENCE], reach)]
         return np.vstack([seams, *inner]), np.array(embeddings)
 
     def on_slide(self, slide: SlideInput, corners: np.ndarray, size0: float) -> Found:

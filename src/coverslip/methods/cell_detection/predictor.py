@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import CellOutcome
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.patch_set import PatchSet
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.cell_detection import CELLS
 from coverslip.methods.cell_detection.finder import CellFinder, Found, cell_shapes
 from coverslip.methods.cell_detection.task import tally
 from coverslip.methods.cell_detection.windows import CLASS, XY, in_core
-from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.patch_set import PatchSet
-from coverslip.methods.slide_input import SlideInput
 from coverslip.reports.overlays import cell_map, dotted, side_by_side
+from coverslip.reports.sections import Figure
 
 
 def in_regions(finder: CellFinder, windows: PatchSet, slide: int) -> Found:
@@ -89,12 +90,12 @@ class CellPredictor(Predictor):
         embedding = np.array([vector for _, own in found for vector in own])
         return SlideScore(row, embedding, overlays, "" if row["cells"] else "no cell was found")
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
+    def explain(self, data: Dataset) -> list[Figure]:
         windows = data.patch_set(CELLS)
         rows = range(min(len(windows), 6))
         found = [cells for cells, _ in self._finder.in_windows(windows, rows)]
         return [
-            Exhibit(
+            Figure(
                 side_by_side(
                     dotted(windows[row], found[row][:, XY], found[row][:, CLASS], self._classes)
                 ),

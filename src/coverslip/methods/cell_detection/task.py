@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from coverslip.contract.task import Curve, Plot, Task
 from coverslip.methods.cell_detection.windows import CLASS, XY
-from coverslip.methods.task import Curve, Plot, Task
-from coverslip.reports.sections import Exhibit, Section
+from coverslip.reports.sections import Figure, Section
 from coverslip.stats.matching import matches
 from coverslip.stats.metrics import Metric, mean_defined, mean_of, ratio_of
 
@@ -108,11 +108,11 @@ class Detection(Task):
             )
         ]
 
-    def illustrative(self, table: pd.DataFrame) -> list[str]:
+    def example_patients(self, table: pd.DataFrame) -> list[str]:
         ranked = table["patient"].loc[self._each_f1(table).dropna().sort_values().index].tolist()
         return list(dict.fromkeys(ranked[-1:] + ranked[len(ranked) // 2 :][:1] + ranked[:1]))
 
-    def verdict(self, row: pd.Series) -> str:
+    def format_prediction(self, row: pd.Series) -> str:
         return ", ".join(f"{row[f'cells_{name}']:.0f} {name}" for name in self.classes)
 
     def describe(self, row: pd.Series) -> str:
@@ -120,7 +120,7 @@ class Detection(Task):
         return f"Of {marked} marked cells, {matched} match one of {found} detections."
 
     def sections(self, table: pd.DataFrame) -> Iterator[Section]:
-        from coverslip.reports import figures
+        from coverslip.reports import plots
 
         keys = ("marked", "found", "matched")
         rows = [
@@ -133,7 +133,7 @@ class Detection(Task):
             recall=counts["matched"] / counts["marked"],
         )
         points = {name: (table[f"marked:{name}"], table[f"found:{name}"]) for name in self.classes}
-        figure = figures.scatter("Cells in each region", "Marked", "Found", points, identity=True)
+        figure = plots.scatter("Cells in each region", "Marked", "Found", points, identity=True)
         yield Section(
-            "Counts", "Within the annotated regions.", {"Cells by class": counts}, [Exhibit(figure)]
+            "Counts", "Within the annotated regions.", {"Cells by class": counts}, [Figure(figure)]
         )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from coverslip.methods.patch_set import PatchSet
-from coverslip.methods.slide_input import SlideInput, some_of
+from coverslip.contract.patch_set import PatchSet
+from coverslip.contract.slide_input import SlideInput, subsample
 from coverslip.slides.shapes import REGION, area_of, centres, grid_over, paint
 
 MARGIN_PX = 32
@@ -20,7 +20,7 @@ def in_core(xy: np.ndarray, window_px: int, slack_px: float = 0) -> np.ndarray:
     return inside[:, 0] & inside[:, 1]
 
 
-def cut_regions(slide: SlideInput, classes: Sequence[str], most: int) -> dict[str, np.ndarray]:
+def extract_regions(slide: SlideInput, classes: Sequence[str], most: int) -> dict[str, np.ndarray]:
     """Windows over the regions in which cells were marked.
 
     `origins` places each in the slide, in a tile's pixels. `valid` is where it was annotated, and
@@ -30,7 +30,7 @@ def cut_regions(slide: SlideInput, classes: Sequence[str], most: int) -> dict[st
         return {}
     area, scale, side = area_of(slide.shapes, [REGION]), slide.scale, slide.tile_px + 2 * MARGIN_PX
     cores = grid_over(area, slide.tile_px * scale)
-    corners = np.rint(cores[some_of(len(cores), most)] - MARGIN_PX * scale)
+    corners = np.rint(cores[subsample(len(cores), most)] - MARGIN_PX * scale)
     kept, pixels = slide.cut(corners, round(side * scale), side)
     marked = slide.shapes[slide.shapes["label"].isin(classes)]
     shapes = marked["shape"].to_numpy()

@@ -9,10 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from coverslip.cohort.outcomes import ClassOutcome, SurvivalOutcome
-from coverslip.core.errors import CoverslipError
-from coverslip.core.settings import Settings
-from coverslip.methods.classifier import ReferralSettings
-from coverslip.methods.contract import (
+from coverslip.contract.method import (
     FitContext,
     Input,
     Method,
@@ -22,6 +19,9 @@ from coverslip.methods.contract import (
     Range,
     within,
 )
+from coverslip.core.errors import CoverslipError
+from coverslip.core.settings import Settings
+from coverslip.methods.shared.classifier import ReferralSettings
 from coverslip.nets.schedule import PixelSchedule
 from coverslip.reports.sections import Section
 from coverslip.slides.settings import Tiling
@@ -30,10 +30,10 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.model import Model
-    from coverslip.methods.slide_input import SlideInput
-    from coverslip.methods.task import Task
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.slide_input import SlideInput
+    from coverslip.contract.task import Task
+    from coverslip.training.saved_model import Model
 
 TILES = "tiles"
 Learner = Literal["lasso", "ridge", "svm"]
@@ -110,8 +110,8 @@ class KeyFeatures(Method[KeyFeatureSettings]):
         return outcome
 
     def task(self, outcome: Any) -> Task:
-        from coverslip.methods.classification import Classification
         from coverslip.methods.key_features.task import AtHorizons
+        from coverslip.tasks.classification.task import Classification
 
         return (
             Classification(outcome.classes)
@@ -148,17 +148,18 @@ class KeyFeatures(Method[KeyFeatureSettings]):
     def cut(
         self, patch_set: str, slide: SlideInput, settings: KeyFeatureSettings, outcome: Any
     ) -> Mapping[str, np.ndarray]:
-        from coverslip.methods.key_features.tiles import cut_tiles
+        from coverslip.methods.key_features.tiles import extract_tiles
 
-        return cut_tiles(slide, settings)
+        return extract_tiles(slide, settings)
 
     def fit(
         self, part: str, data: Dataset, settings: KeyFeatureSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.key_features import autoencoding, codebook, fitting
+        from coverslip.methods.key_features import autoencoder, codebook
+        from coverslip.methods.key_features import train as fitting
 
         if part in ("low", "high"):
-            return autoencoding.fit_level(part, data, settings, context)
+            return autoencoder.fit_level(part, data, settings, context)
         return (codebook.fit_codebook if part == "features" else fitting.fit_predictor)(
             data, settings, context
         )
@@ -171,6 +172,6 @@ class KeyFeatures(Method[KeyFeatureSettings]):
         return FeaturePredictor(parts, settings, outcome)
 
     def analyse(self, model: Model, data: Dataset, table: pd.DataFrame) -> Iterable[Section]:
-        from coverslip.methods.key_features.analysis import sections
+        from coverslip.methods.key_features.report import sections
 
         return sections(model, data, table)

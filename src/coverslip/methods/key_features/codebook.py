@@ -7,22 +7,22 @@ import numpy as np
 import xxhash
 from scipy.special import softmax
 
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import FitContext, Part
+from coverslip.contract.slide_input import subsample
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
 from coverslip.features.bags import require_width
-from coverslip.methods.contract import FitContext, Part
-from coverslip.methods.dataset import Dataset
 from coverslip.methods.key_features import KeyFeatureSettings
-from coverslip.methods.key_features.autoencoding import Coder
+from coverslip.methods.key_features.autoencoder import TileCoder
 from coverslip.methods.key_features.tiles import SlideTiles, tiles_of
-from coverslip.methods.slide_input import some_of
 
 _SAMPLE_VALUES, _MOST_SAMPLED = 40_000_000, 50_000
 _OTHER_SIZES = (1, 0.7, 1, 1.4)  # of the restarts, against the number of features
 
 
-def _codes(tiles: SlideTiles, low: Coder | None) -> np.ndarray:
-    return low.steady_codes(tiles.arrays["pixels"]) if low else tiles.features()
+def _codes(tiles: SlideTiles, low: TileCoder | None) -> np.ndarray:
+    return low.stain_invariant_codes(tiles.arrays["pixels"]) if low else tiles.features()
 
 
 def _stability(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarray:
@@ -38,11 +38,11 @@ def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContex
     """Mini-batch k-means on a bounded sample, which every slide has an equal right to."""
     from sklearn.cluster import MiniBatchKMeans
 
-    low, samples = Coder(context.earlier["low"]) if context.earlier["low"].arrays else None, []
+    low, samples = TileCoder(context.earlier["low"]) if context.earlier["low"].arrays else None, []
     for tiles in progress(tiles_of(data, settings, False), "Coding", len(data.slides), "slides"):
         codes = _codes(tiles, low)
         most = min(_MOST_SAMPLED, _SAMPLE_VALUES // codes.shape[1]) // len(data.slides) + 1
-        samples.append(codes[some_of(len(codes), most)])
+        samples.append(codes[subsample(len(codes), most)])
     sample = np.concatenate(samples)
     if len(sample) < 2 * settings.features:
         raise CoverslipError(
@@ -71,7 +71,7 @@ def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContex
 
 
 @dataclass(frozen=True)
-class Described:
+class TileAssignments:
     """For each of a slide's tiles: its feature, its distance from that feature's centre, and the
     most active node (tiles, sub-patches) at high magnification. Then the tiles' mean code,
     and how many tiles each feature has when a tile is shared among the features near it."""
@@ -88,7 +88,7 @@ class Codebook:
 
     def __init__(self, parts: Mapping[str, Part]) -> None:
         self.low, self.high = (
-            Coder(parts[level]) if parts[level].arrays else None for level in ("low", "high")
+            TileCoder(parts[level]) if parts[level].arrays else None for level in ("low", "high")
         )
         self.arrays = parts["features"].arrays
         self.size = len(self.arrays["centres"])
@@ -103,7 +103,7 @@ class Codebook:
         middle = codes[:, -2 * self.nodes : -self.nodes] if self.high.network.pooled else codes
         return middle.argmax(axis=1).reshape(len(details), -1).astype(np.int16)
 
-    def describe(self, tiles: SlideTiles) -> Described:
+    def describe(self, tiles: SlideTiles) -> TileAssignments:
         codes, centres = _codes(tiles, self.low), self.arrays["centres"]
         require_width(codes, centres.shape[1])
         codes = (codes - self.arrays["mean"]) / self.arrays["spread"]
@@ -121,9 +121,9 @@ class Codebook:
         else:
             counts = np.bincount(nearest, minlength=self.size).astype(float)
         distance = squared.min(axis=1).clip(0) ** 0.5
-        return Described(nearest, distance, nodes, codes.mean(axis=0), counts)
+        return TileAssignments(nearest, distance, nodes, codes.mean(axis=0), counts)
 
-    def of_cohort(self, data: Dataset, settings: KeyFeatureSettings) -> list[Described]:
+    def of_cohort(self, data: Dataset, settings: KeyFeatureSettings) -> list[TileAssignments]:
         """For each of the slides."""
         return [
             self.describe(t)
@@ -131,9 +131,9 @@ class Codebook:
         ]
 
 
-def together(slides: list[Described]) -> Described:
+def together(slides: list[TileAssignments]) -> TileAssignments:
     """One patient's slides as one."""
-    return Described(
+    return TileAssignments(
         np.concatenate([each.feature for each in slides]),
         np.concatenate([each.distance for each in slides]),
         np.concatenate([each.nodes for each in slides]),
@@ -142,6 +142,6 @@ def together(slides: list[Described]) -> Described:
     )
 
 
-def by_patient(data: Dataset, slides: list[Described]) -> list[Described]:
+def by_patient(data: Dataset, slides: list[TileAssignments]) -> list[TileAssignments]:
     """For each unit."""
     return [together([slides[position] for position in own]) for own in data.slides_of_units()]

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import ClassOutcome
-from coverslip.methods.key_features.codebook import Described
-from coverslip.methods.survival import outcomes_of
-from coverslip.stats.survival import status_at
+from coverslip.methods.key_features.codebook import TileAssignments
+from coverslip.stats.survival import ipcw_labels
+from coverslip.tasks.survival.task import outcomes_of
 
 Endpoint = tuple[np.ndarray, np.ndarray]  # who is positive, and each patient's weight
 
@@ -18,7 +18,7 @@ def endpoints(units: pd.DataFrame, outcome: Any) -> dict[str, Endpoint]:
     """By name, the main one last. Whoever was censored before a horizon weighs nothing there."""
     if isinstance(outcome, ClassOutcome):
         return {"class": ((units["label"] == outcome.classes[1]).to_numpy(), np.ones(len(units)))}
-    return {f"{h:g}y": status_at(*outcomes_of(units), h) for h in outcome.horizons_years}
+    return {f"{h:g}y": ipcw_labels(*outcomes_of(units), h) for h in outcome.horizons_years}
 
 
 def shares(values: list[np.ndarray], size: int) -> np.ndarray:
@@ -56,7 +56,7 @@ class Impacts:
     features: np.ndarray
     nodes: np.ndarray
 
-    def kept(self, tiles: Described) -> np.ndarray:
+    def kept(self, tiles: TileAssignments) -> np.ndarray:
         """The tiles on which both magnifications agree."""
         if not len(self.nodes):
             return np.ones(len(tiles.feature), bool)
@@ -64,7 +64,7 @@ class Impacts:
             self.nodes[tiles.nodes].mean(axis=1) - 0.5
         ) > 0
 
-    def row(self, tiles: Described, filtered: bool, as_shares: bool) -> np.ndarray:
+    def row(self, tiles: TileAssignments, filtered: bool, as_shares: bool) -> np.ndarray:
         """One patient's row of the matrix. The filter keeps or discards whole tiles, so where
         there is one, none is shared among features."""
         counts = tiles.counts

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from coverslip.cohort.table import column, read_table
 from coverslip.cohort.table_files import tidy
-from coverslip.core.errors import CoverslipError, some
+from coverslip.core.errors import CoverslipError, format_list
 
 
 def read_names(path: Path) -> dict[str, tuple[str, str]]:
@@ -16,7 +16,7 @@ def read_names(path: Path) -> dict[str, tuple[str, str]]:
     comments = column(table, "comment", path) if "comment" in map(tidy, table) else names.str[:0]
     filled = (names != "") | (comments != "")
     if len(twice := ids[filled][ids[filled].duplicated()]):
-        raise CoverslipError(f"{path} names {some(twice)} twice. Keep one row of each.")
+        raise CoverslipError(f"{path} names {format_list(twice)} twice. Keep one row of each.")
     if len(odd := ids[filled & ~ids.str.fullmatch(r"F\d+-[0-9A-F]{4}")]):
         raise CoverslipError(
             f"{path}, row {odd.index[0]}: '{odd.iloc[0]}' is no feature's id. Copy it"

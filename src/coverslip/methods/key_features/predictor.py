@@ -10,23 +10,24 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.contract.covariates import encoded, unusable
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput, subsample
+from coverslip.evaluation.report_sections import heatmap_figures
 from coverslip.features.bags import read_grid
-from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.covariates import encoded, unusable
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import heatmap_exhibits
 from coverslip.methods.key_features import KeyFeatureSettings
-from coverslip.methods.key_features.codebook import Codebook, Described, by_patient, together
-from coverslip.methods.key_features.fitting import COMBINED, FEATURES, Matrices
+from coverslip.methods.key_features.codebook import Codebook, TileAssignments, by_patient, together
 from coverslip.methods.key_features.impact import Impacts
 from coverslip.methods.key_features.learners import probability
-from coverslip.methods.key_features.tiles import SlideTiles, cut_tiles
-from coverslip.methods.referral import Caller
-from coverslip.methods.slide_input import SlideInput, some_of
-from coverslip.methods.survival import HIGH, LOW, survival_column
+from coverslip.methods.key_features.tiles import SlideTiles, extract_tiles
+from coverslip.methods.key_features.train import COMBINED, FEATURES, Matrices
+from coverslip.methods.shared.referral import DecisionRule
 from coverslip.reports.overlays import class_map, heatmap
+from coverslip.reports.sections import Figure
 from coverslip.slides.qupath import tile_shapes
 from coverslip.slides.source import Grid, SlideError
+from coverslip.tasks.survival.task import HIGH, LOW, survival_column
 
 VARIANT = "risk:"  # then the endpoint, the learner and its inputs
 
@@ -49,7 +50,7 @@ class FeaturePredictor(Predictor):
         self.coding = self._coding if settings.clinical else {}
         self.columns = list(self.coding)
 
-    def matrices(self, patients: list[Described], facts: pd.DataFrame) -> Matrices:
+    def matrices(self, patients: list[TileAssignments], facts: pd.DataFrame) -> Matrices:
         rows = (
             [self.impacts.row(p, on, self._settings.counts == "shares") for p in patients]
             for on in (True, False)
@@ -59,7 +60,7 @@ class FeaturePredictor(Predictor):
         return Matrices(filtered, unfiltered, encoded(facts, self._coding) if coded else None)
 
     def _table(
-        self, patients: list[Described], facts: pd.DataFrame
+        self, patients: list[TileAssignments], facts: pd.DataFrame
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The registered predictor's columns, and every variant's probability."""
         inputs = self.matrices(patients, facts).inputs(self._part.arrays)
@@ -73,8 +74,8 @@ class FeaturePredictor(Predictor):
         chosen = f"{self._settings.learner}:{COMBINED if self._settings.clinical else FEATURES}"
         if isinstance(self._outcome, ClassOutcome):
             later = risks[f"class:{chosen}"].to_numpy()
-            caller = Caller(self._part, self._outcome.classes, self._settings.referral)
-            return caller.table(np.column_stack([1 - later, later])), risks
+            rule = DecisionRule(self._part, self._outcome.classes, self._settings.referral)
+            return rule.table(np.column_stack([1 - later, later])), risks
         by_horizon = {
             survival_column(h): risks.get(f"{h:g}y:{chosen}", np.nan)
             for h in self._outcome.horizons_years
@@ -100,18 +101,20 @@ class FeaturePredictor(Predictor):
         return f"{key} {self._settings.names.get(key, ('', ''))[0]}".strip()
 
     def _described(self, slide: SlideInput) -> dict[str, np.ndarray]:
-        """The fields of `Described`, and the tiles' `coords` if they were cut from pixels."""
-        arrays = cut_tiles(slide, self._settings) if self.book.low or self.book.high else {}
+        """The fields of `TileAssignments`, and the tiles' `coords` if they were cut from pixels."""
+        arrays = extract_tiles(slide, self._settings) if self.book.low or self.book.high else {}
         found = self.book.describe(SlideTiles(self._settings.tiles_per_slide, arrays, slide.bag))
         return vars(found) | ({"coords": arrays["coords"]} if arrays else {})
 
-    def _overlay(self, slide: SlideInput, coords: np.ndarray | None, found: Described) -> Overlay:
+    def _overlay(
+        self, slide: SlideInput, coords: np.ndarray | None, found: TileAssignments
+    ) -> Overlay:
         if coords is None:
             try:
                 grid = read_grid(slide.bag or slide.job.file.path, slide.job.file)
             except SlideError:
                 return Overlay()
-            rows = some_of(len(grid.coords), self._settings.tiles_per_slide)
+            rows = subsample(len(grid.coords), self._settings.tiles_per_slide)
             grid = replace(grid, coords=grid.coords[rows])
         else:
             grid = Grid(coords, slide.plan.size0, slide.plan.bounds)
@@ -137,7 +140,7 @@ class FeaturePredictor(Predictor):
         for slide in slides:
             found = slide.remembered(partial(self._described, slide))
             coords = found.pop("coords", None)
-            described.append(Described(**found))
+            described.append(TileAssignments(**found))
             overlays.append(self._overlay(slide, coords, described[-1]))
         if not slides:
             return SlideScore({}, np.empty(0), refusal="no slide")
@@ -148,5 +151,5 @@ class FeaturePredictor(Predictor):
         row = self._table([patient], pd.DataFrame([dict(facts)], index=[0]))[0].iloc[0].to_dict()
         return SlideScore(row, patient.mean, overlays)
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        return heatmap_exhibits(self, data)
+    def explain(self, data: Dataset) -> list[Figure]:
+        return heatmap_figures(self, data)

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import SurvivalOutcome
-from coverslip.methods.survival import Survival, outcomes_of, survival_column
 from coverslip.stats.metrics import Metric
-from coverslip.stats.survival import status_at
+from coverslip.stats.survival import ipcw_labels
+from coverslip.tasks.survival.task import Survival, outcomes_of, survival_column
 
 
 class AtHorizons(Survival):
@@ -29,12 +29,12 @@ class AtHorizons(Survival):
         return {"auc": found.pop(self._last), **found}
 
     def needs(self, units: pd.DataFrame) -> dict[str, np.ndarray]:
-        case, weight = status_at(*outcomes_of(units), self.horizons[-1])
+        case, weight = ipcw_labels(*outcomes_of(units), self.horizons[-1])
         last = f"{self.horizons[-1]:g} years, the last of outcome.horizons_years"
         return {f"with the event by {last}": case, f"followed past {last}": ~case & (weight > 0)}
 
     def counts(self, table: pd.DataFrame) -> dict[str, int]:
-        case, weight = status_at(*outcomes_of(table), self.horizons[-1])
+        case, weight = ipcw_labels(*outcomes_of(table), self.horizons[-1])
         last = f"{self.horizons[-1]:g} years"
         return {
             f"with the event by {last}": int(case.sum()),

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.slide_input import SlideInput, subsample
 from coverslip.features.bags import read_features, read_grid
-from coverslip.methods.dataset import Dataset
 from coverslip.methods.key_features import TILES, KeyFeatureSettings
-from coverslip.methods.slide_input import SlideInput, some_of
 from coverslip.slides.source import SlideError
 
 SUBPATCH_PX = 28
 
 
-def cut_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> dict[str, np.ndarray]:
+def extract_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> dict[str, np.ndarray]:
     """`SlideInput.sample`, and for each tile its `details`: sub-patches at high magnification."""
     arrays = slide.sample(settings.tiles_per_slide)
     if not settings.zoom:
@@ -28,7 +28,7 @@ def cut_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> dict[str, np.n
         )
     across = max(1, int(slide.plan.size0 // size0))
     places = (
-        np.column_stack(np.divmod(np.resize(some_of(across**2, count), count), across))[:, ::-1]
+        np.column_stack(np.divmod(np.resize(subsample(across**2, count), count), across))[:, ::-1]
         * size0
     )
     corners = (arrays["coords"][:, None] + places).reshape(-1, 2)
@@ -40,7 +40,7 @@ def cut_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> dict[str, np.n
 
 @dataclass(frozen=True)
 class SlideTiles:
-    """What `cut_tiles` gave, if the method reads pixels; and the bag, if it reads those."""
+    """What `extract_tiles` gave, if the method reads pixels; and the bag, if it reads those."""
 
     most: int
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class SlideTiles:
         assert self.bag is not None
         features = read_features(self.bag)
         if not self.arrays:
-            rows = some_of(len(features), self.most)
+            rows = subsample(len(features), self.most)
         else:
             from scipy.spatial import KDTree
 

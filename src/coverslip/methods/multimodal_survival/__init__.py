@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field
 
 from coverslip.cohort.outcomes import SurvivalOutcome
-from coverslip.core.settings import Settings
-from coverslip.methods.contract import (
+from coverslip.contract.method import (
+    Baseline,
     FitContext,
     Input,
     Method,
@@ -18,18 +18,18 @@ from coverslip.methods.contract import (
     Predictor,
     Range,
     Reusable,
-    Rival,
 )
+from coverslip.core.settings import Settings
 from coverslip.nets.schedule import Schedule
 from coverslip.reports.sections import Section
-from coverslip.slides.settings import Tiling, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, Tiling
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.model import Model
-    from coverslip.methods.task import Task
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.task import Task
+    from coverslip.training.saved_model import Model
 
 SLIDES, OMICS, CLINICAL_INPUT = "slides", "omics", "clinical"
 NETWORK_NEEDS = {
@@ -38,7 +38,7 @@ NETWORK_NEEDS = {
     "fusion": {SLIDES, OMICS},
     "concat": {SLIDES, OMICS},
 }
-SHARES = 5  # of the training patients, each of which is validated on by fits that leave it out
+INNER_FOLDS = 5  # of the training patients, each of which is validated on by fits that leave it out
 
 
 class NetworkTraining(Schedule):
@@ -46,7 +46,7 @@ class NetworkTraining(Schedule):
 
     heavy: ClassVar[bool] = True
 
-    members: int = Field(1, ge=1, le=SHARES, description="each leaves out its own fifth")
+    members: int = Field(1, ge=1, le=INNER_FOLDS, description="each leaves out its own fifth")
     epochs: int = Field(10, ge=1, le=10_000)
     patience: int | None = Field(None, ge=1, description="default: the last epoch is kept")
     learning_rate: float = Field(2e-4, gt=0)
@@ -115,7 +115,7 @@ class MultimodalSurvival(Method[SurvivalSettings]):
     }
 
     def task(self, outcome: SurvivalOutcome) -> Task:
-        from coverslip.methods.survival import Survival
+        from coverslip.tasks.survival.task import Survival
 
         return Survival(outcome)
 
@@ -133,9 +133,9 @@ class MultimodalSurvival(Method[SurvivalSettings]):
             return ["model: without cox, the study has an input that the network does not take."]
         return []
 
-    def vocabulary(self, settings: SurvivalSettings, outcome: Any) -> Vocabulary:
+    def schema(self, settings: SurvivalSettings, outcome: Any) -> AnnotationSchema:
         classes = (settings.cells.lymphocyte, settings.cells.tumour, "other")
-        return Vocabulary(classes, cells=True, optional=True)
+        return AnnotationSchema(classes, cells=True, optional=True)
 
     def reusable(self, settings: SurvivalSettings, tiling: Tiling) -> Mapping[str, Reusable]:
         classes = (settings.cells.lymphocyte, settings.cells.tumour)
@@ -161,12 +161,12 @@ class MultimodalSurvival(Method[SurvivalSettings]):
 
         return RiskPredictor(parts, settings, outcome)
 
-    def rivals(self, data: Dataset, settings: SurvivalSettings) -> Mapping[str, Rival]:
+    def baselines(self, data: Dataset, settings: SurvivalSettings) -> Mapping[str, Baseline]:
         from coverslip.methods.multimodal_survival.cox import plain_ridge
 
         return {"ridge": plain_ridge(data)}
 
     def analyse(self, model: Model, data: Dataset, table: pd.DataFrame) -> Iterable[Section]:
-        from coverslip.methods.multimodal_survival.analysis import sections
+        from coverslip.methods.multimodal_survival.report import sections
 
         return sections(model, data, table)

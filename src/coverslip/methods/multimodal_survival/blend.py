@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from coverslip.methods.contract import FitContext, Part
-from coverslip.methods.dataset import Dataset
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import FitContext, Part
 from coverslip.methods.multimodal_survival import NETWORK_NEEDS, SurvivalSettings
-from coverslip.methods.survival import outcomes_of
-from coverslip.stats.ridge_cox import Risks
+from coverslip.stats.ridge_cox import RiskSets
+from coverslip.tasks.survival.task import outcomes_of
 
 NETWORK = "network"
 # The spread of the prior on each candidate's log hazard ratio, around their common one.
@@ -28,7 +28,7 @@ def key_of(inputs: Collection[str]) -> str:
     return " and ".join(sorted(inputs, reverse=True))
 
 
-def _weights(risks: np.ndarray, outcomes: Risks) -> np.ndarray:
+def _weights(risks: np.ndarray, outcomes: RiskSets) -> np.ndarray:
     """A Cox model with positive weights, drawn towards equal ones as far as the evidence
     is thin."""
 
@@ -44,7 +44,7 @@ def _weights(risks: np.ndarray, outcomes: Risks) -> np.ndarray:
 def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
     risks = np.column_stack(list(left_out.values()))
     known, (time, event) = ~np.isnan(risks).all(axis=1), outcomes_of(data.units)
-    spread, outcomes = np.nanstd(risks, axis=0).clip(1e-6), Risks(time[known], event[known])
+    spread, outcomes = np.nanstd(risks, axis=0).clip(1e-6), RiskSets(time[known], event[known])
     # With few members, most patients have no left-out risk from a network. They still count.
     risks = np.where(np.isnan(risks), np.nanmean(risks, axis=0), risks)
     weights = _weights(risks[known] / spread, outcomes) / spread

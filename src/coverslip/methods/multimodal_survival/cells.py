@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from coverslip.contract.method import Part
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.cell_detection.finder import CellFinder
 from coverslip.methods.cell_detection.windows import CLASS, XY
-from coverslip.methods.contract import Part
 from coverslip.methods.multimodal_survival import CellSettings
-from coverslip.methods.slide_input import SlideInput
 from coverslip.slides.shapes import centres
 
 KINDS = ("lymphocyte", "tumour", "other")

@@ -5,18 +5,18 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from coverslip.methods.contract import FitContext, Part, Rival
-from coverslip.methods.dataset import Dataset
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Baseline, FitContext, Part
 from coverslip.methods.multimodal_survival import (
     CLINICAL_INPUT,
+    INNER_FOLDS,
     OMICS,
-    SHARES,
     SLIDES,
     SurvivalSettings,
 )
-from coverslip.methods.multimodal_survival.inputs import Scaler, shares_of, standardised
-from coverslip.methods.survival import outcomes_of
-from coverslip.stats.ridge_cox import Risks, ridge_cox
+from coverslip.methods.multimodal_survival.inputs import Scaler, inner_folds, standardised
+from coverslip.stats.ridge_cox import RiskSets, ridge_cox
+from coverslip.tasks.survival.task import outcomes_of
 
 # Penalties for each feature, so that they suit any width.
 _PENALTIES = {SLIDES: (2.6e-3, 1e-2), OMICS: (1.3e-3, 5e-3), CLINICAL_INPUT: (3e-3, 3e-2)}
@@ -27,7 +27,7 @@ def _unit_weights(
     x: np.ndarray, time: np.ndarray, event: np.ndarray, penalties: list[float]
 ) -> np.ndarray:
     """The mean of the fits at several penalties, each scaled to give risks of unit spread."""
-    weights = ridge_cox(x, Risks(time, event), penalties).astype(x.dtype)
+    weights = ridge_cox(x, RiskSets(time, event), penalties).astype(x.dtype)
     return (weights / (x @ weights.T).std(axis=0).clip(1e-9)[:, None]).mean(axis=0)
 
 
@@ -40,7 +40,7 @@ def _weights(
     plain = _unit_weights(x, time, event, penalties)
     if name != OMICS:
         return plain
-    link = np.abs(Risks(time, event).loss(np.zeros(len(x)))[1].astype(x.dtype) @ x)
+    link = np.abs(RiskSets(time, event).loss(np.zeros(len(x)))[1].astype(x.dtype) @ x)
     link /= np.sqrt(np.mean(link**2)) + 1e-12
     return (plain + link * _unit_weights(x * link, time, event, penalties)) / 2
 
@@ -50,11 +50,11 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
 
     A few hundred patients cannot choose a penalty reliably, so several are averaged.
     """
-    (time, event), share = outcomes_of(data.units), shares_of(data, context.seed)
+    (time, event), share = outcomes_of(data.units), inner_folds(data, context.seed)
     arrays: dict[str, np.ndarray] = {}
     for name, x in Scaler(context.earlier["inputs"]).of_cohort(data).items():
         left_out = np.zeros(len(x))
-        for k in range(SHARES):
+        for k in range(INNER_FOLDS):
             rest = share != k
             seen = x[rest]
             weights = _weights(name, seen, time[rest], event[rest], settings.penalty)
@@ -63,7 +63,7 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
         arrays[name] = _weights(name, x, time, event, settings.penalty).astype(np.float32)
         arrays[f"left_out.{name}"] = left_out
     summed = sum(v for k, v in arrays.items() if k.startswith("left_out"))
-    risks = Risks(time, event)
+    risks = RiskSets(time, event)
     context.on_epoch(
         0,
         {"val_loss": min(risks.loss(s * np.asarray(summed))[0] for s in np.geomspace(0.02, 2, 30))},
@@ -71,7 +71,7 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
     return Part(arrays)
 
 
-def plain_ridge(data: Dataset) -> Rival:
+def plain_ridge(data: Dataset) -> Baseline:
     """One untuned model of each modality, on clipped z-scores, with their standardised
     risks added."""
     blocks = {SLIDES: data.bag_means()} if "bags" in data.reads else {}
@@ -88,4 +88,6 @@ def plain_ridge(data: Dataset) -> Rival:
             score += unseen @ _unit_weights(x, *outcomes_of(train), [_PLAIN[name]])
         return pd.DataFrame({"score": score})
 
-    return Rival(pd.concat({name: pd.DataFrame(x) for name, x in blocks.items()}, axis=1), learner)
+    return Baseline(
+        pd.concat({name: pd.DataFrame(x) for name, x in blocks.items()}, axis=1), learner
+    )

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from captum.attr import IntegratedGradients
 
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import CoverslipError
+from coverslip.evaluation.report_sections import by_slide, heatmap_figures
 from coverslip.features.bags import read_grid
-from coverslip.methods.contract import Exhibit
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import by_slide, heatmap_exhibits
 from coverslip.methods.multimodal_survival import OMICS, SLIDES
 from coverslip.methods.multimodal_survival.predictor import POOLED, Inputs, RiskPredictor
-from coverslip.methods.slide_input import SlideInput
-from coverslip.reports import figures
+from coverslip.reports import plots
 from coverslip.reports.overlays import side_by_side
+from coverslip.reports.sections import Figure
 
 _STEPS = 50
 _TILES_SHOWN, _SHOWN_PX = 6, 150
@@ -84,23 +84,23 @@ def top_tiles(
         yield slide, grid.coords[own.tiles[""] < count], grid.size0
 
 
-def patient_exhibits(predictor: RiskPredictor, data: Dataset) -> list[Exhibit]:
+def patient_figures(predictor: RiskPredictor, data: Dataset) -> list[Figure]:
     """Whatever can be shown of one patient."""
-    exhibits, modalities = [], predictor.scaler.modalities
+    figures, modalities = [], predictor.scaler.modalities
     try:
         if SLIDES in modalities:
-            exhibits += heatmap_exhibits(predictor, data)
+            figures += heatmap_figures(predictor, data)
             found = top_tiles(predictor, data, 0, _TILES_SHOWN)
             tiles = [t for slide, at, size0 in found for t in slide.cut(at, size0, _SHOWN_PX)[1]]
-            exhibits.append(Exhibit(side_by_side(tiles), "The top tiles"))
+            figures.append(Figure(side_by_side(tiles), "The top tiles"))
     except CoverslipError:
-        if not exhibits and OMICS not in modalities:
+        if not figures and OMICS not in modalities:
             raise
     if OMICS in modalities:
         inputs = predictor.of_cohort(data)
         (moved,), (value,) = attribute(predictor, inputs).of[OMICS], inputs[OMICS]
         top = np.argsort(-np.abs(moved))[:10]
         names = [predictor.scaler.genes[k] for k in top]
-        figure = figures.bars("Omics", "Change in risk", names, moved[top], value[top] / 4 + 0.5)
-        exhibits.append(Exhibit(figure, "Red is a high value, and blue a low one"))
-    return exhibits
+        figure = plots.bars("Omics", "Change in risk", names, moved[top], value[top] / 4 + 0.5)
+        figures.append(Figure(figure, "Red is a high value, and blue a low one"))
+    return figures

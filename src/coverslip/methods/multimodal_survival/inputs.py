@@ -10,21 +10,21 @@ import pandas as pd
 from scipy.special import ndtri
 
 from coverslip.cohort.columns import CLINICAL
-from coverslip.cohort.omics import ENOUGH_OMICS, respelt
-from coverslip.cohort.splits import deal
-from coverslip.core.errors import CoverslipError, some
+from coverslip.cohort.omics import ENOUGH_OMICS, match_case
+from coverslip.cohort.splits import assign_folds
+from coverslip.contract.covariates import encoded, fit_coding
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import FitContext, Part
+from coverslip.core.errors import CoverslipError, format_list
 from coverslip.features.bags import require_width
-from coverslip.methods.contract import FitContext, Part
-from coverslip.methods.covariates import encoded, fit_coding
-from coverslip.methods.dataset import Dataset
 from coverslip.methods.multimodal_survival import (
     CLINICAL_INPUT,
+    INNER_FOLDS,
     OMICS,
-    SHARES,
     SLIDES,
     SurvivalSettings,
 )
-from coverslip.methods.multimodal_survival.omics_scale import OmicsScale
+from coverslip.stats.omics_scale import OmicsScale
 from coverslip.stats.quantiles import LEVELS, knots_of, normal_scores
 
 _LIMIT = 3  # standard deviations
@@ -90,9 +90,9 @@ def fit_inputs(data: Dataset, settings: SurvivalSettings, context: FitContext) -
     return Part(arrays, info)
 
 
-def shares_of(data: Dataset, seed: int) -> np.ndarray:
+def inner_folds(data: Dataset, seed: int) -> np.ndarray:
     """Each training patient's share, the same for every part."""
-    return deal(data.units["patient"], data.units["event"], SHARES, seed)
+    return assign_folds(data.units["patient"], data.units["event"], INNER_FOLDS, seed)
 
 
 class Scaler:
@@ -135,12 +135,12 @@ class Scaler:
             found[SLIDES] = self.summaries(data.bag_means())
         if OMICS in self.modalities:
             assert data.omics is not None
-            omics = respelt(data.omics, self.genes)
+            omics = match_case(data.omics, self.genes)
             absent = sorted(set(self.genes) - set(omics))
             if len(self.genes) - len(absent) < ENOUGH_OMICS * len(self.genes):
                 raise CoverslipError(
                     f"The cohort lacks {len(absent)} of the model's {len(self.genes)} omics"
-                    f" columns: {some(absent)}. It needs {ENOUGH_OMICS:.0%} of them."
+                    f" columns: {format_list(absent)}. It needs {ENOUGH_OMICS:.0%} of them."
                 )
             found[OMICS] = self.omics(omics.loc[data.units["patient"]])
         if self.coding:

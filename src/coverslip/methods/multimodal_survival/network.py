@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from coverslip.methods.augment import balancing
-from coverslip.methods.contract import FitContext, Part
-from coverslip.methods.dataset import Dataset
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import FitContext, Part
 from coverslip.methods.multimodal_survival import NETWORK_NEEDS, SLIDES, SurvivalSettings
-from coverslip.methods.multimodal_survival.inputs import Scaler, shares_of
-from coverslip.methods.survival import outcomes_of
+from coverslip.methods.multimodal_survival.inputs import Scaler, inner_folds
+from coverslip.methods.shared.augment import class_balanced_weights
 from coverslip.nets.fusion import BINS, SurvivalNetwork, risk_of, survival_loss
 from coverslip.nets.pooling import pack
 from coverslip.nets.runtime import Runtime
@@ -26,7 +25,8 @@ from coverslip.nets.training import (
     to_arrays,
     train,
 )
-from coverslip.stats.ridge_cox import Risks
+from coverslip.stats.ridge_cox import RiskSets
+from coverslip.tasks.survival.task import outcomes_of
 
 _CHUNK = 8192  # tiles that go through the attention network at once
 
@@ -86,13 +86,13 @@ def _fit_member(
             risks.append(risk_of(network(vectors[-1], genes)))
         return torch.cat(risks).cpu().numpy(), torch.cat(vectors).mean(0).cpu().numpy()
 
-    risks = Risks(time[validation], event[validation])
+    risks = RiskSets(time[validation], event[validation])
     objective = Objective(
         len(learning),
         lambda indices, rng: batch(learning[indices], rng),
         loss,
         lambda: risks.loss(held_out()[0].astype(float))[0],
-        balancing(2 * bins[learning] + event[learning]) if settings.balanced else None,
+        class_balanced_weights(2 * bins[learning] + event[learning]) if settings.balanced else None,
     )
     train(network, objective, settings, context.seed, context.on_epoch)
     return held_out()
@@ -100,7 +100,7 @@ def _fit_member(
 
 def fit_networks(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
     """Each member's risks are standardised on the share that it left out."""
-    share = shares_of(data, context.seed)
+    share = inner_folds(data, context.seed)
     left_out = np.full(len(data.units), np.nan)
     moments = []
     usual = []

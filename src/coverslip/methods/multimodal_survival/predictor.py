@@ -9,21 +9,22 @@ import torch
 from scipy.stats import rankdata
 from torch import Tensor
 
-from coverslip.cohort.omics import ENOUGH_OMICS, respelt
+from coverslip.cohort.omics import ENOUGH_OMICS, match_case
 from coverslip.cohort.outcomes import SurvivalOutcome
+from coverslip.contract.covariates import encoded, unusable
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import CoverslipError
+from coverslip.evaluation.report_sections import by_slide
 from coverslip.features.bags import read_bags
-from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.covariates import encoded, unusable
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import by_slide
 from coverslip.methods.multimodal_survival import CLINICAL_INPUT, OMICS, SLIDES, SurvivalSettings
 from coverslip.methods.multimodal_survival.blend import NETWORK, key_of
 from coverslip.methods.multimodal_survival.inputs import Scaler, bag_summary
 from coverslip.methods.multimodal_survival.network import Networks
-from coverslip.methods.slide_input import SlideInput
-from coverslip.methods.survival import HIGH, LOW, survival_column
+from coverslip.reports.sections import Figure
 from coverslip.slides.source import SlideError
+from coverslip.tasks.survival.task import HIGH, LOW, survival_column
 
 POOLED = "pooled"  # the networks' view of the slides
 _FEWEST_OFF_SCALE = 5
@@ -122,7 +123,7 @@ class RiskPredictor(Predictor):
         odd = super().out_of_range(units, omics)
         if omics is None or not (genes := self.scaler.genes):
             return odd
-        values = respelt(omics, genes).reindex(units["patient"], columns=genes)
+        values = match_case(omics, genes).reindex(units["patient"], columns=genes)
         kinds = self.scaler.scale.off_scale(values.to_numpy("f4"))
         off = np.array(list(map(bool, kinds)))
         if off.sum() >= max(_FEWEST_OFF_SCALE, len(off) / 5):  # the others may pass by chance
@@ -175,7 +176,7 @@ class RiskPredictor(Predictor):
         notes += [f"no {lacking}, so from {row['based_on']} alone"] * bool(lacking)
         return SlideScore(row, embedding, overlays, notes=notes, doubts=doubts)
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        from coverslip.methods.multimodal_survival.explain import patient_exhibits
+    def explain(self, data: Dataset) -> list[Figure]:
+        from coverslip.methods.multimodal_survival.explain import patient_figures
 
-        return patient_exhibits(self, data)
+        return patient_figures(self, data)

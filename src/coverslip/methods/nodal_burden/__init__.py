@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from coverslip.cohort.outcomes import NodalOutcome
-from coverslip.core.settings import Settings
-from coverslip.methods import tile_label
-from coverslip.methods.contract import (
+from coverslip.contract.method import (
     FitContext,
     Input,
     Method,
@@ -20,18 +18,20 @@ from coverslip.methods.contract import (
     Reusable,
     within,
 )
+from coverslip.core.settings import Settings
+from coverslip.methods import tile_label
 from coverslip.nets.schedule import PixelSchedule
 from coverslip.reports.sections import Section
-from coverslip.slides.settings import Tiling, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, Tiling
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.model import Model
-    from coverslip.methods.slide_input import SlideInput
-    from coverslip.methods.task import Task
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.slide_input import SlideInput
+    from coverslip.contract.task import Task
+    from coverslip.training.saved_model import Model
 
 NODE, TUMOUR = "node", "tumour"
 OVERVIEWS, TILES = "overviews", "tiles"  # the patch sets
@@ -98,7 +98,7 @@ class NodalBurden(Method[NodalSettings]):
     primary_metric = "stage_kappa"
     gate_checks = frozenset({"baselines", "non_inferiority", "subgroups"})
     needs_every_slide = True
-    correctable = Vocabulary((NODE, TUMOUR), nested=True, may_be_empty=True)
+    correctable = AnnotationSchema((NODE, TUMOUR), nested=True, may_be_empty=True)
     # An unreadable tile could hide a deposit.
     tiling = {"tile_px": 224, "min_tissue": 0.05, "max_damaged": 0}  # noqa: RUF012
     explanation = "Each slide stands beside its map of tumour and its outlined nodes and deposits."
@@ -123,8 +123,8 @@ class NodalBurden(Method[NodalSettings]):
             return [f"tiling.tile_px must be a multiple of {max(32, step)} for these networks."]
         return []
 
-    def vocabulary(self, settings: NodalSettings, outcome: Any) -> Vocabulary:
-        return Vocabulary((NODE, TUMOUR), nested=True)
+    def schema(self, settings: NodalSettings, outcome: Any) -> AnnotationSchema:
+        return AnnotationSchema((NODE, TUMOUR), nested=True)
 
     def reusable(self, settings: NodalSettings, tiling: Tiling) -> Mapping[str, Reusable]:
         return {"tumour": Reusable("tile-label", ("normal", TUMOUR))}
@@ -135,16 +135,16 @@ class NodalBurden(Method[NodalSettings]):
     def cut(
         self, patch_set: str, slide: SlideInput, settings: NodalSettings, outcome: Any
     ) -> Mapping[str, np.ndarray]:
-        from coverslip.methods.nodal_burden.patches import cut_overviews, cut_tiles
+        from coverslip.methods.nodal_burden.patches import extract_overviews, extract_tiles
 
         if slide.shapes is None:
             return {}
         if patch_set == OVERVIEWS:
-            return cut_overviews(slide, slide.shapes, settings.nodes.mpp)
-        return cut_tiles(slide, slide.shapes, settings.tiles_per_slide)
+            return extract_overviews(slide, slide.shapes, settings.nodes.mpp)
+        return extract_tiles(slide, slide.shapes, settings.tiles_per_slide)
 
     def fit(self, part: str, data: Dataset, settings: NodalSettings, context: FitContext) -> Part:
-        from coverslip.methods.nodal_burden import fitting
+        from coverslip.methods.nodal_burden import train as fitting
 
         return fitting.FITTERS[part](data, settings, context)
 
@@ -154,6 +154,6 @@ class NodalBurden(Method[NodalSettings]):
         return NodalPredictor(parts, settings, outcome)
 
     def analyse(self, model: Model, data: Dataset, table: pd.DataFrame) -> Iterable[Section]:
-        from coverslip.methods.nodal_burden.analysis import sections
+        from coverslip.methods.nodal_burden.report import sections
 
         return sections(model, data, table)

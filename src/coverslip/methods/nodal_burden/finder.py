@@ -10,11 +10,11 @@ import pandas as pd
 import shapely
 from scipy.sparse import csr_array
 
-from coverslip.methods.contract import Part
+from coverslip.contract.method import Part
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.nodal_burden import NODE, TUMOUR, NodalSettings
 from coverslip.methods.nodal_burden.maps import Map, Mapper
 from coverslip.methods.nodal_burden.staging import longest
-from coverslip.methods.slide_input import SlideInput
 from coverslip.nets.training import from_arrays
 from coverslip.nets.unet import UNet
 from coverslip.slides.shapes import grid_over, polygons, shape_table, trace
@@ -56,18 +56,18 @@ def probabilities_in(node: Any, found: Map) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Findings:
+class NodeDetections:
     """A slide's nodes, each with its `peak` probability, and the map of tumour."""
 
     nodes: pd.DataFrame
     tumour: Map
     mpp: float
 
-    def packed(self) -> Callable[[], "Findings"]:
+    def packed(self) -> Callable[[], "NodeDetections"]:
         """A way to get this back, that holds little memory: a map is mostly zeros."""
         nodes, mpp, origin, step = self.nodes, self.mpp, self.tumour.origin, self.tumour.step
         values = csr_array(self.tumour.values[0])
-        return lambda: Findings(nodes, Map(values.toarray()[None], origin, step), mpp)
+        return lambda: NodeDetections(nodes, Map(values.toarray()[None], origin, step), mpp)
 
     def deposits(self, threshold: float, smallest_mm: float) -> Iterator[Any]:
         """Probabilities are resampled first: a resampled mask would inflate small deposits."""
@@ -119,9 +119,11 @@ class NodeFinder:
         suspect = suspect[shapely.contains_xy(near, *(suspect + coarse.step / 2).T)]
         return self.tumour.run(slide, suspect - coarse.step, 3 * coarse.step)
 
-    def find(self, slide: SlideInput) -> Findings:
+    def find(self, slide: SlideInput) -> NodeDetections:
         nodes = self.nodes(slide)
         tumour = self.tumour_in(slide, nodes)
         peaks = [float(probabilities_in(node, tumour).max(initial=0)) for node in nodes]
         names = [f"Node {number + 1}" for number in range(len(nodes))]
-        return Findings(shape_table(nodes, NODE, names, peak=peaks), tumour, slide.plan.slide_mpp)
+        return NodeDetections(
+            shape_table(nodes, NODE, names, peak=peaks), tumour, slide.plan.slide_mpp
+        )

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from coverslip.methods.contract import Part
-from coverslip.methods.slide_input import SlideInput
+from coverslip.contract.method import Part
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.tile_label.predictor import tile_network
 from coverslip.nets.backbones import DenseTiles
 from coverslip.nets.runtime import Runtime

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.nodal_burden import TUMOUR
 from coverslip.methods.nodal_burden.staging import nodes_of
-from coverslip.methods.slide_input import SlideInput
 from coverslip.slides.shapes import REGION, area_of, blocks_over, paint, points_in, polygons
 
 UNKNOWN = 255
@@ -17,7 +17,7 @@ MASK_SHRINK = 4  # of the tiles' masks
 _RIM_PX = 4  # a node less its rim is its core, and cores do not touch
 
 
-def cut_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> dict[str, np.ndarray]:
+def extract_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> dict[str, np.ndarray]:
     """Overlapping windows over all tissue. The mask is 1 in a node's rim, and 2 in its core."""
     plan = slide.plan
     scale = mpp / slide.plan.slide_mpp
@@ -36,7 +36,7 @@ def cut_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> dict[s
     return {"pixels": pixels, "truth_mask": np.array(masks, np.uint8)}
 
 
-def cut_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[str, np.ndarray]:
+def extract_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[str, np.ndarray]:
     """Tiles in nodes: half clear of tumour, a quarter in it, and a quarter on deposits' edges, of
     each deposit as many whatever its size. The mask is 1 in tumour."""
     nodes: Any = shapely.union_all(nodes_of(shapes)["shape"].to_numpy())

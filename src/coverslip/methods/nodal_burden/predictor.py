@@ -12,15 +12,16 @@ import pandas as pd
 import shapely
 
 from coverslip.cohort.outcomes import NodalOutcome
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput, subsample
 from coverslip.core.progress import progress
-from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import heatmap_exhibits
-from coverslip.methods.nodal_burden import NODE, TILES, TUMOUR, NodalSettings, staging, truth
-from coverslip.methods.nodal_burden.finder import Findings, NodeFinder
-from coverslip.methods.slide_input import SlideInput, some_of
+from coverslip.evaluation.report_sections import heatmap_figures
+from coverslip.methods.nodal_burden import NODE, TILES, TUMOUR, NodalSettings, comparison, staging
+from coverslip.methods.nodal_burden.finder import NodeDetections, NodeFinder
 from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.reports.overlays import outlined
+from coverslip.reports.sections import Figure
 from coverslip.slides.qupath import tile_shapes
 from coverslip.slides.shapes import EXCLUSION, load_shapes, points_in, save_shapes
 from coverslip.slides.source import Grid, SlideError
@@ -31,16 +32,16 @@ _MEASURES = ["area_mm2", "tumour_mm2", "ratio", "largest_mm"]
 _HEATMAP_UM = 32
 
 
-def _coarse_map(slide: SlideInput, findings: Findings) -> tuple[Grid, np.ndarray]:
+def _coarse_map(slide: SlideInput, detections: NodeDetections) -> tuple[Grid, np.ndarray]:
     """The map as tiles of about 32 µm within nodes, where it is above nothing."""
-    found = findings.tumour
-    pool = max(1, round(_HEATMAP_UM / (findings.tumour.step * findings.mpp)))
+    found = detections.tumour
+    pool = max(1, round(_HEATMAP_UM / (detections.tumour.step * detections.mpp)))
     values = cv2.dilate(found.values[0], np.ones((pool, pool), np.uint8), anchor=(0, 0))[
         ::pool, ::pool
     ]
     shown = values > 0.02
     corners = np.argwhere(shown)[:, ::-1] * pool * found.step + found.origin
-    nodes = shapely.union_all(findings.nodes["shape"].to_numpy())
+    nodes = shapely.union_all(detections.nodes["shape"].to_numpy())
     inside = shapely.contains_xy(nodes, *(corners + pool * found.step / 2).T)
     grid = Grid(
         np.rint(corners[inside]).astype(np.int64), round(pool * found.step), slide.plan.bounds
@@ -72,7 +73,7 @@ class NodalPredictor(Predictor):
 
     def familiar(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         tiles, side = data.patch_set(TILES), self._embedder.side_px
-        rows = some_of(len(tiles), 1000 if len(tiles[0]) >= side else 0)
+        rows = subsample(len(tiles), 1000 if len(tiles[0]) >= side else 0)
         return self._embedder.run(tiles[row] for row in rows)[1], tiles.patients[rows]
 
     def _measured(self, slide: SlideInput, shapes: pd.DataFrame) -> pd.DataFrame:
@@ -90,13 +91,13 @@ class NodalPredictor(Predictor):
         }
 
     def _against_outlines(
-        self, slide: SlideInput, findings: Findings, found: pd.DataFrame
+        self, slide: SlideInput, detections: NodeDetections, found: pd.DataFrame
     ) -> tuple[Any, ...]:
         assert slide.shapes is not None
         true = self._measured(slide, slide.shapes)
-        tumour = truth.tumour_areas(found, slide.shapes, true)
-        counts = truth.node_counts(self._measured(slide, found), true, tumour, findings.mpp)
-        return true, counts, truth.scores_by_truth(findings, true, tumour[1])
+        tumour = comparison.tumour_areas(found, slide.shapes, true)
+        counts = comparison.node_counts(self._measured(slide, found), true, tumour, detections.mpp)
+        return true, counts, comparison.scores_by_truth(detections, true, tumour[1])
 
     def predict(self, data: Dataset) -> Prediction:
         rows, embeddings, details, smallest = [], [], list[Any](), self._settings.min_deposit_mm
@@ -158,9 +159,9 @@ class NodalPredictor(Predictor):
         if slide.memo and slide.memo.exists():
             kept = load_shapes(slide.memo)
         else:
-            findings = self.finder.find(slide)
-            found = findings.shapes(self._settings.threshold, self._settings.min_deposit_mm)
-            grid, values = _coarse_map(slide, findings)
+            detections = self.finder.find(slide)
+            found = detections.shapes(self._settings.threshold, self._settings.min_deposit_mm)
+            grid, values = _coarse_map(slide, detections)
             kept = pd.concat([found, tile_shapes(grid, {"peak": values})], ignore_index=True)
             if slide.memo and not any(slide.damaged):
                 save_shapes(kept, slide.memo)
@@ -200,5 +201,5 @@ class NodalPredictor(Predictor):
         refusal = "" if row["examined"] else "no node was found"
         return SlideScore(row, np.empty(0), overlays, refusal, (), {"nodes": nodes}, embeddings)
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        return heatmap_exhibits(self, data)
+    def explain(self, data: Dataset) -> list[Figure]:
+        return heatmap_figures(self, data)

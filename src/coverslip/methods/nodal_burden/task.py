@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import NodalOutcome
-from coverslip.methods.baselines import ridge_scores
-from coverslip.methods.task import Plot, Task, roc, roc_plot
+from coverslip.contract.task import Plot, Task, roc, roc_plot
+from coverslip.evaluation.baselines import ridge_scores
 from coverslip.stats import agreement
-from coverslip.stats.metrics import Metric, Share, mean_of, proportion, ratio_of
+from coverslip.stats.metrics import BoundedMetric, Metric, mean_of, proportion, ratio_of
 
 # A metric: its title, and the counts of `truth.node_counts` that it divides.
 _OF_OUTLINES = {
@@ -68,7 +68,7 @@ class NodalStaging(Task):
                 f"{name}_jaccard": ratio_of(shared, summed - shared),
             }
         for name, (_, top, bottom) in _OF_OUTLINES.items():
-            found[name] = Share(ratio_of(column(top), column(bottom)), [column(bottom) > 0])
+            found[name] = BoundedMetric(ratio_of(column(top), column(bottom)), [column(bottom) > 0])
         # A patient in whom only one of the two finds a positive node is off by the other's all.
         ours, theirs = table["t_mln"], table["outlined_t_mln"]
         counted = theirs.notna() | (ours.notna() & (table["reference"] == 0))
@@ -118,7 +118,7 @@ class NodalStaging(Task):
             )
         ]
 
-    def illustrative(self, table: pd.DataFrame) -> list[str]:
+    def example_patients(self, table: pd.DataFrame) -> list[str]:
         """The most burdened, one with small deposits, and the worst miss."""
         table = table.assign(miss=(table["score"] - table["reference"]).abs())
         return list(
@@ -127,7 +127,7 @@ class NodalStaging(Task):
             )
         )
 
-    def verdict(self, row: pd.Series) -> str:
+    def format_prediction(self, row: pd.Series) -> str:
         text = f"{row['score']:.0f} of {row['examined']:.0f} nodes positive"
         ratio = "" if pd.isna(row["t_mln"]) else f"T/MLN {row['t_mln']:.2f}"
         return ", ".join(filter(None, [text, row.get("predicted"), ratio, row.get("flag")]))

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from coverslip.cohort.outcomes import ScoreOutcome, require_distinct
-from coverslip.methods import cell_detection, tile_label
-from coverslip.methods.cell_detection import CELLS, CellFinding, DetectorTraining
-from coverslip.methods.contract import (
+from coverslip.contract.method import (
     FitContext,
     Input,
     Method,
@@ -20,18 +18,20 @@ from coverslip.methods.contract import (
     Reusable,
     within,
 )
+from coverslip.methods import cell_detection, tile_label
+from coverslip.methods.cell_detection import CELLS, CellFinding, DetectorTraining
 from coverslip.methods.tile_label import TileTraining
 from coverslip.reports.sections import Section
-from coverslip.slides.settings import Tiling, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, Tiling
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.model import Model
-    from coverslip.methods.slide_input import SlideInput
-    from coverslip.methods.task import Task
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.slide_input import SlideInput
+    from coverslip.contract.task import Task
+    from coverslip.training.saved_model import Model
 
 Workflow = Literal["M1", "M2", "M3"]
 # Each tile classifier's classes. The first two take whole tiles, and the last quarters of them.
@@ -108,17 +108,17 @@ class Pdl1Tps(Method[Pdl1Settings]):
     parts = {"detector": _DETECTOR, **dict.fromkeys(CLASSIFIERS, _CLASSIFIER)}  # noqa: RUF012
 
     def task(self, outcome: ScoreOutcome) -> Task:
-        from coverslip.methods.pdl1_tps.task import Scoring
+        from coverslip.methods.pdl1_tps.task import ScoreAgreement
 
-        return Scoring(outcome)
+        return ScoreAgreement(outcome)
 
     def misfits(self, settings: Pdl1Settings, reads: frozenset[Input], tiling: Tiling) -> list[str]:
         for_h_and_e = tiling.stain not in (None, "haematoxylin")
         problem = f"tiling.stain: {tiling.stain} is for H&E. For IHC there is haematoxylin."
         return cell_detection.tiling_misfits(tiling) + [problem] * for_h_and_e
 
-    def vocabulary(self, settings: Pdl1Settings, outcome: Any) -> Vocabulary:
-        return Vocabulary(settings.cells, cells=True, needs_regions=True)
+    def schema(self, settings: Pdl1Settings, outcome: Any) -> AnnotationSchema:
+        return AnnotationSchema(settings.cells, cells=True, needs_regions=True)
 
     def reusable(self, settings: Pdl1Settings, tiling: Tiling) -> Mapping[str, Reusable]:
         return {"detector": Reusable("cell-detection", settings.cells)} | {
@@ -132,14 +132,14 @@ class Pdl1Tps(Method[Pdl1Settings]):
     def cut(
         self, patch_set: str, slide: SlideInput, settings: Pdl1Settings, outcome: Any
     ) -> Mapping[str, np.ndarray]:
-        from coverslip.methods.cell_detection.windows import cut_regions
+        from coverslip.methods.cell_detection.windows import extract_regions
 
-        return cut_regions(slide, settings.cells, settings.windows_per_slide)
+        return extract_regions(slide, settings.cells, settings.windows_per_slide)
 
     def fit(self, part: str, data: Dataset, settings: Pdl1Settings, context: FitContext) -> Part:
-        from coverslip.methods.cell_detection.fitting import fit_detector
+        from coverslip.methods.cell_detection.train import fit_detector
         from coverslip.methods.pdl1_tps.categories import examples
-        from coverslip.methods.tile_label.fitting import fit_classifier
+        from coverslip.methods.tile_label.train import fit_classifier
 
         if part == "detector":
             return fit_detector(data, settings.cells, settings.detector, context)
@@ -151,6 +151,6 @@ class Pdl1Tps(Method[Pdl1Settings]):
         return ScorePredictor(parts, settings, outcome)
 
     def analyse(self, model: Model, data: Dataset, table: pd.DataFrame) -> Iterable[Section]:
-        from coverslip.methods.pdl1_tps.analysis import sections
+        from coverslip.methods.pdl1_tps.report import sections
 
         return sections(model, data, table)

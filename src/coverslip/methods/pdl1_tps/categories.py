@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from coverslip.contract.dataset import Dataset
 from coverslip.methods.cell_detection import CELLS
 from coverslip.methods.cell_detection.windows import CLASS, MARGIN_PX, XY, marked_cells, valid_mask
-from coverslip.methods.dataset import Dataset
 from coverslip.methods.pdl1_tps import CLASSIFIERS, Pdl1Settings
-from coverslip.methods.tile_label.fitting import Examples
+from coverslip.methods.tile_label.train import Examples
 
 NEGATIVE, POSITIVE, IMMUNE, OTHER = range(4)
 _ANNOTATED = 0.9  # of a tile's area

@@ -10,7 +10,7 @@ import numpy as np
 from coverslip.cohort.outcomes import ScoreOutcome, group_of
 from coverslip.methods.pdl1_tps import Pdl1Settings
 from coverslip.methods.pdl1_tps.categories import IMMUNE, NEGATIVE, POSITIVE, roles
-from coverslip.stats.intervals import exact_share
+from coverslip.stats.intervals import clopper_pearson
 
 SKIPPED, COUNTED, FILTERED = -1, 0, 1  # what a workflow does with a quarter of a tile
 _RESAMPLES = 1000
@@ -53,7 +53,7 @@ def _interval(points: np.ndarray, tumour: np.ndarray, most: float) -> tuple[floa
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(tumour), size=len(tumour)) for _ in range(_RESAMPLES))
     low, high = np.quantile([points[d].sum() / tumour[d].sum() for d in draws], [0.025, 0.975])
-    exact: Any = exact_share(round(points.sum() / most), round(tumour.sum()))
+    exact: Any = clopper_pearson(round(points.sum() / most), round(tumour.sum()))
     return 100 * min(low, most * exact.low), 100 * max(high, most * exact.high)
 
 

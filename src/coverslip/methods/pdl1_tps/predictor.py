@@ -10,18 +10,19 @@ import pandas as pd
 
 from coverslip.cohort.columns import CLINICAL, SUBGROUP
 from coverslip.cohort.outcomes import ScoreOutcome, canonical
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.progress import progress
+from coverslip.evaluation.report_sections import slide_figure
 from coverslip.methods.cell_detection import CELLS
 from coverslip.methods.cell_detection.finder import CellFinder, cell_shapes
 from coverslip.methods.cell_detection.windows import CLASS, XY
-from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import slide_exhibit
 from coverslip.methods.pdl1_tps import CLASSIFIERS, NEEDS, Pdl1Settings
 from coverslip.methods.pdl1_tps.counting import SKIPPED, Count, count, scores, treatment
-from coverslip.methods.slide_input import SlideInput
 from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.reports.overlays import cell_map, class_map, dotted, side_by_side
+from coverslip.reports.sections import Figure
 from coverslip.slides.qupath import tile_shapes
 from coverslip.slides.source import Grid, SlideError
 
@@ -165,11 +166,11 @@ class ScorePredictor(Predictor):
         )
         return SlideScore(row, reading.embedding, [self._overlay(slide, reading)], refusal)
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
+    def explain(self, data: Dataset) -> list[Figure]:
         slide = data.slide_input(0)
         reading = self.read(slide, [self._settings.workflow])
         found = reading.counts[self._settings.workflow]
-        exhibits = [slide_exhibit(slide, self._overlay(slide, reading))]
+        figures = [slide_figure(slide, self._overlay(slide, reading))]
         if found.removed.any():
             tile = np.bincount(found.tiles[found.removed]).argmax()
             corner, cells = slide.plan.coords[tile], reading.cells[found.cells[found.tiles == tile]]
@@ -178,5 +179,5 @@ class ScorePredictor(Predictor):
                 pixels, (cells[:, XY] - corner) / slide.scale, cells[:, CLASS], self._settings.cells
             )
             caption = f"A tile of {slide.id} whose positive detections the filter counts as immune"
-            exhibits.append(Exhibit(side_by_side(panels), caption))
-        return exhibits
+            figures.append(Figure(side_by_side(panels), caption))
+        return figures

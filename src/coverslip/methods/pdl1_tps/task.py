@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.outcomes import ScoreOutcome, group_names
-from coverslip.methods.baselines import ridge_scores
-from coverslip.methods.task import Plot, Task, roc, roc_plot
+from coverslip.contract.task import Plot, Task, roc, roc_plot
+from coverslip.evaluation.baselines import ridge_scores
 from coverslip.stats import agreement
 from coverslip.stats.metrics import Metric, proportion
 
@@ -15,7 +15,7 @@ def groups(values: pd.Series, cutoffs: tuple[float, ...]) -> np.ndarray:
     return np.searchsorted(cutoffs, values.fillna(0).to_numpy(), "right")
 
 
-class Scoring(Task):
+class ScoreAgreement(Task):
     """Agreement is over the slides that got a score; `evaluable` says how many did."""
 
     chance = 0.0
@@ -102,7 +102,7 @@ class Scoring(Task):
             )
         ]
 
-    def illustrative(self, table: pd.DataFrame) -> list[str]:
+    def example_patients(self, table: pd.DataFrame) -> list[str]:
         """One of each group, the one that the filter changed most, and the worst miss."""
         table = table.assign(miss=(table["score"] - table["reference"]).abs())
         typical = (
@@ -111,7 +111,7 @@ class Scoring(Task):
         odd = [table.nlargest(1, "removed"), table.nlargest(1, "miss")]
         return list(dict.fromkeys(pd.concat([typical, *odd])["patient"]))
 
-    def verdict(self, row: pd.Series) -> str:
+    def format_prediction(self, row: pd.Series) -> str:
         if pd.isna(row["score"]):
             return "not evaluable"
         text = f"{row['score']:.1f} ({row['score_low']:.1f} to {row['score_high']:.1f})"

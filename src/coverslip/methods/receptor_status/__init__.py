@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from coverslip.methods.classifier import Classifier, ReferralSettings
-from coverslip.methods.contract import FitContext, Input, Part, PartSpec, Predictor, Range, Rival
+from coverslip.contract.method import Baseline, FitContext, Input, Part, PartSpec, Predictor, Range
+from coverslip.methods.shared.classifier import Classifier, ReferralSettings
 from coverslip.nets.schedule import PixelSchedule
 from coverslip.reports.sections import Section
-from coverslip.slides.settings import Tiling, Vocabulary
+from coverslip.slides.settings import AnnotationSchema, Tiling
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.model import Model
-    from coverslip.methods.slide_input import SlideInput
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.slide_input import SlideInput
+    from coverslip.training.saved_model import Model
 
 PATCHES = "patches"
 
@@ -77,9 +77,9 @@ class ReceptorStatus(Classifier[ReceptorSettings]):
             settings.epoch_tiles
         )
 
-    def vocabulary(self, settings: ReceptorSettings, outcome: Any) -> Vocabulary | None:
+    def schema(self, settings: ReceptorSettings, outcome: Any) -> AnnotationSchema | None:
         return (
-            Vocabulary(settings.tissue_types, cells=True, optional=True)
+            AnnotationSchema(settings.tissue_types, cells=True, optional=True)
             if settings.tissue_types
             else None
         )
@@ -92,7 +92,7 @@ class ReceptorStatus(Classifier[ReceptorSettings]):
     def fit(
         self, part: str, data: Dataset, settings: ReceptorSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.receptor_status.fitting import fit_ensemble
+        from coverslip.methods.receptor_status.train import fit_ensemble
 
         return fit_ensemble(data, settings, context)
 
@@ -103,12 +103,12 @@ class ReceptorStatus(Classifier[ReceptorSettings]):
 
         return PatchPredictor(parts["network"], settings, outcome.classes)
 
-    def rivals(self, data: Dataset, settings: ReceptorSettings) -> Mapping[str, Rival]:
-        from coverslip.methods.receptor_status.svm import svm_rival
+    def baselines(self, data: Dataset, settings: ReceptorSettings) -> Mapping[str, Baseline]:
+        from coverslip.methods.receptor_status.svm import svm_baseline
 
-        return {"svm": svm_rival(data, settings.svm_backbone)} if settings.svm_backbone else {}
+        return {"svm": svm_baseline(data, settings.svm_backbone)} if settings.svm_backbone else {}
 
     def analyse(self, model: Model, data: Dataset, table: pd.DataFrame) -> Iterable[Section]:
-        from coverslip.methods.receptor_status.analysis import sections
+        from coverslip.methods.receptor_status.report import sections
 
         return [*super().analyse(model, data, table), *sections(model, data, table)]

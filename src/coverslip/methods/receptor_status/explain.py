@@ -9,15 +9,15 @@ import torch
 from captum.attr import NoiseTunnel, Saliency
 from torch import Tensor
 
+from coverslip.contract.patch_set import PatchSet
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
-from coverslip.methods.contract import Exhibit
-from coverslip.methods.patch_set import PatchSet
 from coverslip.methods.receptor_status.member import Member
-from coverslip.methods.slide_input import SlideInput
 from coverslip.nets.relevance import Relevance
 from coverslip.nets.training import seeded
 from coverslip.reports.overlays import gallery, side_by_side, signed
+from coverslip.reports.sections import Figure
 from coverslip.slides.source import Box
 
 _COPIES, _NOISE = 50, 0.15  # of the pixels' range
@@ -76,14 +76,14 @@ def _heatmaps(members: Iterable[Any], tiles: np.ndarray) -> list[np.ndarray]:
     return [tiles, *map(signed, smooth)]
 
 
-def telling_patches(members: Iterable[Any], patches: PatchSet, scores: np.ndarray) -> Exhibit:
+def extreme_patches(members: Iterable[Any], patches: PatchSet, scores: np.ndarray) -> Figure:
     """A patient's patches with the highest and the lowest scores."""
     order = np.argsort(-scores)
     rows = _heatmaps(members, np.array([patches[k] for k in (*order[:_SHOWN], *order[-_SHOWN:])]))
-    return Exhibit(gallery(rows, _SHOWN_PX), "Patches, LRP and SmoothGrad")
+    return Figure(gallery(rows, _SHOWN_PX), "Patches, LRP and SmoothGrad")
 
 
-def region_exhibit(members: Iterable[Any], slide: SlideInput, region: Box) -> Exhibit:
+def region_figure(members: Iterable[Any], slide: SlideInput, region: Box) -> Figure:
     """A region, patch by patch."""
     size0, side = slide.plan.size0, slide.tile_px
     across, down = (-(-length // size0) for length in region[2:])
@@ -100,4 +100,4 @@ def region_exhibit(members: Iterable[Any], slide: SlideInput, region: Box) -> Ex
         own.reshape(down, across, side, side, 3).swapaxes(1, 2).reshape(down * side, -1, 3)
         for own in _heatmaps(members, tiles)
     ]
-    return Exhibit(side_by_side(panels), "Tissue, LRP and SmoothGrad")
+    return Figure(side_by_side(panels), "Tissue, LRP and SmoothGrad")

@@ -8,19 +8,20 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.progress import progress
-from coverslip.methods.classification import class_table
-from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset
 from coverslip.methods.receptor_status import PATCHES, ReceptorSettings
-from coverslip.methods.receptor_status.fitting import patient_rows
 from coverslip.methods.receptor_status.member import Member, pool
-from coverslip.methods.referral import Caller
-from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.receptor_status.train import patient_rows
+from coverslip.methods.shared.referral import DecisionRule
 from coverslip.nets.stacks import StackedRuntime
 from coverslip.nets.training import from_arrays
+from coverslip.reports.sections import Figure
 from coverslip.slides.source import Box, Grid
 from coverslip.stats.calibration import calibrated
+from coverslip.tasks.classification.task import class_table
 
 _STACK = 8
 _OUTPUTS = ("logits", "scores", "features")
@@ -49,7 +50,10 @@ class PatchPredictor(Predictor):
             Member(part.info["architecture"], False, part.info) for _ in range(settings.members)
         )
         from_arrays(self.members, part.arrays)
-        self._caller, self._side = Caller(part, classes, settings.referral), part.info["tile_px"]
+        self._rule, self._side = (
+            DecisionRule(part, classes, settings.referral),
+            part.info["tile_px"],
+        )
 
     @cached_property
     def _runtime(self) -> StackedRuntime:
@@ -59,7 +63,7 @@ class PatchPredictor(Predictor):
     def _pooled(self, logits: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         by_member = [torch.from_numpy(x).transpose(0, 1) for x in (logits, scores)]
         each = pool(by_member[0], by_member[1], self._settings.pooling).numpy()
-        table = self._caller.table(calibrated(each.mean(axis=0)[None], self._scaling))
+        table = self._rule.table(calibrated(each.mean(axis=0)[None], self._scaling))
         return table.assign(
             disagreement=class_table(calibrated(each, self._scaling), self._classes)["score"].std()
         )
@@ -88,14 +92,14 @@ class PatchPredictor(Predictor):
         row = self._pooled(logits, scores).iloc[0].to_dict()
         return SlideScore(row, features.mean(axis=0), list(map(self._overlay, slides, found)))
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        from coverslip.methods.receptor_status.explain import telling_patches
+    def explain(self, data: Dataset) -> list[Figure]:
+        from coverslip.methods.receptor_status.explain import extreme_patches
 
         patches = data.patch_set(PATCHES)
         logits = self._runtime.run(patches[k] for k in range(len(patches)))[0].mean(axis=1)
-        return [telling_patches(self.members, patches, logits[:, -1] - logits[:, 0])]
+        return [extreme_patches(self.members, patches, logits[:, -1] - logits[:, 0])]
 
-    def explain_region(self, slide: SlideInput, region: Box) -> Exhibit:
-        from coverslip.methods.receptor_status.explain import region_exhibit
+    def explain_region(self, slide: SlideInput, region: Box) -> Figure:
+        from coverslip.methods.receptor_status.explain import region_figure
 
-        return region_exhibit(self.members, slide, region)
+        return region_figure(self.members, slide, region)

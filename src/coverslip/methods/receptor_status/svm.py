@@ -9,27 +9,27 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Baseline
+from coverslip.contract.slide_input import subsample
 from coverslip.core.progress import progress
-from coverslip.methods.classification import class_indices, class_table
-from coverslip.methods.contract import Rival
-from coverslip.methods.dataset import Dataset
 from coverslip.methods.receptor_status import PATCHES
-from coverslip.methods.receptor_status.fitting import patient_rows
-from coverslip.methods.slide_input import some_of
+from coverslip.methods.receptor_status.train import patient_rows
 from coverslip.nets.backbones import TileNetwork
 from coverslip.nets.runtime import Runtime
+from coverslip.tasks.classification.task import class_indices, class_table
 
 _PATCHES = 64  # of each patient
 
 
-def svm_rival(data: Dataset, backbone: str) -> Rival:
+def svm_baseline(data: Dataset, backbone: str) -> Baseline:
     """On the mean features of each patient's patches."""
     assert isinstance(data.outcome, ClassOutcome)
     patches, classes, means = data.patch_set(PATCHES), data.outcome.classes, []
     network = TileNetwork(backbone, True, {"tile_px": len(patches[0]), "classes": 1, "stride": 16})
     runtime = Runtime(network, patches[0])
     for bag in progress(patient_rows(data, patches), "Baseline features", unit="patients"):
-        outputs = runtime.stream(patches[k] for k in bag[some_of(len(bag), _PATCHES)])
+        outputs = runtime.stream(patches[k] for k in bag[subsample(len(bag), _PATCHES)])
         means.append(np.mean([features for _, features in outputs], axis=0))
 
     def learner(train: pd.DataFrame, seen: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
@@ -45,4 +45,4 @@ def svm_rival(data: Dataset, backbone: str) -> Rival:
         )
         return class_table(fitted.predict_proba(new.to_numpy()), classes)
 
-    return Rival(pd.DataFrame(means), learner)
+    return Baseline(pd.DataFrame(means), learner)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from coverslip.methods.classifier import Classifier, ReferralSettings
-from coverslip.methods.contract import Choice, FitContext, Part, PartSpec, Predictor, Range, Rival
+from coverslip.contract.method import Baseline, Choice, FitContext, Part, PartSpec, Predictor, Range
+from coverslip.methods.shared.classifier import Classifier, ReferralSettings
 from coverslip.nets.schedule import Schedule
 
 if TYPE_CHECKING:
-    from coverslip.methods.dataset import Dataset
+    from coverslip.contract.dataset import Dataset
 
 
 class SlideLabelSettings(Schedule):
@@ -54,7 +54,7 @@ class SlideLabel(Classifier[SlideLabelSettings]):
     def fit(
         self, part: str, data: Dataset, settings: SlideLabelSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.slide_label.fitting import fit_ensemble
+        from coverslip.methods.slide_label.train import fit_ensemble
 
         return fit_ensemble(data, settings, context)
 
@@ -65,7 +65,7 @@ class SlideLabel(Classifier[SlideLabelSettings]):
 
         return BagPredictor(parts["network"], settings, outcome.classes)
 
-    def rivals(self, data: Dataset, settings: SlideLabelSettings) -> Mapping[str, Rival]:
+    def baselines(self, data: Dataset, settings: SlideLabelSettings) -> Mapping[str, Baseline]:
         import pandas as pd
 
-        return {"linear": Rival(pd.DataFrame(data.bag_means()).rename(columns=str))}
+        return {"linear": Baseline(pd.DataFrame(data.bag_means()).rename(columns=str))}

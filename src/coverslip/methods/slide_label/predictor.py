@@ -4,19 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import CoverslipError
+from coverslip.evaluation.report_sections import by_slide, heatmap_figures
 from coverslip.features.bags import read_bags, require_width
-from coverslip.methods.classification import class_table
-from coverslip.methods.contract import Exhibit, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.explain import by_slide, heatmap_exhibits
-from coverslip.methods.referral import Caller
-from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.shared.referral import DecisionRule
 from coverslip.methods.slide_label import SlideLabelSettings
 from coverslip.nets.pooling import BagEnsemble, OneBag
 from coverslip.nets.runtime import Outputs, Runtime
 from coverslip.nets.training import from_arrays
+from coverslip.reports.sections import Figure
 from coverslip.stats.calibration import calibrated
+from coverslip.tasks.classification.task import class_table
 
 
 def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
@@ -33,7 +34,7 @@ class BagPredictor(Predictor):
         self._classes, self._width = classes, part.info["width"]
         self._scaling = np.array(part.info["scaling"])
         self._attends = settings.pooling == "attention"
-        self._caller = Caller(part, classes, settings.referral)
+        self._rule = DecisionRule(part, classes, settings.referral)
         network = build(self._width, len(classes), settings)
         from_arrays(network, part.arrays)
         self._runtime = Runtime(OneBag(network), np.zeros((3, self._width), "f4"), ragged=True)
@@ -50,7 +51,7 @@ class BagPredictor(Predictor):
         means: list[np.ndarray] = []
         logits = [pooled for pooled, *_ in self._run(map(data.bag, data.units["patient"]), means)]
         probabilities = calibrated(np.array(logits), self._scaling)
-        return Prediction(self._caller.table(probabilities), np.array(means))
+        return Prediction(self._rule.table(probabilities), np.array(means))
 
     def score(self, slides: list[SlideInput]) -> SlideScore:
         bags = read_bags([slide.bag for slide in slides], self._width)
@@ -61,8 +62,8 @@ class BagPredictor(Predictor):
         tile_score = class_table(calibrated(logits, self._scaling), self._classes)["score"]
         values = {"attention": attention} if self._attends else {}
         values["tile_score"] = tile_score.to_numpy()
-        table = self._caller.table(calibrated(pooled[None], self._scaling))
+        table = self._rule.table(calibrated(pooled[None], self._scaling))
         return SlideScore(table.iloc[0].to_dict(), np.array(means), by_slide(values, bags))
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        return heatmap_exhibits(self, data)
+    def explain(self, data: Dataset) -> list[Figure]:
+        return heatmap_figures(self, data)

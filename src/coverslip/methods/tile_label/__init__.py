@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from coverslip.methods.classifier import Classifier, ReferralSettings
-from coverslip.methods.contract import FitContext, Part, PartSpec, Predictor, Range
+from coverslip.contract.method import FitContext, Part, PartSpec, Predictor, Range
+from coverslip.methods.shared.classifier import Classifier, ReferralSettings
 from coverslip.nets.schedule import PixelSchedule
-from coverslip.slides.settings import Vocabulary
+from coverslip.slides.settings import AnnotationSchema
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from coverslip.methods.dataset import Dataset
-    from coverslip.methods.slide_input import SlideInput
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.slide_input import SlideInput
 
 
 class TileBackbone(PixelSchedule):
@@ -62,20 +62,20 @@ class TileLabel(Classifier[TileLabelSettings]):
     patch_sets = {"tiles": ("purity", "tiles_per_class")}  # noqa: RUF012
     parts = {"network": PartSpec((*TileTraining.model_fields, "crop_px"), space=SPACE)}  # noqa: RUF012
 
-    def vocabulary(self, settings: TileLabelSettings, outcome: Any) -> Vocabulary:
-        return Vocabulary(outcome.classes)
+    def schema(self, settings: TileLabelSettings, outcome: Any) -> AnnotationSchema:
+        return AnnotationSchema(outcome.classes)
 
     def cut(
         self, patch_set: str, slide: SlideInput, settings: TileLabelSettings, outcome: Any
     ) -> Mapping[str, np.ndarray]:
-        from coverslip.methods.tile_label.outlines import cut_outlined
+        from coverslip.methods.tile_label.outlines import extract_outlined
 
-        return cut_outlined(slide, outcome.classes, settings)
+        return extract_outlined(slide, outcome.classes, settings)
 
     def fit(
         self, part: str, data: Dataset, settings: TileLabelSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.tile_label.fitting import fit_classifier, labelled_tiles
+        from coverslip.methods.tile_label.train import fit_classifier, labelled_tiles
 
         return fit_classifier(labelled_tiles(data, settings.crop_px), settings, context)
 

@@ -5,13 +5,13 @@ import numpy as np
 import torch
 from captum.attr import IntegratedGradients
 
-from coverslip.methods.contract import Exhibit
 from coverslip.reports.overlays import side_by_side, tinted
+from coverslip.reports.sections import Figure
 
 _SHOWN_PX = 256
 
 
-def attribution_exhibit(network: torch.nn.Module, tile: np.ndarray, name: str) -> Exhibit:
+def attribution_figure(network: torch.nn.Module, tile: np.ndarray, name: str) -> Figure:
     """The tile beside the size of its attributions."""
     device = next(network.parameters()).device
     blurred = cv2.GaussianBlur(tile, (0, 0), len(tile) / 8)
@@ -21,4 +21,4 @@ def attribution_exhibit(network: torch.nn.Module, tile: np.ndarray, name: str) -
     found = method.attribute(image, baseline, target=target, n_steps=32, internal_batch_size=8)
     size = cv2.GaussianBlur(found[0].sum(-1).abs().float().cpu().numpy(), (0, 0), len(tile) / 48)
     tile, size = (cv2.resize(x, (_SHOWN_PX, _SHOWN_PX)) for x in (tile, size))
-    return Exhibit(side_by_side([tile, tinted(tile, size / (size.max() + 1e-12))]), f"Tile {name}")
+    return Figure(side_by_side([tile, tinted(tile, size / (size.max() + 1e-12))]), f"Tile {name}")

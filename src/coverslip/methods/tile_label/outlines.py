@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from coverslip.methods.slide_input import SlideInput, some_of
+from coverslip.contract.slide_input import SlideInput, subsample
 from coverslip.methods.tile_label import TileLabelSettings
 from coverslip.slides.shapes import REGION, area_of, covered_shares, polygons
 
@@ -19,7 +19,7 @@ def _areas(shapes: pd.DataFrame, classes: Sequence[str]) -> list[Any]:
     return [shapely.difference(*pair) for pair in zip(own, later, strict=True)]
 
 
-def cut_outlined(
+def extract_outlined(
     slide: SlideInput, classes: Sequence[str], settings: TileLabelSettings
 ) -> dict[str, np.ndarray]:
     """Tiles of the slide's grid that lie in one class, and one in the middle of each outline that
@@ -35,7 +35,7 @@ def cut_outlined(
         middles = shapely.get_coordinates(shapely.point_on_surface(small)) - plan.size0 / 2
         middles = middles[covered_shares(area, middles, plan.size0) >= settings.purity]
         corners = np.vstack([corners, np.rint(middles).astype(np.int64)])
-        corners = corners[some_of(len(corners), settings.tiles_per_class)]
+        corners = corners[subsample(len(corners), settings.tiles_per_class)]
         chosen.append(np.column_stack([corners, np.full(len(corners), label)]))
     rows = np.vstack(chosen)
     rows = rows[np.lexsort(rows.T[:2])]

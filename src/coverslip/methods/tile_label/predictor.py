@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.slide_input import SlideInput
 from coverslip.core.progress import progress
-from coverslip.methods.augment import cropped, oriented
-from coverslip.methods.classification import class_table
-from coverslip.methods.contract import Exhibit, Overlay, Part, Prediction, Predictor, SlideScore
-from coverslip.methods.dataset import Dataset
-from coverslip.methods.referral import Caller
-from coverslip.methods.slide_input import SlideInput
+from coverslip.methods.shared.augment import cropped, dihedral
+from coverslip.methods.shared.referral import DecisionRule
 from coverslip.methods.tile_label import TileLabelSettings
 from coverslip.nets.backbones import TileNetwork
 from coverslip.nets.runtime import Runtime
 from coverslip.nets.training import from_arrays
+from coverslip.reports.sections import Figure
 from coverslip.slides.source import Grid
 from coverslip.stats.calibration import calibrated
+from coverslip.tasks.classification.task import class_table
 
 _MOST_EMBEDDED = 2000
 
@@ -50,7 +51,7 @@ class TileClassifier:
         """The probabilities of each tile's middle, and the features of `every` so many."""
         logits, features = [], []
         middles = (cropped(tile, self.side_px) for tile in tiles)
-        views = (np.ascontiguousarray(oriented(m, k)) for m in middles for k in range(self._views))
+        views = (np.ascontiguousarray(dihedral(m, k)) for m in middles for k in range(self._views))
         for index, (own, vector) in enumerate(self._runtime.stream(views)):
             logits.append(own)
             if index % (every * self._views) == 0:
@@ -71,12 +72,12 @@ class TilePredictor(Predictor):
 
     def __init__(self, part: Part, classes: Sequence[str], settings: TileLabelSettings) -> None:
         self._classes, self._classifier = classes, TileClassifier(part, settings.views)
-        self._caller = Caller(part, classes, settings.referral)
+        self._rule = DecisionRule(part, classes, settings.referral)
 
     def predict(self, data: Dataset) -> Prediction:
         pixels, patches = data.pixels(), progress(data.units["patch"], "Predicting", unit="tiles")
         probabilities, features = self._classifier.run(pixels[patch] for patch in patches)
-        return Prediction(self._caller.table(probabilities), features)
+        return Prediction(self._rule.table(probabilities), features)
 
     def _classified(self, slide: SlideInput) -> tuple[Grid, Classified]:
         """A network that learnt from crops covers each tile with as many as fit."""
@@ -102,12 +103,12 @@ class TilePredictor(Predictor):
         ]
         return SlideScore(row, np.concatenate([found.features for _, found in results]), overlays)
 
-    def explain(self, data: Dataset) -> list[Exhibit]:
-        from coverslip.methods.tile_label.explain import attribution_exhibit
+    def explain(self, data: Dataset) -> list[Figure]:
+        from coverslip.methods.tile_label.explain import attribution_figure
 
         network, side = self._classifier.network, self._classifier.side_px
         return [
-            attribution_exhibit(
+            attribution_figure(
                 network, np.array(cropped(data.pixels()[unit.patch], side)), unit.tile
             )
             for unit in data.units.groupby("patient").head(1).itertuples()

@@ -5,24 +5,29 @@ from pathlib import Path
 from coverslip.core.errors import by_cause, first_of
 from coverslip.core.files import link, write_json
 from coverslip.core.progress import log
-from coverslip.pipeline.intake import Intake, take_in
-from coverslip.pipeline.inventory import cohort_digest
+from coverslip.pipeline.data.slide_outputs import annotations_of
+from coverslip.pipeline.data.validation import CohortValidation, validate_cohort
+from coverslip.pipeline.fingerprints.inventory import cohort_digest
 from coverslip.pipeline.project import Project
-from coverslip.pipeline.slide_sets import annotations_of
 from coverslip.pipeline.study import Study
 from coverslip.reports.pages import write_page
 from coverslip.reports.study import patient_flow
 
 
-def check(project: Project, study: Study, page: Path) -> Intake:
+def check(project: Project, study: Study, page: Path) -> CohortValidation:
     """Run the checks, write them to `page`, and log the patient flow. Raises on any problem."""
-    intake = take_in(project, study)
-    flow = patient_flow(intake.cohort) if intake.cohort else None
+    validation = validate_cohort(project, study)
+    flow = patient_flow(validation.cohort) if validation.cohort else None
     title, simulated = f"Cohort check: {study.name}", study.cohort.simulated
     write_page(
-        page, "check.html", title=title, simulated=simulated, findings=intake.findings, flow=flow
+        page,
+        "check.html",
+        title=title,
+        simulated=simulated,
+        findings=validation.findings,
+        flow=flow,
     )
-    cohort = intake.require()
+    cohort = validation.require()
     assert flow is not None
     classes = ", ".join(f"{name}: {count}" for name, count in flow["outcomes"].items())
     log.info(
@@ -37,23 +42,23 @@ def check(project: Project, study: Study, page: Path) -> Intake:
     notes = by_cause(f"{slide}: {note}" for slide, note in flow["slide_notes"].items())
     for note in first_of(notes):
         log.info("  %s", note)
-    return intake
+    return validation
 
 
 def run(project: Project, study: Study) -> None:
     """Write the cohort, and apart from it the files to cut, so that a new label recuts nothing."""
-    intake = check(project, study, project.results(study.name) / "check.html")
+    validation = check(project, study, project.results(study.name) / "check.html")
     work = project.work(study.name)
-    cohort = intake.require()
+    cohort = validation.require()
     cohort.save(work / "cohort")
     for path in annotations_of(cohort.slides, project.store("slides")).values():
         link(path, work / "cohort" / "annotations" / path.name)
     files = cohort.units[["test", "path", "digest"]] if study.cohort.tiles else cohort.slides
     files = files.filter(["slide", "test", "path", "digest", "mpp", "annotation"]).astype(object)
     listed = files.where(files.notna(), None).to_dict("list")
-    write_json(work / "files.json", {"files": listed, "failed": intake.failed})
+    write_json(work / "files.json", {"files": listed, "failed": validation.failed})
     write_json(
         work / "inventory.json",
-        intake.inventory | {"cohort": cohort_digest(project, study, intake.inventory)},
+        validation.inventory | {"cohort": cohort_digest(project, study, validation.inventory)},
     )
-    write_json(work / "checks.json", {f.title: not f.problems for f in intake.findings})
+    write_json(work / "checks.json", {f.title: not f.problems for f in validation.findings})

@@ -17,22 +17,22 @@ def run(project: Project, study: Study) -> None:
     from coverslip.features.encoder import Encoder
     from coverslip.features.recipe import Recipe
     from coverslip.features.store import SlideStore, each_slide
-    from coverslip.mlops.cluster import slide_executor
-    from coverslip.pipeline import slide_sets
+    from coverslip.mlops.cluster.executor import slide_executor
+    from coverslip.pipeline.data import slide_outputs
 
-    settings = study.file.encoder
+    settings = study.config.encoder
     if weights := project.local_weights(study):
         key = "weights" if settings.weights else "name"
         settings = settings.model_copy(update={key: str(project.path(weights))})
-    encoder, store = Encoder(settings), SlideStore(project.store("slides"), study.file.tiling)
+    encoder, store = Encoder(settings), SlideStore(project.store("slides"), study.config.tiling)
     listed = read_json(work / "files.json")
     tiled = read_json(work / "tiles" / "index.json")["slides"]
 
-    jobs = slide_sets.jobs_of(project, study, pd.DataFrame(listed["files"]))
-    jobs = [slide_sets.restored(job, tiled, work / "tiles", "plan") for job in jobs]
+    jobs = slide_outputs.jobs_of(project, study, pd.DataFrame(listed["files"]))
+    jobs = [slide_outputs.restored(job, tiled, work / "tiles", "plan") for job in jobs]
     with slide_executor() as executor:
         jobs = each_slide(lambda job: store.embed(job, encoder), jobs, "Embedding", executor)
-    slide_sets.require_allowed(study, jobs, listed["failed"])
+    slide_outputs.require_allowed(study, jobs, listed["failed"])
     recipe = Recipe(tiling=store.tiling, encoder=encoder.recipe)
-    slide_sets.write_set(work / "features", jobs, "bag", recipe)
+    slide_outputs.write_set(work / "features", jobs, "bag", recipe)
     log.info("%s: %d slides are encoded.", study.name, sum(job.status == "ok" for job in jobs))

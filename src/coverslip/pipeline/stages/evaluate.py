@@ -2,15 +2,15 @@
 
 from coverslip.core.files import atomic, write_json
 from coverslip.core.progress import log
-from coverslip.methods.baselines import baseline_predictions
-from coverslip.methods.evaluation import summarise
-from coverslip.methods.model import Model
-from coverslip.mlops.scorings import record_scoring
-from coverslip.pipeline.outputs import load_data
+from coverslip.evaluation.baselines import baseline_predictions
+from coverslip.evaluation.metrics_files import write_results
+from coverslip.evaluation.summary import summarise
+from coverslip.mlops.tracking.test_set_log import record_scoring
+from coverslip.pipeline.data.loading import load_data
 from coverslip.pipeline.project import Project
-from coverslip.pipeline.results import write_results
 from coverslip.pipeline.study import Study
 from coverslip.reports.pages import headline
+from coverslip.training.saved_model import Model
 
 
 def run(project: Project, study: Study) -> None:

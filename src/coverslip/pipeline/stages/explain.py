@@ -3,12 +3,12 @@
 import pandas as pd
 
 from coverslip.core.files import atomic
-from coverslip.methods.explain import report_sections
-from coverslip.methods.model import Model
-from coverslip.pipeline.outputs import load_data
+from coverslip.evaluation.report_sections import report_sections
+from coverslip.pipeline.data.loading import load_data
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.reports.sections import write_sections
+from coverslip.training.saved_model import Model
 
 
 def run(project: Project, study: Study) -> None:

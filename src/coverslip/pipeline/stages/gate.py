@@ -1,16 +1,16 @@
 """`gate`: judge the registered model. A refusal is an ordinary outcome, and nothing is promoted."""
 
 from coverslip.core.progress import log
-from coverslip.mlops.cards import write_verdict
-from coverslip.pipeline import gating
-from coverslip.pipeline.models import open_models
+from coverslip.mlops.promotion.cards import write_verdict
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.promotion import gating
+from coverslip.pipeline.registry import open_study_registry
 from coverslip.pipeline.study import Study
 
 
 def run(project: Project, study: Study) -> None:
     """Write the verdict."""
-    with open_models(project, study.name) as models:
+    with open_study_registry(project, study.name) as models:
         version = models.candidate()
         verdict = gating.gate(models, version)
     write_verdict(project.results(study.name), verdict)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from coverslip.core.files import atomic, link, read_json, write_json, write_text
 from coverslip.core.progress import log
-from coverslip.mlops.audit import Audit
-from coverslip.mlops.cards import card, keep_card
-from coverslip.mlops.champion import ChampionFile
-from coverslip.mlops.publishing import evidence_hash, publish
-from coverslip.mlops.registry import open_registry
-from coverslip.pipeline.lineage import lineage_of
-from coverslip.pipeline.plan import fingerprint_path
+from coverslip.mlops.promotion.cards import card, keep_card
+from coverslip.mlops.promotion.champion_file import ChampionFile
+from coverslip.mlops.tracking.audit import Audit
+from coverslip.mlops.tracking.publishing import evidence_hash, publish
+from coverslip.mlops.tracking.registry import open_registry
 from coverslip.pipeline.project import Project
+from coverslip.pipeline.promotion.lineage import lineage_of
+from coverslip.pipeline.stages.plan import fingerprint_path
 from coverslip.pipeline.study import Study
 
 
@@ -53,7 +53,7 @@ def run(project: Project, study: Study) -> None:
     work = project.work(study.name)
     model_hash = read_json(work / "evaluation.json")["model_hash"]
     package = _package(project, study, model_hash)
-    champions = ChampionFile.read(project.registry(study.name) / "champion.yaml").succession()
+    champions = ChampionFile.read(project.registry(study.name) / "champion.yaml").champion_stack()
     with open_registry(project.location, study.name) as registry:
         audit = Audit(registry, project.scorings(study.name))
         for other in champions:

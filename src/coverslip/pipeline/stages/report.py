@@ -3,11 +3,11 @@
 from coverslip.cohort.splits import TEST
 from coverslip.core.files import atomic, read_json
 from coverslip.core.progress import log
-from coverslip.methods.model import Model
-from coverslip.pipeline.outputs import load_data
+from coverslip.pipeline.data.loading import load_data
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.reports.study import draw_figures, write_report
+from coverslip.training.saved_model import Model
 
 
 def run(project: Project, study: Study) -> None:
@@ -23,7 +23,7 @@ def run(project: Project, study: Study) -> None:
     write_report(
         results / "report.html",
         f"Study report: {study.name}",
-        f"{study.file.intended_use} {study.summary}".strip(),
+        f"{study.config.intended_use} {study.summary}".strip(),
         summary,
         load_data(project, study)[0],
         Model(work / "model").description(),

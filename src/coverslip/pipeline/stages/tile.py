@@ -18,10 +18,10 @@ def run(project: Project, study: Study) -> None:
 
     from coverslip.features.recipe import Recipe
     from coverslip.features.store import SlideStore, each_slide
-    from coverslip.mlops.cluster import slide_executor
-    from coverslip.pipeline import slide_sets
-    from coverslip.pipeline.cutting import PatchCutter
-    from coverslip.pipeline.patch_sets import pack_tiles, tile_paths
+    from coverslip.mlops.cluster.executor import slide_executor
+    from coverslip.pipeline.data import slide_outputs
+    from coverslip.pipeline.data.patch_extraction import PatchExtractor
+    from coverslip.pipeline.data.tile_folders import pack_tiles, tile_paths
     from coverslip.reports.masks import write_contact_sheet
 
     listed = read_json(work / "files.json")
@@ -30,18 +30,21 @@ def run(project: Project, study: Study) -> None:
         paths = tile_paths(project, study, files)
         recipe = pack_tiles(paths, work / "tiles" / "pixels.npy", study.cohort.mpp)
         write_json(
-            work / "tiles" / "index.json", {"format": slide_sets.FORMAT, "recipe": recipe.plain()}
+            work / "tiles" / "index.json",
+            {"format": slide_outputs.FORMAT, "recipe": recipe.to_json()},
         )
         return
-    store = SlideStore(project.store("slides"), study.file.tiling)
-    shapes = slide_sets.annotations_of(files, work / "cohort" / "annotations")
-    cut = PatchCutter(store.folder, study.method, study.model, study.outcome, store.tiling, shapes)
+    store = SlideStore(project.store("slides"), study.config.tiling)
+    shapes = slide_outputs.annotations_of(files, work / "cohort" / "annotations")
+    cut = PatchExtractor(
+        store.folder, study.method, study.model_settings, study.outcome, store.tiling, shapes
+    )
     with slide_executor(networks=False) as executor:
-        jobs = slide_sets.jobs_of(project, study, files)
+        jobs = slide_outputs.jobs_of(project, study, files)
         jobs = each_slide(store.tile, jobs, "Tiling", executor)
         write_contact_sheet(sheet, jobs)
         if "pixels" in study.reads:
             jobs = each_slide(cut, jobs, "Cutting", executor)
-    slide_sets.require_allowed(study, jobs, listed["failed"])
-    slide_sets.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
+    slide_outputs.require_allowed(study, jobs, listed["failed"])
+    slide_outputs.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
     log.info("%s: %d tiles on %d slides.", study.name, sum(job.tiles for job in jobs), len(jobs))

@@ -1,19 +1,19 @@
 """`train`: fit each fold, and the final model."""
 
 from coverslip.cohort.plausibility import unconfirmed
+from coverslip.contract.dataset import Dataset
 from coverslip.core.errors import CoverslipError, bulleted
 from coverslip.core.files import read_json, write_json
 from coverslip.core.progress import log
-from coverslip.methods.crossval import train_model
-from coverslip.methods.dataset import Dataset
-from coverslip.mlops.cluster import each_fold, live_nodes, share_of, spread
-from coverslip.mlops.ray_session import on_cluster, ray_session
-from coverslip.pipeline.fitting import fitter_of
-from coverslip.pipeline.inspection import bag_doubts
-from coverslip.pipeline.outputs import load_data
+from coverslip.mlops.cluster.executor import each_fold, live_nodes, ray_map, resources_per_task
+from coverslip.mlops.cluster.session import on_cluster, ray_session
+from coverslip.pipeline.data.file_checks import bag_doubts
+from coverslip.pipeline.data.loading import load_data
+from coverslip.pipeline.fingerprints.trainer import trainer_of
 from coverslip.pipeline.project import Project
-from coverslip.pipeline.reuse import loans
+from coverslip.pipeline.reuse import reused_parts
 from coverslip.pipeline.study import Study
+from coverslip.training.crossval import train_model
 
 
 def _require_distinct_bags(study: Study, data: Dataset) -> None:
@@ -30,16 +30,24 @@ def run(project: Project, study: Study) -> None:
         _require_distinct_bags(study, data)
     tuned = read_json(work / "tuned.json")
     settings = {
-        name: study.model.parse(tuned[name], "tuned.json") if tuned else study.model
+        name: study.model_settings.parse(tuned[name], "tuned.json")
+        if tuned
+        else study.model_settings
         for name in cohort.split.folds
     }
-    lent, fitter, folds = loans(project, study), fitter_of(project, study), cohort.split.folds
+    reused, trainer, folds = (
+        reused_parts(project, study),
+        trainer_of(project, study),
+        cohort.split.folds,
+    )
     if on_cluster():  # the workers fill the store of parts, from which the model is put together
         with ray_session() as ray:
-            execute = spread(ray, share_of(live_nodes(ray), len(folds), study.file.tune.gpus))
+            execute = ray_map(
+                ray, resources_per_task(live_nodes(ray), len(folds), study.config.tune.gpus)
+            )
             each_fold(
                 execute,
-                lambda n: fitter.fit(data.of(folds[n].train), settings[n]).curves,
+                lambda n: trainer.fit(data.of(folds[n].train), settings[n]).curves,
                 list(folds),
                 "Training",
             )
@@ -51,22 +59,22 @@ def run(project: Project, study: Study) -> None:
             "joined": [each.patient for each in study.cohort.join if each.patient],
         },
         "reused": {
-            part: f"{loan.model.name} ({loan.model.hash[:12]})" for part, loan in lent.items()
+            part: f"{each.model.name} ({each.model.hash[:12]})" for part, each in reused.items()
         },
         "simulated": study.cohort.simulated
-        or any(loan.model.manifest.get("simulated") for loan in lent.values()),
+        or any(each.model.manifest.get("simulated") for each in reused.values()),
         "patient_from_slide": study.cohort.patient_from_slide,
     }
     weights = project.local_weights(study)
     curves = train_model(
-        fitter,
+        trainer,
         data,
         cohort.split,
         settings,
         work / "model",
         about,
         project.path(weights) if weights else None,
-        [loan.model for loan in lent.values() if loan.teacher],
+        [each.model for each in reused.values() if each.teacher],
     )
     write_json(work / "curves.json", curves)
     log.info("%s: the final model and %d folds are trained.", study.name, len(folds) - 1)

@@ -1,0 +1,1 @@
+"""What a method supplies, and the values that it is given and returns."""

@@ -1,0 +1,1 @@
+"""Scoring held-out patients, and summarising the result beside baselines."""

@@ -1,0 +1,52 @@
+"""Explaining one region of a slide."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.output_folder import OutputFolder
+from coverslip.features.store import start_job
+from coverslip.inference.scorer import Scorer, overlay_stem
+from coverslip.reports.overlays import write_png
+from coverslip.slides.discovery import find_slides
+from coverslip.slides.source import Box
+from coverslip.training.saved_model import Model
+
+
+def explain_region(
+    model: Model,
+    slide: Path | str,
+    region: tuple[int, int, int, int],
+    out: Path | str,
+    slide_mpp: float | Mapping[str, float] | None = None,
+) -> Path:
+    """Draw what speaks for each class in a region, and return the picture's path.
+
+    `region` is x, y, width and height in pixels, from the corner of the scanned area as in QuPath.
+    """
+    file, *others = find_slides(slide, slide_mpp)
+    if others:
+        raise CoverslipError(f"{slide} holds several slides. Name one.")
+    folder = OutputFolder(Path(out))
+    folder.prepare()
+    scorer = Scorer(model)
+    job = scorer.prepare(start_job(file), Path(out) / ".store")
+    if job.status != "ok":
+        raise CoverslipError(f"{file.id}: {job.message}")
+    given, (x, y, width, height) = scorer.input(job), region
+    bounds = given.plan.bounds
+    if (
+        min(x, y, width - 1, height - 1) < 0
+        or x + width > bounds.width
+        or y + height > bounds.height
+    ):
+        raise CoverslipError(
+            f"The region must lie within the slide's {bounds.width} by {bounds.height} pixels."
+        )
+    figure = model.predictor().explain_region(given, Box(x + bounds.x, y + bounds.y, width, height))
+    name = f"{overlay_stem(file.id)}.{x}_{y}.png"
+    with folder.writing(f"explain {model.hash} {job.digest} {x} {y}") as scratch:
+        write_png(scratch / name, np.asarray(figure.image))
+    return folder.path / name

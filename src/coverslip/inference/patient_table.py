@@ -1,0 +1,149 @@
+"""Tables that come with new slides: whose they are, and the columns that a model reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xxhash
+
+from coverslip.cohort.assembly import absent_slides, id_key, match_rows
+from coverslip.cohort.columns import CLINICAL
+from coverslip.cohort.omics import gather_omics, match_case, matching
+from coverslip.cohort.settings import JoinedTable, OmicsSettings, TableSettings
+from coverslip.cohort.sources import TableSource, read_sources
+from coverslip.cohort.table import NoColumnError, column
+from coverslip.cohort.values import present
+from coverslip.core.errors import CoverslipError, bulleted, format_list
+from coverslip.core.hashing import digest
+from coverslip.core.settings import read_yaml
+from coverslip.slides.discovery import SlideFile, name_fault
+from coverslip.training.saved_model import Model
+
+_MOST_SEARCHED = 50  # columns, of a table that may have one for each gene
+Values = Mapping[str, Mapping[str, Any]]  # columns by name, for each patient or slide
+
+
+class PatientTableFile(JoinedTable, TableSettings):
+    """How to read tables that a path alone does not describe."""
+
+
+@dataclass(frozen=True)
+class PatientTable:
+    """`owners` gives each slide's patient, and `absent` each patient's listed slides that have
+    no file. `patients` and `slides` have the clinical columns of each."""
+
+    owners: Mapping[str, str] = field(default_factory=dict)
+    absent: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    patients: Values = field(default_factory=dict)
+    slides: Values = field(default_factory=dict)
+    omics: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def of_patient(self, patient: str) -> dict[str, Any]:
+        """Made on demand: as dictionaries, a cohort's omics would fill the memory."""
+        known = dict(self.patients.get(patient, {}))
+        if patient in self.omics.index:
+            known |= zip(self.omics.columns.tolist(), self.omics.loc[patient].tolist(), strict=True)
+        return known
+
+    def digest_of(self, patient: str) -> str:
+        """A hash of all that the table says of a patient."""
+        omics = self.omics.loc[patient].to_numpy().tobytes() if patient in self.omics.index else b""
+        return digest([self.patients.get(patient), xxhash.xxh3_64_hexdigest(omics)])
+
+    def of_slide(self, slide: str) -> dict[str, Any]:
+        return self.of_patient(self.owners.get(slide, "")) | dict(self.slides.get(slide, {}))
+
+
+def _clinical(sources: Sequence[TableSource], keys: pd.Series, wanted: Sequence[str]) -> Values:
+    values: dict[str, dict[str, Any]] = {key: {} for key in keys}
+    for name in (n.removeprefix(CLINICAL) for n in wanted if n.startswith(CLINICAL)):
+        if source := next((each for each in sources if each.has(name)), None):
+            for key, value in zip(keys, present(source.by_patient(name, keys)[0]), strict=True):
+                values[key][CLINICAL + name] = value
+    return values
+
+
+def _omics(
+    sources: Sequence[TableSource], patients: pd.Series, wanted: Sequence[str]
+) -> pd.DataFrame:
+    names = [name for name in wanted if not name.startswith(CLINICAL)]
+    if not any(matching(source.table.columns, names) for source in sources):
+        return pd.DataFrame()
+    omics, problems = gather_omics(sources, OmicsSettings(columns=tuple(names)), patients, ())
+    if problems and (len(omics) or len(problems) > 1):  # that nobody has omics is no fault here
+        raise CoverslipError(bulleted("The table cannot be used:", problems))
+    return match_case(omics, names)
+
+
+def _sources(path: Path, named: Mapping[str, Any]) -> list[TableSource]:
+    """The patients' column may have any name that the study gave it, or be `patient`."""
+    given = read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else {"table": str(path)}
+    errors = []
+    for patient in dict.fromkeys(
+        [named.get("patient") or "patient", *named.get("joined", ()), "patient"]
+    ):
+        settings = PatientTableFile.parse({"patient": patient} | given, path)
+        try:
+            return read_sources(settings, lambda name: Path(name).expanduser())
+        except NoColumnError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _column_of_files(table: TableSource, files: Sequence[SlideFile]) -> str:
+    """The column that lists these files, whatever its name, so that an absent one is noticed."""
+    ids = pd.Series([file.id for file in files], dtype=object)
+    if match_rows(table.patients.to_frame("patient"), ids, None).notna().all():
+        return "slide"  # the files are named after their patients
+    for position, name in enumerate(table.table.columns[:_MOST_SEARCHED]):
+        listed = pd.DataFrame(
+            {"patient": "", "slide": table.table.iloc[:, position].astype(object)}
+        )
+        if match_rows(listed, ids, None).notna().mean() > 0.5:
+            return name
+    return "slide"
+
+
+def read_patient_table(
+    model: Model, path: Path, files: Sequence[SlideFile], pattern: str | None
+) -> PatientTable:
+    """Read a table whose id columns are named as in the model's own study, or the tables that a
+    YAML file describes."""
+    named, wanted = model.manifest.get("id_columns") or {}, model.predictor().columns
+    main, *joined = _sources(path, named)
+    rows, slide = pd.DataFrame({"patient": main.patients}), named.get("slide") or "slide"
+    slide = next(filter(main.has, [slide, "slide"]), None) or _column_of_files(main, files)
+    if main.has(slide):
+        rows["slide"] = column(main.table, slide, main.name)
+    rows = rows[rows["patient"] != ""].reset_index(drop=True)
+    rows["patient"] = rows["patient"].groupby(rows["patient"].map(id_key)).transform("first")
+    positions = match_rows(rows, pd.Series([file.id for file in files], dtype=object), pattern)
+    # A file that its name rules out fails alone, whether or not the table lists it.
+    kept = (positions >= 0) | pd.Series([not name_fault(f.path.name) for f in files], dtype=bool)
+    slide_ids, positions = [f.id for f in compress(files, kept)], positions[kept]
+    if strays := [name for name, at in zip(slide_ids, positions, strict=True) if not at >= 0]:
+        raise CoverslipError(
+            f"{main.name} does not give one patient for {format_list(strays)}. List each slide"
+            f" once, in a column '{slide}', or give --patient-from-slide."
+        )
+    matched, patients = rows.iloc[positions.astype(int)], rows["patient"].drop_duplicates()
+    of_slides, by_patient = {}, [main, *joined]
+    if "slide" in rows and model.method.unit == "slide":  # one patient's slides may differ
+        own = _clinical([TableSource(main.table, main.name, slide)], matched["slide"], wanted)
+        of_slides = dict(zip(slide_ids, (own[name] for name in matched["slide"]), strict=True))
+        by_patient = joined
+    facts = PatientTable(
+        dict(zip(slide_ids, matched["patient"], strict=True)),
+        absent_slides(rows, slide_ids) if files else {},
+        _clinical(by_patient, patients, wanted),
+        of_slides,
+        _omics([main, *joined], patients, wanted),
+    )
+    if wanted and facts.omics.empty and not any([*facts.patients.values(), *of_slides.values()]):
+        raise CoverslipError(
+            f"{main.name} has none of the model's columns, such as {format_list(wanted, 3)}."
+        )
+    return facts

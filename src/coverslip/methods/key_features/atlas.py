@@ -1,0 +1,137 @@
+"""The atlas: each feature's impact, spread and stability, and its nearest tiles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coverslip.contract.dataset import Dataset
+from coverslip.core.errors import format_list
+from coverslip.methods.key_features import TILES
+from coverslip.methods.key_features.codebook import TileAssignments, by_patient
+from coverslip.methods.key_features.impact import endpoints, frequencies, impact, shares
+from coverslip.reports import plots
+from coverslip.reports.overlays import gallery
+from coverslip.reports.sections import Figure, Section
+from coverslip.training.saved_model import Model
+
+_AT_EACH_END, _EXEMPLARS, _RESAMPLES = 10, 8, 1000
+
+
+def feature_table(model: Model, data: Dataset, patients: list[TileAssignments]) -> pd.DataFrame:
+    """A row for each feature, indexed by its number, from the most adverse."""
+    predictor: Any = model.predictor()
+    book, settings = predictor.book, model.settings()
+    mix = shares([p.feature for p in patients], book.size)
+    (case, weight) = [*endpoints(data.units, model.outcome).values()][-1]
+    draws = np.random.default_rng(0).multinomial(
+        len(mix), np.full(len(mix), 1 / len(mix)), _RESAMPLES
+    )
+    low, high = np.quantile(
+        impact(mix, case, draws * weight, settings.shrinkage), [0.025, 0.975], axis=0
+    )
+    names = [settings.names.get(key, ("", "")) for key in book.ids]
+    table = pd.DataFrame(names, columns=["name", "comment"]).assign(
+        impact=impact(mix, case, weight, settings.shrinkage), low=low, high=high
+    )
+    table.insert(0, "feature", book.ids)
+    table["share if positive"], table["share if negative"] = frequencies(mix, case, weight)
+    table["tiles"] = np.bincount(np.concatenate([p.feature for p in patients]), minlength=book.size)
+    table["patients"] = (mix > 0).sum(axis=0)
+    table["stability"] = book.arrays.get("stability", np.nan)
+    if "site" in data.units and data.units["site"].notna().any():
+        by_site = pd.DataFrame(mix).groupby(data.units["site"]).sum()
+        sizes = data.units["site"].value_counts(normalize=True)
+        top, share = by_site.idxmax(), by_site.max() / by_site.sum()
+        table["hospitals"] = (by_site > 0).sum()
+        table["most from"] = [
+            f"{n}: {s:.0%}, with {sizes[n]:.0%} of patients" if s > 0 else ""
+            for n, s in zip(top, share, strict=True)
+        ]
+    return table.sort_values("impact", ascending=False, kind="stable")
+
+
+def nearest_tiles(data: Dataset, slides: list[TileAssignments]) -> pd.DataFrame:
+    """For each feature, its nearest tile from each of several patients, by `slide`
+    position and `row`."""
+    best = []
+    for position, found in enumerate(slides):
+        tiles = pd.DataFrame(
+            {"feature": found.feature, "distance": found.distance, "slide": position}
+        )
+        best.append(
+            tiles.sort_values("distance")
+            .drop_duplicates("feature")
+            .rename_axis("row")
+            .reset_index()
+        )
+    table = pd.concat(best).sort_values("distance", kind="stable")
+    table["patient"] = data.slides["patient"].to_numpy()[table["slide"]]
+    return table.drop_duplicates(["feature", "patient"]).groupby("feature").head(_EXEMPLARS)
+
+
+def _galleries(data: Dataset, table: pd.DataFrame, nearest: pd.DataFrame) -> Iterator[Figure]:
+    patches = data.patch_set(TILES)
+    for number, row in table.iterrows():
+        own = nearest[nearest["feature"] == number]
+        if len(own):
+            tiles = [
+                patches[index] for index in patches.starts[own["slide"]] + own["row"].to_numpy()
+            ]
+            facts = [
+                f"{row['feature']} {row['name']}".strip(),
+                f"impact {row['impact']:.2f} ({row['low']:.2f} to {row['high']:.2f})",
+                f"{row['patients']} patients",
+                "" if pd.isna(row["stability"]) else f"stability {row['stability']:.2f}",
+                f"most from {row['most from']}" if "most from" in row else "",
+                row["comment"],
+            ]
+            yield Figure(gallery([tiles], 112), "; ".join(filter(None, facts)))
+
+
+def atlas_sections(model: Model, data: Dataset, slides: list[TileAssignments]) -> Iterator[Section]:
+    """The table of all features, then the pictures of those at each end, then of the rest."""
+    table = feature_table(model, data, by_patient(data, slides))
+    nearest = nearest_tiles(data, slides)
+    used = table[table["tiles"] > 0]
+    count = min(_AT_EACH_END, len(used) // 2)
+    ends = {
+        "Adverse features": used[:count].query("impact > 0.5"),
+        "Favourable features": used[::-1][:count].query("impact < 0.5"),
+    }
+    ends["The other features"] = used.drop(pd.concat(ends.values()).index)
+    rows = {
+        f"{r.feature} {r.name}": {"value": r.impact, "low": r.low, "high": r.high}
+        for r in used.iloc[[*range(count), *range(-count, 0)]].itertuples()
+    }
+    strays = sorted(set(model.settings().names) - set(table["feature"]))
+    text = (
+        f"Over {len(data.units)} patients. Impact above 0.5 points to the worse outcome;"
+        " its interval"
+        " is from resampling patients, and is not adjusted for picking the extremes. Stability is a"
+        " feature's overlap with its best match when the clustering is run again, from 0 to 1. To"
+        " name features, fill in a copy of features.csv and give it as model.names_table."
+        + f" These named features are of another model, and are not shown: {format_list(strays)}."
+        * bool(strays)
+    )
+    examples = nearest.assign(
+        feature=table["feature"].loc[nearest["feature"]].to_numpy(),
+        slide=data.slides["slide"].to_numpy()[nearest["slide"]],
+    )
+    tables = {
+        "Features": table,
+        "Nearest tiles": examples[["feature", "patient", "slide", "distance"]].sort_values(
+            ["feature", "distance"]
+        ),
+    }
+    yield Section(
+        "The atlas", text, tables, [Figure(plots.forest(rows, "Impact", 0.5))] if rows else []
+    )
+    for title, own in ends.items() if "pixels" in data.reads else ():
+        if len(own):
+            yield Section(
+                title,
+                "The nearest tile of each of several patients.",
+                figures=list(_galleries(data, own, nearest)),
+            )

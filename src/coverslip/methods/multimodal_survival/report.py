@@ -1,0 +1,209 @@
+"""The report's sections on modalities, omics, tile deletion and cells, over held-out patients."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control, ttest_ind
+
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.slide_input import subsample
+from coverslip.core.errors import CoverslipError
+from coverslip.core.progress import progress
+from coverslip.evaluation.summary import primary_estimate
+from coverslip.methods.multimodal_survival import OMICS, SLIDES
+from coverslip.methods.multimodal_survival.blend import key_of
+from coverslip.methods.multimodal_survival.cells import KINDS, CellCounter, composition, per_tile
+from coverslip.methods.multimodal_survival.explain import attribute, importance, top_tiles
+from coverslip.reports import plots
+from coverslip.reports.overlays import dotted, side_by_side
+from coverslip.reports.sections import Figure, Section
+from coverslip.reports.survival import survival_curves
+from coverslip.tasks.survival.task import HIGH, LOW
+from coverslip.training.saved_model import Model
+
+_GENES_DRAWN = 15
+_DELETED_FROM = 10  # patients of each fold
+
+
+def _deletion(
+    predictor: Any, data: Dataset, inputs: dict[str, np.ndarray]
+) -> Iterator[tuple[float, float]]:
+    """How far a risk moves without its top tenth of tiles, and without a random tenth."""
+    rng = np.random.default_rng(0)
+    for row in subsample(len(data.units), _DELETED_FROM):
+        bag, own = data.bag(data.units["patient"][row]), {k: x[[row]] for k, x in inputs.items()}
+        if len(bag) >= 10:
+            orders = np.argsort(-importance(predictor.of_bag(bag)[1])), rng.permutation(len(bag))
+            top, anywhere = (
+                predictor.scores(own | predictor.of_bag(bag[o[len(bag) // 10 :]])[0])[0]
+                for o in orders
+            )
+            yield abs(top - predictor.scores(own)[0]), abs(anywhere - predictor.scores(own)[0])
+
+
+def _modalities(model: Model, table: pd.DataFrame, net: pd.DataFrame) -> Section:
+    blend, rows, drawn = model.part("blend").info[key_of(list(net))], [], []
+    shares = net.abs().sum() / net.abs().sum().sum()
+    for name in net:
+        alone = table.assign(score=table[f"score:{name}"]) if f"score:{name}" in table else None
+        rows.append(
+            (name, shares[name], "" if alone is None else str(primary_estimate(model, alone)))
+        )
+        if alone is not None:
+            high = alone["score"] > alone["fold"].map(
+                {f: model.part("blend", f).info[name]["median"] for f in set(alone["fold"])}
+            )
+            groups = pd.Series(
+                pd.Categorical.from_codes(high.astype(int), [LOW, HIGH], True), alone.index
+            )
+            drawn.append(Figure(survival_curves(f"From {name}", alone, groups)))
+    text = (
+        "A modality's share is the size of its net attribution, summed over patients, against the"
+        " others'. Alone, it is what a patient who has nothing else is scored by."
+    )
+    tables = {
+        "Modalities": pd.DataFrame(rows, columns=["input", "share", "C-index alone"]),
+        "Weights in the final blend": pd.DataFrame(
+            blend["weights"].items(), columns=["candidate", "weight"]
+        ),
+    }
+    return Section("Each modality", text, tables, drawn)
+
+
+def _genes(moved: pd.DataFrame, values: pd.DataFrame) -> Section:
+    size = moved.abs().mean().sort_values(ascending=False, kind="stable")
+    rises = (moved * values).sum()[size.index] > 0
+    ranking = pd.DataFrame(
+        {
+            "rank": range(1, len(size) + 1),
+            "feature": size.index,
+            "mean attribution": size.to_numpy(),
+        }
+    )
+    ranking["a high value"] = np.where(rises, "raises risk", "lowers risk")
+    rows, shades = (
+        {n: x[n].fillna(0).to_numpy() for n in size.index[:_GENES_DRAWN]}
+        for x in (moved, values / 4 + 0.5)
+    )
+    figure = plots.strips("The leading features", "Change in risk", rows, shades)
+    text = (
+        "Integrated Gradients, for each patient by the fit that held them out. Features that"
+        " go together share the credit."
+    )
+    return Section(
+        "Omics",
+        text,
+        {"Omics by attribution": ranking},
+        [Figure(figure, "A point for each patient; red is a high value.")],
+    )
+
+
+def _attributions(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+    nets, moved, values, gaps, changes, deletions = [], [], [], [], [], list[Any]()
+    for fold, rows in table.groupby("fold"):
+        own = data.of(set(rows["patient"])).blind()
+        predictor: Any = model.predictor(fold)
+        inputs = predictor.of_cohort(own)
+        found = attribute(predictor, inputs)
+        nets.append(pd.DataFrame(found.by_modality()))
+        gaps.append(found.gap)
+        changes.append(found.change)
+        if OMICS in inputs:
+            moved.append(pd.DataFrame(found.of[OMICS], columns=predictor.scaler.genes))
+            values.append(pd.DataFrame(inputs[OMICS], columns=predictor.scaler.genes))
+        deletions += _deletion(predictor, own, inputs) if SLIDES in inputs else []
+    if nets[0].shape[1] > 1:
+        yield _modalities(model, table, pd.concat(nets))
+    if moved:
+        yield _genes(
+            pd.concat(moved, ignore_index=True).fillna(0), pd.concat(values, ignore_index=True)
+        )
+    missed = np.abs(np.concatenate(gaps)).sum() / np.abs(np.concatenate(changes)).sum()
+    text = (
+        "The attributions add up to each risk's distance from the average patient's, to"
+        f" within {missed:.2%} overall."
+    )
+    if deletions:
+        top, anywhere = np.mean(deletions, axis=0)
+        text += (
+            f" In {len(deletions)} patients, deleting the top tenth of tiles moves the risk by"
+            f" {top:.3f} on average, and deleting a random tenth by {anywhere:.3f}."
+        )
+    yield Section("Checks of the explanations", text)
+
+
+def _compared(found: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Figure]]:
+    rank = table.groupby("fold")["score"].rank(pct=True).loc[found.index]
+    low, high = found[rank <= 0.25], found[rank > 0.75]
+    p = pd.Series(
+        ttest_ind(low, high, equal_var=False, nan_policy="omit").pvalue, found.columns
+    ).astype(float)
+    result = pd.DataFrame(
+        {f"lowest risk (n={len(low)})": low.mean(), f"highest (n={len(high)})": high.mean(), "p": p}
+    )
+    result["adjusted p"] = pd.Series(false_discovery_control(p.fillna(1)), p.index).where(p.notna())
+    drawn = [
+        Figure(
+            plots.strips(
+                name,
+                "",
+                {"Lowest risk": low[name].dropna(), "Highest risk": high[name].dropna()},
+            )
+        )
+        for name in found.columns[:3]
+    ]
+    return result.rename_axis("measure").reset_index(), drawn
+
+
+def _cells(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
+    settings, rows, shown = model.settings().cells, {}, list[Figure]()
+    counter = CellCounter(model.part("cells"), settings)
+    pictured = model.task.example_patients(table)[::2]
+    for unit in progress(
+        table.sort_values("fold").itertuples(), "Counting cells", len(table), "patients"
+    ):
+        predictor: Any = model.predictor(unit.fold)
+        counts = []
+        for slide, corners, size0 in top_tiles(
+            predictor, data.of([unit.patient]), settings.top_share
+        ):
+            if len(corners) and (cells := counter.cells(slide, corners, size0)):
+                counts.append(per_tile(*cells, corners, size0))
+                if unit.patient in pictured and slide.job.plan and slide.job.file.path.exists():
+                    (tile,) = slide.cut(corners[:1], size0, 256)[1]
+                    xy = (cells[0] - corners[0]) * 256 / size0
+                    inside = ((xy >= 0) & (xy < 256)).all(axis=1)
+                    picture = side_by_side(dotted(tile, xy[inside], cells[1][inside], KINDS))
+                    shown.append(Figure(picture, f"A top tile of {slide.id}, {unit.predicted}"))
+        if counts:
+            rows[unit.Index] = composition(np.vstack(counts), settings)
+    if len(rows) < 8:
+        raise CoverslipError(f"Only {len(rows)} held-out patients have cells to count.")
+    found = pd.DataFrame(rows).T.sort_index()
+    comparison, drawn = _compared(found, table)
+    text = (
+        f"In the top {settings.top_share:.0%} of the tiles of {len(found)} patients. The lowest and"
+        " highest quarters by risk are compared by Welch's test, adjusted for false discovery."
+        " The TIL rule is a heuristic."
+    )
+    each = table.loc[found.index, ["patient", "predicted"]].join(found)
+    return Section(
+        "Cells in the top tiles",
+        text,
+        {"Cells by risk": comparison, "Cells by patient": each},
+        drawn + shown,
+    )
+
+
+def sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+    """Cells are counted where the study has a detector or detections."""
+    yield from _attributions(model, data, table)
+    if "bags" in data.reads and (
+        model.part("cells").arrays or data.slides["annotation"].notna().any()
+    ):
+        try:
+            yield _cells(model, data, table)
+        except CoverslipError as error:
+            yield Section("Cells in the top tiles", f"They could not be counted. {error}")

@@ -1,0 +1,130 @@
+"""Training the ensemble end to end, each member from a linear probe on its frozen features."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from coverslip.cohort.outcomes import ClassOutcome
+from coverslip.cohort.splits import assign_folds
+from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import FitContext, Part
+from coverslip.contract.patch_set import PatchSet
+from coverslip.contract.slide_input import subsample
+from coverslip.methods.receptor_status import PATCHES, EnsembleTraining
+from coverslip.methods.receptor_status.member import Member, pool
+from coverslip.methods.shared.augment import class_balanced_weights, dihedral, jitter_stain
+from coverslip.methods.shared.referral import calibration_part
+from coverslip.nets.runtime import best_device
+from coverslip.nets.training import Batch, Objective, in_batches, seeded, train
+from coverslip.stats.calibration import calibrated, fit_scaling
+from coverslip.stats.logistic import linear_start
+from coverslip.tasks.classification.task import class_indices
+
+_BATCH = 128
+
+
+def patient_rows(data: Dataset, patches: PatchSet) -> list[np.ndarray]:
+    """For each unit, its patches."""
+    return [
+        np.concatenate([patches.patches_of(slide) for slide in own]).astype(int)
+        for own in data.slides_of_units()
+    ]
+
+
+def _fit_member(
+    member: Member,
+    patches: PatchSet,
+    bags: Sequence[np.ndarray],
+    labels: np.ndarray,
+    validates: np.ndarray,
+    settings: EnsembleTraining,
+    context: FitContext,
+) -> np.ndarray:
+    """Returns the logits of the validation patients."""
+    learning, truth = np.flatnonzero(~validates), torch.from_numpy(labels)
+    weights = torch.from_numpy(class_balanced_weights(labels) * len(labels)).float()
+
+    def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
+        rows, drawn = learning[indices], []
+        for row in rows:
+            chosen = np.resize(rng.permutation(bags[row]), settings.bag_patches)
+            strip = np.vstack([dihedral(patches[k], int(rng.integers(8))) for k in chosen])
+            drawn.append(
+                jitter_stain(strip, rng, settings.stain_jitter).reshape(
+                    len(chosen), -1, *strip.shape[1:]
+                )
+            )
+        return torch.from_numpy(np.stack(drawn)), truth[rows], weights[rows]
+
+    def loss(pixels: Tensor, own: Tensor, weight: Tensor) -> Tensor:
+        logits, scores = (
+            x.unflatten(0, pixels.shape[:2]) for x in member(pixels.flatten(0, 1))[:2]
+        )
+        return (
+            cross_entropy(pool(logits, scores, settings.pooling), own, reduction="none") * weight
+        ).mean()
+
+    def held_out_logits() -> np.ndarray:
+        pooled = []
+        for bag in (bags[row] for row in np.flatnonzero(validates).tolist()):
+            tiles = (patches[k] for k in bag[subsample(len(bag), 2 * settings.bag_patches)])
+            both = in_batches(lambda pixels: torch.cat(member(pixels)[:2], 1), tiles, _BATCH)
+            pooled.append(pool(both[:, :-1], both[:, -1:], settings.pooling))
+        return torch.stack(pooled).numpy()
+
+    def validate() -> float:
+        """After calibration, since only the ranking is the network's to get right."""
+        logits, own = held_out_logits(), labels[validates]
+        return -float(
+            np.log(calibrated(logits, fit_scaling(logits, own))[np.arange(len(own)), own]).mean()
+        )
+
+    train(
+        member,
+        Objective(len(learning), batch, loss, validate),
+        settings,
+        context.seed,
+        context.on_epoch,
+    )
+    # Members drift to scales of their own, so each is calibrated before they are averaged.
+    slope, *offsets = fit_scaling(held_out_logits(), labels[validates]).tolist()
+    member.head.weight.data.mul_(slope)
+    member.head.bias.data.mul_(slope).add_(member.head.bias.new_tensor(offsets))
+    return held_out_logits()
+
+
+def fit_ensemble(data: Dataset, settings: EnsembleTraining, context: FitContext) -> Part:
+    """Every training patient validates one member, and so helps to calibrate and to refer."""
+    assert isinstance(data.outcome, ClassOutcome)
+    patches, classes = data.patch_set(PATCHES), data.outcome.classes
+    bags, labels = patient_rows(data, patches), class_indices(data.units["label"], classes)
+    share = assign_folds(data.units["patient"], data.units["label"], settings.members, context.seed)
+    logits, members = np.zeros((len(labels), len(classes)), np.float32), nn.ModuleList()
+    with seeded(context.seed):
+        info = {"classes": len(classes), "pooling": settings.pooling, "tile_px": len(patches[0])}
+        first = Member(settings.backbone, settings.pretrained, info).to(best_device()).eval()
+        samples = (
+            (patches[k] for k in bag[subsample(len(bag), settings.bag_patches)]) for bag in bags
+        )
+        means = np.array(
+            [in_batches(lambda x: first(x)[2], own, _BATCH).mean(0).numpy() for own in samples],
+            float,
+        )
+        middle = means.mean(axis=0)
+        spread = means.std(axis=0) + 0.1 * means.std(axis=0).mean() + 1e-9
+        start = linear_start((means - middle) / spread, labels, share, None)
+        # Training weighs the classes alike, so the start's prior is taken out.
+        prior = np.log(np.bincount(labels, minlength=len(classes)) + 1)
+        for k in range(settings.members):
+            member, weight = copy.deepcopy(first), start.weights[k] / spread
+            member.head.weight.data.copy_(torch.from_numpy(weight))
+            member.head.bias.data.copy_(torch.from_numpy(start.biases[k] - weight @ middle - prior))
+            logits[share == k] = _fit_member(
+                member, patches, bags, labels, share == k, settings, context.member(k)
+            )
+            members.append(member)
+    return calibration_part(members, first.info, logits, labels)

@@ -1,0 +1,56 @@
+"""Calling a class where a model is sure enough, and referring the rest, for any classifier."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from coverslip.contract.method import Part
+from coverslip.methods.shared.classifier import ReferralSettings
+from coverslip.nets.training import to_arrays
+from coverslip.stats.calibration import calibrated, fit_scaling
+from coverslip.stats.thresholds import paper_threshold, safe_threshold
+from coverslip.tasks.classification.task import REFER, class_table
+
+
+def calibration_part(
+    network: torch.nn.Module, info: Mapping[str, Any], logits: np.ndarray, labels: np.ndarray
+) -> Part:
+    """A network with its calibration, from validation samples.
+
+    Of two classes their probabilities are kept, sorted, so that any rule can set its thresholds.
+    """
+    scaling = fit_scaling(logits, labels)
+    chance = calibrated(logits, scaling)[:, -1].round(6)
+    validation = [np.sort(chance[labels == k]).tolist() for k in (0, 1)]
+    kept = {"validation": validation} if logits.shape[1] == 2 else {}
+    return Part(to_arrays(network), {**info, "scaling": scaling.tolist(), **kept})
+
+
+class DecisionRule:
+    """`thresholds` has, for each of two classes, the probability from which it is called."""
+
+    def __init__(self, part: Part, classes: Sequence[str], settings: ReferralSettings) -> None:
+        self._classes, self.thresholds = classes, list[float]()
+        if "validation" in part.info and settings.rule != "none":
+            later = np.concatenate(part.info["validation"])
+            labels = np.repeat([0, 1], list(map(len, part.info["validation"])))
+            for k, chance in enumerate((1 - later, later)):
+                if settings.rule == "precision":
+                    found = safe_threshold(chance, labels == k, settings.precision)
+                else:  # the paper calls positives only
+                    found = (
+                        paper_threshold(chance, labels == k, settings.min_coverage) if k else np.inf
+                    )
+                self.thresholds.append(found)
+
+    def table(self, probabilities: np.ndarray) -> pd.DataFrame:
+        """`class_table`, with each row's `decision`."""
+        table = class_table(probabilities, self._classes)
+        if self.thresholds:
+            sure = probabilities >= np.array(self.thresholds) - 1e-6
+            called = np.array(self._classes, object)[sure.argmax(axis=1)]
+            table.insert(2, "decision", np.where(sure.sum(axis=1) == 1, called, REFER))
+        return table

@@ -1,0 +1,78 @@
+"""The report's section on referral."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from coverslip.methods.shared.referral import DecisionRule
+from coverslip.reports.sections import Section
+from coverslip.stats.intervals import Estimate, estimate
+from coverslip.stats.metrics import proportion
+from coverslip.tasks.classification.task import REFER
+from coverslip.training.saved_model import Model
+
+
+def _calls(rows: pd.DataFrame, name: str) -> tuple[int, int]:
+    called = rows["decision"] == name
+    return int(called.sum()), int((called & (rows["label"] == name)).sum())
+
+
+def _precision(table: pd.DataFrame, name: str) -> Estimate:
+    right, called = ((table[column] == name).to_numpy() for column in ("label", "decision"))
+    return estimate(proportion(right, called), table["patient"].to_numpy())
+
+
+def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[Section]:
+    """Decisions pooled over all held-out units, and each fit's thresholds."""
+    if "decision" not in table:
+        return
+    classes, rule, pooled, folds = model.outcome.classes, model.settings().referral, [], []
+    for name in classes:
+        called, right = _calls(table, name)
+        prevalence = (table["label"] == name).mean()
+        pooled.append(
+            (
+                name,
+                called,
+                called - right,
+                str(_precision(table, name)),
+                called / len(table),
+                prevalence,
+            )
+        )
+    for fold, rows in table.groupby("fold"):
+        thresholds = DecisionRule(model.part(part, fold), classes, rule).thresholds
+        for name, threshold in zip(classes, thresholds, strict=True):
+            called, right = _calls(rows, name)
+            folds.append(
+                (
+                    fold,
+                    name,
+                    threshold if np.isfinite(threshold) else "never",
+                    len(rows),
+                    called,
+                    called - right,
+                )
+            )
+    how = {
+        "precision": "where the one-sided 95% bound of its precision in validation"
+        f" reached {rule.precision:g}",
+        "paper": "from the most precise threshold that called over"
+        f" {rule.min_coverage:.0%} in validation",
+    }
+    unit = model.method.unit
+    text = (
+        f"A class is called {how[rule.rule]}. Of all {len(table)} held-out {unit}s,"
+        f" {(table['decision'] == REFER).sum()} are referred. Calling everyone one class would give"
+        " its prevalence as the precision."
+    )
+    tables = {
+        "Calls": pd.DataFrame(
+            pooled, columns=["call", "made", "wrong", "precision", "coverage", "prevalence"]
+        ),
+        "Calls by fold": pd.DataFrame(
+            folds, columns=["fold", "call", "from probability", "held out", "made", "wrong"]
+        ),
+    }
+    yield Section("Referral", text, tables)

@@ -1,0 +1,1 @@
+"""Running slides, folds and searches on Ray."""

@@ -1,0 +1,1 @@
+"""The checks that a model must pass before it is promoted."""

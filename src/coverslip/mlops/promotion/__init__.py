@@ -1,0 +1,1 @@
+"""Changing the champion, in git and in the registry."""

@@ -1,0 +1,92 @@
+"""Where runs and models are kept. For a local store this needs no MLflow, which is slow to load."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from coverslip.core.errors import CoverslipError
+
+HASH_TAG = "model_hash"
+_LOCATION_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+)
+
+
+def sqlite_uri(path: Path) -> str:
+    """SQLAlchemy decodes a URI's path, and ends it at a `?`."""
+    return "sqlite:///" + re.sub("[%?#]", lambda mark: quote(mark[0]), str(path))
+
+
+@dataclass(frozen=True)
+class Location:
+    """`mlflow.db` and `mlartifacts/` in a project, unless `MLFLOW_TRACKING_URI` names a store."""
+
+    home: Path
+    configured: str | None = None
+
+    @classmethod
+    def of(cls, home: Path) -> "Location":
+        uri = os.environ.get("MLFLOW_TRACKING_URI")
+        return cls(home, None if uri == cls(home).uri else uri or None)
+
+    @property
+    def database(self) -> Path:
+        return self.home / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.home / "mlartifacts"
+
+    @property
+    def state(self) -> Path:
+        """Locks, and copies of models."""
+        return self.home / ".coverslip"
+
+    @property
+    def uri(self) -> str:
+        return self.configured or sqlite_uri(self.database)
+
+    def __str__(self) -> str:
+        return re.sub(r"//[^/]*@", "//", self.configured) if self.configured else self.uri
+
+    def follow_move(self) -> None:
+        """Point a local store at its own artifacts, after the project was moved or copied."""
+        if self.configured or not self.database.exists():
+            return
+        with closing(sqlite3.connect(self.database, timeout=30)) as database, database:
+            found = database.execute("SELECT artifact_location FROM experiments").fetchall()
+            roots = {match[1] for (at,) in found if (match := re.match(r"(.*/mlartifacts)/", at))}
+            for old in roots - {self.artifacts.as_uri()}:
+                for table, column in _LOCATION_COLUMNS:
+                    database.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1)"
+                        f" WHERE substr({column}, 1, length(:old)) = :old",
+                        {"old": old, "new": self.artifacts.as_uri()},
+                    )
+
+    def holds(self, study: str, model_hash: str) -> bool:
+        """Whether a model is registered. False where the store cannot be asked."""
+        if self.configured:
+            from coverslip.mlops.tracking.registry import open_registry
+
+            try:
+                with open_registry(self, study) as registry:
+                    return registry.find(model_hash) is not None
+            except CoverslipError:
+                return False
+        if not self.database.exists() or not (self.artifacts / study).exists():
+            return False
+        try:
+            self.follow_move()
+            with closing(sqlite3.connect(self.database, timeout=30)) as database:
+                query = "SELECT 1 FROM model_version_tags WHERE name = ? AND key = ? AND value = ?"
+                return bool(database.execute(query, (study, HASH_TAG, model_hash)).fetchone())
+        except sqlite3.DatabaseError:
+            return False

@@ -1,0 +1,1 @@
+"""A library function for each command that is not a stage."""

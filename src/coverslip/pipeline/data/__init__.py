@@ -1,0 +1,1 @@
+"""From a study's tables and folders to a checked cohort and its dataset."""

@@ -1,0 +1,118 @@
+"""A study's slides on their way through the store, and the patch sets that are linked from it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from coverslip.cohort.cohort import Cohort
+from coverslip.contract.dataset import SET, Dataset
+from coverslip.core.errors import CoverslipError, bulleted, by_cause
+from coverslip.core.files import atomic, link, write_json
+from coverslip.features.recipe import Recipe
+from coverslip.features.store import SlideJob
+from coverslip.pipeline.data.file_checks import stated
+from coverslip.pipeline.fingerprints.inventory import list_folder
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.study import Study
+from coverslip.slides.discovery import SlideFile
+from coverslip.slides.tissue_outlines import outlines_in
+
+FORMAT = 1
+_LOSSES = {"no_tissue": "no tissue", "failed": "unreadable slide"}
+
+
+def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJob]:
+    """A job for each row with `slide`, `path`, `digest` and `mpp`."""
+    folder = project.path(study.cohort.slides or study.cohort.features or "")
+    given, outlines = (study.cohort.mpp, study.cohort.tile_size), {}
+    if study.cohort.tissue:
+        listed = list_folder(project, "slides", str(study.cohort.slides))["entries"]
+        ids = [*slides["slide"], *(entry["id"] for entry in listed)]
+        outlines = outlines_in(project.path(study.cohort.tissue), ids)
+    return [
+        SlideJob(
+            SlideFile(
+                row.slide, folder / row.path, (), stated(row.mpp), *given, outlines.get(row.slide)
+            ),
+            row.digest,
+        )
+        for row in slides.itertuples()
+    ]
+
+
+def annotations_of(slides: pd.DataFrame, folder: Path) -> dict[str, Path]:
+    """Each annotated slide's file of shapes."""
+    named = slides.reindex(columns=["slide", "annotation"]).dropna()
+    return {slide: folder / name for slide, name in named.to_numpy()}
+
+
+def require_allowed(study: Study, jobs: list[SlideJob], failed_earlier: int = 0) -> None:
+    """Stop if more slides failed than the study allows."""
+    failures = [job.message for job in jobs if job.status == "failed"]
+    if failures and len(failures) + failed_earlier > study.cohort.allow_failed_slides:
+        heading = (
+            f"{len(failures)} of {len(jobs)} slides failed; the others' work is kept. Fix them,"
+            " or set cohort.allow_failed_slides."
+        )
+        raise CoverslipError(bulleted(heading, by_cause(failures)))
+
+
+def write_set(folder: Path, jobs: list[SlideJob], kind: str, recipe: Recipe) -> None:
+    """Link each slide's `plan`, with its patches, or its `bag` into a DVC output, with an index."""
+    entries = {}
+    with atomic(folder) as scratch:
+        for job in jobs:
+            path, sets = getattr(job, kind), job.sets if kind == "plan" else {}
+            for each in filter(None, [path, *sets.values()]):
+                link(each, scratch / each.name)
+            entries[job.file.id] = {
+                "status": job.status,
+                "message": job.message,
+                "tiles": job.tiles,
+                "file": path and path.name,
+                **({"sets": {name: each.name for name, each in sets.items()}} if sets else {}),
+            }
+        index = {"format": FORMAT, "recipe": recipe.to_json(), "slides": entries}
+        write_json(scratch / "index.json", index)
+
+
+def restored(job: SlideJob, entries: dict[str, Any], folder: Path, kind: str) -> SlideJob:
+    """A job as `write_set` found it, with its files in `folder`."""
+    entry = dict(entries[job.file.id])
+    name, sets = entry.pop("file"), {k: folder / v for k, v in entry.pop("sets", {}).items()}
+    return replace(job, **entry, **{kind: name and folder / name}, sets=sets or job.sets)
+
+
+def dataset_of(
+    study: Study, cohort: Cohort, jobs: list[SlideJob], recipe: Recipe | None, annotations: Path
+) -> tuple[Cohort, Dataset]:
+    """The cohort less the slides that gave no tiles, and its data."""
+    lost = {
+        job.file.id: (_LOSSES[job.status], f"{_LOSSES[job.status]}: {job.message}")
+        for job in jobs
+        if job.status != "ok"
+    }
+    cohort = cohort.without_slides(lost, study.method.needs_every_slide)
+    by_id = {job.file.id: job for job in jobs}
+    jobs = [by_id[name] for name in cohort.slides["slide"]]
+    made = [[p.name for p in (job.bag or job.plan, *job.sets.values()) if p] for job in jobs]
+    slides = cohort.slides.assign(
+        job=jobs,
+        tiles=[job.tiles for job in jobs],
+        bag=[job.bag and str(job.bag) for job in jobs],
+        key=cohort.slides["digest"] if study.cohort.features else list(map(" ".join, made)),
+        annotation=cohort.slides["slide"].map(annotations_of(cohort.slides, annotations)),
+        **{
+            SET + name: [str(job.sets[name]) for job in jobs]
+            for name in (jobs[0].sets if jobs else ())
+        },
+    )
+    data = Dataset(cohort.units, slides, study.outcome, recipe, omics=cohort.omics)
+    if study.method.unit == "tile":
+        (patch_set,) = study.method.patch_sets
+        data = data.as_tiles(patch_set, study.outcome.classes)
+        bare = set(cohort.units["patient"]) - set(data.units["patient"])
+        cohort = cohort.without_patients(dict.fromkeys(sorted(bare), "no tile fits their outlines"))
+    return cohort, data

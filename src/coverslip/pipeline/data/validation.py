@@ -1,0 +1,284 @@
+"""From a study's table and folders to a checked cohort, with every problem found on the way."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from coverslip.cohort import assembly
+from coverslip.cohort.adequacy import count_rules
+from coverslip.cohort.cohort import Cohort
+from coverslip.cohort.columns import parse_table
+from coverslip.cohort.expectations import Finding, validate
+from coverslip.cohort.folds import import_split
+from coverslip.cohort.identity import similar_ids
+from coverslip.cohort.omics import ENOUGH_OMICS, gather_omics
+from coverslip.cohort.plausibility import Doubt, unconfirmed
+from coverslip.cohort.sources import read_sources
+from coverslip.cohort.splits import TEST, draw_split
+from coverslip.contract.dataset import Dataset
+from coverslip.core.errors import CoverslipError, bulleted, by_cause, first_of, format_list
+from coverslip.core.hashing import files_below
+from coverslip.core.progress import log
+from coverslip.pipeline.data import file_checks
+from coverslip.pipeline.data.annotations import annotate
+from coverslip.pipeline.data.tile_folders import tile_paths
+from coverslip.pipeline.fingerprints.inventory import FolderIndex, take_inventory
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.reuse import reused_parts
+from coverslip.pipeline.study import Study
+from coverslip.slides.discovery import SlideFile, clashing_ids
+
+
+@dataclass
+class CohortValidation:
+    """The checks of one cohort. `cohort` is None if they could not get as far as making it."""
+
+    project: Project
+    study: Study
+    inventory: dict[str, FolderIndex] = field(default_factory=dict)
+    trains: bool = True
+    findings: list[Finding] = field(default_factory=list)
+    cohort: Cohort | None = None
+    failed: int = 0
+    omics: pd.DataFrame | None = None
+
+    @property
+    def problems(self) -> list[str]:
+        return [problem for finding in self.findings for problem in finding.problems]
+
+    def require(self) -> Cohort:
+        """The cohort, if it has no problems."""
+        if self.problems or self.cohort is None:
+            raise CoverslipError(
+                bulleted(f"The cohort of {self.study.name} cannot run:", self.problems)
+            )
+        return self.cohort
+
+    @property
+    def _needs_every_slide(self) -> bool:
+        """A cohort that is only scored is held to the rule of `predict`."""
+        method = self.study.method
+        return method.needs_every_slide or (method.unit == "patient" and not self.trains)
+
+    def run(self) -> None:
+        if self.study.cohort.tiles:
+            self._from_tiles()
+        else:
+            self._from_slides()
+        if self.cohort is not None:
+            if not self.study.cohort.group_by:
+                self._ids(self.cohort)
+            nobody = self.cohort.units.empty and not self.problems
+            reasons = ", ".join(sorted(set(self.cohort.left_out.values())))
+            self._note(
+                "Some patients remain", [f"Everyone is left out: {reasons}."] if nobody else []
+            )
+            annotated = all(not f.problems for f in self.findings if f.title.startswith("Annot"))
+            if self.trains and annotated and not self.cohort.units.empty:
+                self._split(self.cohort)
+
+    def _note(self, title: str, problems: list[str]) -> bool:
+        self.findings.append(Finding(title, problems))
+        return not problems
+
+    def _doubt(self, title: str, doubts: list[Doubt]) -> None:
+        self._note(title, first_of(unconfirmed(doubts, self.study.cohort.confirmed)))
+
+    def _ids(self, cohort: Cohort) -> None:
+        doubts, distinct = similar_ids(cohort.units)
+        self._doubt("No patient has two ids", doubts)
+        if distinct:
+            pairs = format_list(" and ".join(ids) for ids in distinct)
+            log.info("These ids look alike, and their rows show different patients: %s", pairs)
+
+    def _files(self) -> pd.DataFrame | None:
+        absent = [
+            f"{'annotations.folder' if kind == 'annotations' else f'cohort.{kind}'}:"
+            f" {self.project.path(listing['folder'])} is absent, or holds no usable files."
+            " Check the path, or `dvc pull`."
+            for kind, listing in self.inventory.items()
+            if not listing["entries"]
+        ]
+        if not self.inventory or not self._note("The folders hold files", absent):
+            return None
+        return pd.concat(
+            [
+                pd.DataFrame(listing["entries"]).assign(test=kind == "test_tiles")
+                for kind, listing in self.inventory.items()
+                if kind != "annotations"
+            ],
+            ignore_index=True,
+        )
+
+    def _rows(self, per_slide: bool, files: pd.DataFrame | None) -> pd.DataFrame | None:
+        try:
+            sources = read_sources(self.study.cohort, self.project.path)
+        except CoverslipError as error:
+            self._note("The table can be read", [str(error)])
+            return None
+        self._note("The table can be read", [])
+        parsed = parse_table(sources, self.study.cohort, self.study.outcome, per_slide)
+        self._note("The columns exist", parsed.absent)
+        rules, pattern = parsed.rules, self.study.cohort.patient_from_slide
+        if files is not None:  # whoever has no file is left out, whatever their row holds
+            used = assembly.have_files(parsed.rows, files["id"], pattern)
+            rules = [rule.on(used | parsed.rows["patient"].isna()) for rule in rules]
+        self.findings += validate(rules, sources[0].name)
+        self._note("No input gives the outcome away", parsed.misused)
+        self._doubt("The columns mean what the study says", [] if parsed.absent else parsed.doubts)
+        if settings := self.study.config.omics:
+            patients = parsed.rows["patient"].dropna()
+            self.omics, problems = gather_omics(sources, settings, patients, parsed.outcome_columns)
+            self._note("The omics are numbers", problems)
+        return None if parsed.absent else parsed.rows
+
+    def _joined(self) -> Cohort | None:
+        settings, per_slide = self.study.cohort, self.study.method.unit != "patient"
+        files = self._files()
+        rows = self._rows(per_slide, files) if settings.table else None
+        if files is None:
+            return None if self.inventory or rows is None else assembly.from_rows(rows)
+        folder = self.project.path(settings.slides or settings.features or "")
+        named = [SlideFile(name, folder / path) for name, path in files[["id", "path"]].to_numpy()]
+        self._note("Slide ids are unique", clashing_ids(named))
+        if not settings.table:
+            rows, finding = assembly.rows_of_files(files["id"], settings)
+            self.findings.append(finding)
+        if rows is None:
+            return None
+        files = files.rename(columns={"id": "slide"}).drop(columns="test")
+        cohort, findings = assembly.join(rows, files, settings, per_slide)
+        self.findings += findings
+        if self._needs_every_slide:
+            short = assembly.absent_slides(rows, files["slide"])
+            cohort = cohort.without_patients(
+                dict.fromkeys(short, "a listed slide has no file") | cohort.left_out
+            )
+        if not self.study.schema:  # the files of patients with no outcome need not open
+            cohort = assembly.with_outcomes(cohort, self.study.outcome)
+        return self._opened(cohort, folder)
+
+    def _from_slides(self) -> None:
+        if (cohort := self._joined()) is None:
+            return
+        train_only = None
+        if "annotations" in self.inventory and len(cohort.slides):
+            listing = self.inventory["annotations"]
+            cohort, findings = annotate(self.project, self.study, cohort, listing)
+            self.findings += findings
+            if self.study.schema and not self.study.schema.optional:
+                key = "slide" if "slide" in cohort.units else "patient"
+                train_only = cohort.units[key].isin(cohort.slides.dropna(subset="annotation")[key])
+        cohort = assembly.with_outcomes(cohort, self.study.outcome, train_only)
+        if self.omics is not None and len(self.omics):
+            lacking = sorted(set(cohort.units["patient"]) - set(self.omics.index))
+            cohort = cohort.without_patients(dict.fromkeys(lacking, "no omics"))
+            given = self.omics.dropna(axis=1, how="all").notna().mean(axis=1)
+            sparse = sorted(set(given.index[given < ENOUGH_OMICS]) & set(cohort.units["patient"]))
+            reason = f"under {ENOUGH_OMICS:.0%} of the omics values"
+            cohort = cohort.without_patients(dict.fromkeys(sparse, reason))
+            note = (
+                f"{self.omics.shape[1]} omics columns;"
+                f" {self.omics.isna().mean(axis=None):.1%} of values are missing."
+            )
+            cohort = replace(cohort, omics=self.omics, notes=[*cohort.notes, note])
+        self.cohort = cohort
+
+    def _opened(self, cohort: Cohort, folder: Path) -> Cohort:
+        settings, empty = self.study.cohort, {}
+        if settings.features:
+            store = self.project.store("bag-means")
+            failures, infos, means = file_checks.inspect_bags(folder, cohort.slides, store)
+            if self._note("All bags were made in one way", file_checks.unlike_bags(infos)):
+                filled = cohort.slides[cohort.slides["slide"].isin(means)]
+                doubts = file_checks.bag_doubts(filled, [means[name] for name in filled["slide"]])
+                self._doubt("No two patients have nearly the same bag", doubts)
+            tiles = {slide: info.tiles for slide, info in infos.items()}
+            empty = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
+            cohort.slides["tiles"] = [tiles.get(slide, 0) for slide in cohort.slides["slide"]]
+        elif files_below(folder):
+            failures, notes = file_checks.inspect_slides(
+                folder, cohort.slides, settings.mpp, self.study.config.tiling
+            )
+            cohort.slides["note"] = [notes.get(slide, "") for slide in cohort.slides["slide"]]
+        else:
+            return cohort  # known from the inventory alone; the store has its tiles, or says not
+        self.failed = len(failures)
+        allowed = self.failed <= settings.allow_failed_slides
+        advice = "To go on without such files, set cohort.allow_failed_slides."
+        self._note("Every file opens", [] if allowed else [*by_cause(failures.values()), advice])
+        return cohort.without_slides(empty, self.study.method.needs_every_slide).without_slides(
+            {slide: ("unreadable slide", why) for slide, why in failures.items()},
+            self._needs_every_slide,
+        )
+
+    def _from_tiles(self) -> None:
+        settings, files = self.study.cohort, self._files()
+        if files is not None:
+            self.cohort, findings = assembly.from_tiles(
+                files.drop(columns="id"), settings, self.study.outcome
+            )
+            self.findings += findings
+            if files_below(self.project.path(str(settings.tiles))):
+                paths = tile_paths(self.project, self.study, self.cohort.units)
+                self._note(
+                    "Tiles are readable squares of one size", file_checks.inspect_tiles(paths)
+                )
+
+    def _train_only(self, cohort: Cohort) -> set[str]:
+        """The patients who cannot be held out: they have no outcome, or a reused model saw them."""
+        units, data = cohort.units, Dataset(cohort.units, cohort.slides, self.study.outcome)
+        known = units.filter(self.study.outcome.required).notna().all(axis=1)
+        reused = [
+            each.model for each in reused_parts(self.project, self.study).values() if each.teacher
+        ]
+        kinds = {
+            "have annotations and no outcome": set(units["patient"]) - set(units["patient"][known]),
+            "shaped a reused model": set().union(*(model.trained_on(data) for model in reused)),
+        }
+        cohort.notes.extend(
+            f"{len(p)} patients {why}, so are never held out." for why, p in kinds.items() if p
+        )
+        train_only = set().union(*kinds.values())
+        if train_only == set(units["patient"]):
+            raise CoverslipError(f"Nobody can be held out. {cohort.notes[-1]} Add other patients.")
+        return train_only
+
+    def _split(self, cohort: Cohort) -> None:
+        units, folds = cohort.units, self.study.cohort.folds
+        try:
+            train_only = self._train_only(cohort)
+            if folds:
+                patient_of = {patient.casefold(): patient for patient in units["patient"]}
+                for slide, path, patient in cohort.slides.reindex(
+                    columns=["slide", "path", "patient"]
+                ).to_numpy():
+                    patient_of |= dict.fromkeys(
+                        (slide.casefold(), Path(path).name.casefold()), patient
+                    )
+                split = import_split(self.project.path(folds), patient_of)
+                others = set(units["patient"]) - train_only - set(split.folds[TEST].train)
+                reasons = dict.fromkeys(sorted(others), "not in the imported folds")
+            else:
+                given = set(units["patient"][units["test"]]) if "test" in units else None
+                before = self.project.scorings(self.study.name).exists()
+                rest = units[~units["patient"].isin(train_only)]
+                split, reasons = draw_split(rest, self.study.config.split, given, before), {}
+        except CoverslipError as error:
+            self._note("The patients can be split", [str(error)])
+            return
+        self._note("The patients can be split", [])
+        self.cohort = replace(cohort, split=split.only_training(train_only)).without_patients(
+            reasons
+        )
+        if self.study.trained_parts:
+            needs = self.study.method.task(self.study.outcome).needs(self.cohort.units)
+            self.findings += validate(count_rules(self.cohort, self.study.outcome, needs))
+
+
+def validate_cohort(project: Project, study: Study, split: bool = True) -> CohortValidation:
+    """Run every check that can be run. Without `split`, the cohort is only to be scored."""
+    validation = CohortValidation(project, study, take_inventory(project, study), split)
+    validation.run()
+    return validation

@@ -1,0 +1,1 @@
+"""Hashes of code and files, which decide what runs again."""

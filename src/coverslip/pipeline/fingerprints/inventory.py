@@ -1,0 +1,123 @@
+"""What is in a cohort's folders, by content. A file is hashed once, and never copied."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from coverslip.core.errors import CoverslipError
+from coverslip.core.files import read_json, write_json
+from coverslip.core.hashing import digest, file_digest, file_stamp, files_below
+from coverslip.core.progress import progress
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.reuse import references
+from coverslip.pipeline.study import Study
+
+FORMAT = 1
+_KINDS = ("slides", "features", "tiles", "test_tiles")
+
+# `stats` and `digests` by relative path; `entries`, each with `id`, `path` and `digest`.
+FolderIndex = dict[str, Any]
+
+
+def _entries(kind: str, paths: list[Path]) -> list[Any]:
+    from coverslip.features.bags import BAG_SUFFIXES
+    from coverslip.slides import annotation_files, discovery
+
+    paths = discovery.without_results(paths)
+    if kind == "slides":
+        return discovery.group_slides(discovery.of_kind(paths, discovery.SLIDE_SUFFIXES))
+    if kind == "features":
+        return discovery.group_slides(discovery.of_kind(paths, BAG_SUFFIXES))
+    suffixes = {"annotations": annotation_files.SUFFIXES, "weights": None}.get(
+        kind, discovery.IMAGE_SUFFIXES
+    )
+    return [
+        discovery.SlideFile(discovery.printable(p.stem), p)
+        for p in paths
+        if not suffixes or p.suffix.lower() in suffixes
+    ]
+
+
+def _rescan(
+    kind: str, folder: Path, stats: dict[str, list[int]], known: FolderIndex
+) -> FolderIndex:
+    entries = _entries(kind, [folder / name for name in stats])
+    files = {p.relative_to(folder).as_posix(): p for e in entries for p in (e.path, *e.companions)}
+    digests = {
+        name: value
+        for name, value in known.get("digests", {}).items()
+        if name in files and known["stats"][name] == stats[name]
+    }
+    fresh = [name for name in files if name not in digests]
+    with ThreadPoolExecutor(4) as pool:
+        hashed = pool.map(file_digest, [files[name] for name in fresh])
+        digests.update(zip(fresh, progress(hashed, "Hashing", len(fresh), "files"), strict=True))
+    by_path = {files[name]: value for name, value in digests.items()}
+    listed = [
+        {"id": e.id, "path": e.path.relative_to(folder).as_posix(), "digest": e.digest(by_path)}
+        for e in entries
+    ]
+    return {"format": FORMAT, "stats": stats, "digests": digests, "entries": listed}
+
+
+def list_folder(project: Project, kind: str, given: str, pulled: Path | None = None) -> FolderIndex:
+    """A folder's listing. One that is absent or empty is as it was last seen, here or by whoever
+    wrote the inventory `pulled`; so a clone can train from patch sets without the raw data."""
+    folder, memo = project.path(given), project.store("listings") / f"{digest([kind, given])}.json"
+    try:
+        stats = {p.relative_to(folder).as_posix(): file_stamp(p) for p in files_below(folder)}
+        known = remembered = read_json(memo) if memo.exists() else {}
+        if pulled and pulled.exists() and not (known and stats):
+            theirs = read_json(pulled).get(kind, {})
+            known = theirs if theirs.get("folder") == given and theirs["entries"] else known
+        if stats and known.get("stats") != stats:
+            known = _rescan(kind, folder, stats, known) | {"folder": given}
+        if known != remembered:
+            write_json(memo, known)
+    except OSError as error:
+        raise CoverslipError(f"{error.filename}: {error.strerror}. Fix or remove it.") from None
+    return known or {"folder": given, "entries": []}
+
+
+def take_inventory(project: Project, study: Study) -> dict[str, FolderIndex]:
+    """The listing of each folder that a study names."""
+    folders = {kind: getattr(study.cohort, kind) for kind in _KINDS if getattr(study.cohort, kind)}
+    if study.config.annotations:
+        folders["annotations"] = study.config.annotations.folder
+    pulled = project.work(study.name) / "inventory.json"
+    return {kind: list_folder(project, kind, given, pulled) for kind, given in folders.items()}
+
+
+def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
+    """The content of each value among some settings that names a folder of weights."""
+    folders = [
+        v for v in values if isinstance(v, str) and (project.path(v) / "config.json").is_file()
+    ]
+    return [list_folder(project, "weights", folder)["entries"] for folder in folders]
+
+
+def content_of(project: Project, given: str | None) -> Any:
+    """The hash of a small file, or of each in a folder."""
+    path = project.path(given) if given else None
+    if path is None or not path.exists():
+        return None
+    return {p.name: file_digest(p) for p in (files_below(path) if path.is_dir() else [path])}
+
+
+def cohort_digest(
+    project: Project, study: Study, inventory: dict[str, FolderIndex] | None = None
+) -> str:
+    """A hash of all that decides who is in the cohort: settings, table, folds and files."""
+    cohort, resolved = study.cohort, study.resolved()
+    inventory = inventory or take_inventory(project, study)
+    return digest(
+        [
+            [resolved.get(key) for key in ("method", "cohort", "outcome", "split")],
+            [resolved.get("annotations"), resolved.get("omics"), references(project, study)],
+            study.schema and study.schema.classes,
+            cohort.slides and study.config.tiling.mpp,
+            {kind: listing["entries"] for kind, listing in inventory.items()},
+            [content_of(project, path) for path in (*cohort.tables, cohort.folds)],
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Running the gate on a study's data, at the terminal and in CI."""

@@ -1,0 +1,118 @@
+"""The `plan` stage: a fingerprint of all that each stage of each study depends on, beside files.
+
+It runs on every `dvc repro`, so it imports nothing heavy. Other stages rerun only when their
+fingerprint or their input files change.
+"""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+from coverslip.core.files import link, read_json, write_json
+from coverslip.core.git import head
+from coverslip.core.hashing import digest, file_digest
+from coverslip.core.progress import log
+from coverslip.core.settings import flattened, read_yaml
+from coverslip.pipeline.fingerprints.code import code_digest
+from coverslip.pipeline.fingerprints.inventory import cohort_digest, content_of, named_weights
+from coverslip.pipeline.project import Project
+from coverslip.pipeline.reuse import references
+from coverslip.pipeline.study import Study
+from coverslip.pipeline.versioning import raw_data
+from coverslip.pipeline.versioning.upgrade import guard_against_earlier_commits, upgrade
+
+_DRAWS = ("check", "tile", "explain", "report", "gate")
+_RUNS_THE_METHOD = ("tune", "train", "evaluate", "explain", "gate")
+
+
+def stage_code(study: Study, stage: str) -> str:
+    """A hash of the code that one stage of a study runs."""
+    runs = stage in _RUNS_THE_METHOD or (stage == "tile" and "pixels" in study.reads)
+    method = [type(study.method).__module__] if runs else []
+    return code_digest([f"coverslip.pipeline.stages.{stage}", *method], stage in _DRAWS)
+
+
+def fingerprint_path(project: Project, study: str, stage: str) -> Path:
+    """Where a stage's fingerprint is."""
+    return project.root / ".coverslip" / "plan" / study / f"{stage}.json"
+
+
+def _registration(project: Project, study: str) -> str:
+    """Stays the same while the store holds what `register` put there, and is new otherwise."""
+    path = project.work(study) / "registration.json"
+    champion = project.registry(study) / "champion.yaml"
+    if path.exists():
+        receipt = read_json(path)
+        wanted = {
+            receipt["model_hash"],
+            read_yaml(champion).get("champion") if champion.exists() else None,
+        }
+        if all(project.location.holds(study, model) for model in wanted if model):
+            return str(receipt["token"])
+    return uuid.uuid4().hex
+
+
+def _inputs(project: Project, study: Study) -> dict[str, Any]:
+    """What each stage reads, beside its code and earlier stages' outputs. None: it does nothing."""
+    cohort, resolved = study.cohort, study.resolved()
+    models = named_weights(project, flattened(resolved["model"]).values())
+    fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
+    fitting.append(references(project, study))
+    cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
+    cutting.append(content_of(project, cohort.tissue))
+    weights = named_weights(project, [project.local_weights(study)])
+    encoding = [*cutting, resolved.get("encoder"), weights]
+    patches = [study.model_settings.subset(keys) for keys in study.method.patch_sets.values()]
+    policy = [project.policy_file(study.name), project.registry(study.name) / "champion.yaml"]
+    policy.append(project.signed(study.name))
+    return {
+        "check": cohort_digest(project, study),
+        "tile": [cutting, patches] if cohort.slides or cohort.tiles else None,
+        "embed": encoding if cohort.slides and "bags" in study.reads else None,
+        "tune": [fitting, resolved["tune"]] if study.config.tune.searches else None,
+        "train": [
+            fitting,
+            cohort.simulated,
+            cohort.patient_from_slide,
+            cohort.patient,
+            cohort.slide,
+            [each.patient for each in cohort.join],
+            weights,
+        ],
+        "evaluate": [],
+        "explain": [cohort.tile_size, cohort.mpp],
+        "report": [study.config.intended_use, resolved["tune"]],
+        "register": [bool(head(project.root))],
+        "gate": [file_digest(path) if path.exists() else None for path in policy],
+    }
+
+
+def _refill_store(project: Project, study: str) -> None:
+    """Keep what `dvc pull` brought: DVC deletes a stage's outputs before it reruns."""
+    store = project.store("slides")
+    have = {path.name for path in store.glob("*")}
+    for pattern in ("tiles/*.npz", "tiles/*.safetensors", "features/*.h5", "cohort/annotations/*"):
+        for path in project.work(study).glob(pattern):
+            if path.name not in have and path.exists():
+                link(path, store / path.name)
+
+
+def plan(project: Project) -> None:
+    """Record the raw data, and write every study's fingerprints."""
+    # In the run that upgrades a project, DVC still holds data/ under its old rules.
+    if not upgrade(project.root, project.store("")):
+        raw_data.receive(project.home)
+        raw_data.record(project.root, project.home)
+    guard_against_earlier_commits(project.root)
+    (project.root / ".coverslip" / "plan").mkdir(parents=True, exist_ok=True)
+    if not project.studies:
+        log.info("No study is listed. Write pipelines/<name>.yaml, and add it to params.yaml.")
+    for study in map(project.study, project.studies):
+        _refill_store(project, study.name)
+        for stage, inputs in _inputs(project, study).items():
+            fingerprint = {}
+            if inputs is not None:
+                fingerprint = {"inputs": digest(inputs), "code": stage_code(study, stage)}
+            if stage == "register":
+                fingerprint["token"] = _registration(project, study.name)
+            write_json(fingerprint_path(project, study.name, stage), fingerprint)

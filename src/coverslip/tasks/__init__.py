@@ -1,0 +1,1 @@
+"""The outcomes that several methods share, each with its metrics."""

@@ -1,0 +1,182 @@
+"""Evaluating predictions of a time to an event."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from coverslip.cohort.outcomes import SurvivalOutcome
+from coverslip.cohort.plausibility import YEAR_DAYS
+from coverslip.contract.task import Curve, Plot, Task
+from coverslip.evaluation.baselines import design_matrices
+from coverslip.reports.sections import Figure, Section
+from coverslip.stats import survival
+from coverslip.stats.intervals import on_rows
+from coverslip.stats.metrics import Metric, mean_defined
+from coverslip.stats.ridge_cox import RiskSets, ridge_cox
+
+LOW, HIGH = "low risk", "high risk"
+
+
+def survival_column(years: float) -> str:
+    """The column of the chance to be free of the event at a horizon."""
+    return f"p_event_free_{years:g}y"
+
+
+def outcomes_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Times in years, and events."""
+    return table["time_days"].to_numpy(float) / YEAR_DAYS, table["event"].to_numpy(bool)
+
+
+def _fold_rows(table: pd.DataFrame) -> list[np.ndarray]:
+    return list(table.groupby("fold").indices.values())
+
+
+class Survival(Task):
+    """Metrics of rank are means over folds, since each fold's model has a scale of its own."""
+
+    chance = 0.5
+    truth = ("time_days", "event")
+    lower_is_better = frozenset({"integrated_brier"})
+
+    def __init__(self, outcome: SurvivalOutcome) -> None:
+        self.horizons = outcome.horizons_years
+        self.titles = {
+            "c_index": "C-index",
+            **{f"auc_{h:g}y": f"AUC at {h:g} year{'s' * (h != 1)}" for h in self.horizons},
+            "integrated_brier": "Integrated Brier score",
+        }
+
+    def _followed(self, table: pd.DataFrame) -> Sequence[float]:
+        """The horizons that someone was followed past, and that every fit predicts for."""
+        known = [
+            h for h in self.horizons if table.get(survival_column(h), table["score"]).notna().all()
+        ]
+        return [h for h in known if h < outcomes_of(table)[0].max(initial=0)]
+
+    def risk_at(self, table: pd.DataFrame, horizon: float) -> np.ndarray:
+        """What ranks patients for one horizon."""
+        return table["score"].to_numpy(float)
+
+    def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        (time, event) = outcomes_of(table)
+        risk = table["score"].to_numpy(float)
+        folds = _fold_rows(table)
+        found = {
+            "c_index": mean_defined(
+                [on_rows(survival.c_index(time[r], event[r], risk[r]), r) for r in folds]
+            )
+        }
+        for horizon in self.horizons:
+            (case, weight) = survival.ipcw_labels(time, event, horizon)
+            at = self.risk_at(table, horizon)
+            each = [on_rows(survival.dynamic_auc(case[r], weight[r], at[r]), r) for r in folds]
+            found[f"auc_{horizon:g}y"] = mean_defined(each)
+        if (horizons := self._followed(table)) and survival_column(horizons[0]) in table:
+            probabilities = table[[survival_column(h) for h in horizons]].to_numpy(float)
+            found["integrated_brier"] = survival.integrated_brier(
+                time, event, horizons, probabilities
+            )
+        return found
+
+    def pooled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A group has too few patients in each fold, so the folds are joined by rank."""
+        by_fold = table.groupby("fold")["score"]
+        return table.assign(score=(by_fold.rank() - 0.5) / by_fold.transform("size"), fold="all")
+
+    def counts(self, table: pd.DataFrame) -> dict[str, int]:
+        return {"with the event": int(table["event"].sum())}
+
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """A risk below every other for an event, and above every other for the censored."""
+        (time, event), beyond = outcomes_of(table), table["score"].abs().fillna(0).max() + 1
+        probabilities = {
+            survival_column(h): (event & (time <= h)).astype(float) for h in self.horizons
+        }
+        score = np.where(event, -beyond - 1 / (1 + time), beyond)
+        return [pd.DataFrame({"score": score, **probabilities})]
+
+    def baseline(
+        self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
+    ) -> pd.DataFrame:
+        if inputs.columns.empty:
+            return pd.DataFrame({"score": np.zeros(len(new))})
+        seen, unseen = design_matrices(inputs, new)
+        return pd.DataFrame(
+            {"score": unseen @ ridge_cox(seen, RiskSets(*outcomes_of(train)), [0.02])[0]}
+        )
+
+    def _observed(
+        self, table: pd.DataFrame, horizon: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In each quarter by forecast: its mean, the Kaplan-Meier estimate, and the patients."""
+        (time, event), chance = outcomes_of(table), table[survival_column(horizon)].to_numpy(float)
+        quarters = [
+            rows for rows in np.array_split(np.argsort(chance, kind="stable"), 4) if len(rows)
+        ]
+        seen = [survival.kaplan_meier(time[r], event[r]).predict(horizon) for r in quarters]
+        return (
+            np.array([chance[r].mean() for r in quarters]),
+            np.array(seen),
+            np.array([*map(len, quarters)]),
+        )
+
+    def plots(self, table: pd.DataFrame) -> list[Plot]:
+        curves = [
+            Curve(f"{h:g} y", *(values.tolist() for values in self._observed(table, h)[:2]))
+            for h in self._followed(table)
+        ]
+        return [
+            Plot(
+                "calibration",
+                "Calibration, in four groups",
+                "Predicted free of the event",
+                "Kaplan-Meier estimate",
+                curves,
+            )
+        ]
+
+    def calibration(self, table: pd.DataFrame) -> tuple[float, float] | None:
+        """At the last horizon before the median follow-up of those without an event."""
+        (time, event), horizons = outcomes_of(table), self._followed(table)
+        if not horizons:
+            return None
+        usual = np.median(time[~event]) if (~event).any() else np.inf
+        horizon = max([h for h in horizons if h <= usual], default=horizons[0])
+        forecast, seen, sizes = self._observed(table, horizon)
+        known = sizes * (survival.ipcw_labels(time, event, horizon)[1] > 0).mean()
+        noise = np.random.default_rng(0).normal(size=(1000, len(sizes))) * np.sqrt(
+            forecast * (1 - forecast) / known
+        )
+        shares = sizes / sizes.sum()
+        return float(np.abs(forecast - seen) @ shares), float(
+            np.quantile(np.abs(noise) @ shares, 0.95)
+        )
+
+    def example_patients(self, table: pd.DataFrame) -> list[str]:
+        ranked = table.sort_values("score", kind="stable")["patient"].tolist()
+        return list(dict.fromkeys(ranked[:-3:-1] + ranked[:2]))
+
+    def describe(self, row: pd.Series) -> str:
+        what = "the event" if row["event"] else "censored"
+        return (
+            f"Patient {row['patient']}: {what} at {row['time_days'] / YEAR_DAYS:.1f} years;"
+            f" predicted {self.format_prediction(row)}."
+        )
+
+    def sections(self, table: pd.DataFrame) -> Iterator[Section]:
+        from coverslip.reports.survival import survival_curves
+
+        groups = table["predicted"].astype(pd.CategoricalDtype([LOW, HIGH], ordered=True))
+        text = (
+            "Each patient's group was set by the median risk of the training patients of their fit."
+        )
+        try:
+            fit = survival.cox(*outcomes_of(table), pd.DataFrame({HIGH: groups == HIGH}))
+            ratio, low, high = fit.terms.iloc[0, :3]
+            text += f" The hazard ratio of high to low is {ratio:.2f} ({low:.2f} to {high:.2f})."
+        except survival.CoxError as error:
+            text += f" There is no hazard ratio of high to low: {error}."
+        yield Section(
+            "Risk groups", text, figures=[Figure(survival_curves("Risk groups", table, groups))]
+        )
