@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from scipy.stats import norm
 
 from coverslip.evaluation import summary as evaluation
-from coverslip.methods.slide_label import SlideLabel
+from coverslip.methods.slide_label.method import SlideLabel
 from coverslip.mlops.gate import statistical_checks as checks
 from coverslip.mlops.gate.policy import Policy
 from coverslip.tasks.classification.task import Classification, class_table

@@ -18,8 +18,8 @@ import coverslip
 from coverslip.demo import COHORTS
 from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings
-from coverslip.pipeline.commands.init import template_files
 from coverslip.pipeline.stages import STAGES
+from coverslip.pipeline.versioning.templates import template_files
 
 SEED = 207
 

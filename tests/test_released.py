@@ -58,7 +58,7 @@ def test_its_models_score_as_they_did_and_pass_the_gate(released, method, tiny_w
     assert after["score"].notna().all()
     pd.testing.assert_frame_equal(after, before[after.columns])
     assert "passes the gate" in cli(tmp_path, "gate", "s")
-    assert coverslip.load_model("s", project=tmp_path).sealed
+    assert coverslip.load_model("s", project=tmp_path).test_set
 
 
 def test_its_project_goes_on_with_its_history_and_its_test_set(released, tmp_path):

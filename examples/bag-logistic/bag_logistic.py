@@ -8,23 +8,26 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import (
+from coverslip.methods import (
+    Case,
+    ClassOutcome,
+    Dataset,
     FitContext,
+    Input,
+    Method,
+    Overlay,
     Part,
     PartSpec,
     Prediction,
     Predictor,
     Range,
-    SlideScore,
+    Settings,
+    Setup,
+    Tiling,
+    by_slide,
+    class_columns,
+    class_indices,
 )
-from coverslip.contract.slide_input import SlideInput
-from coverslip.core.settings import Settings
-from coverslip.evaluation.report_sections import by_slide, heatmap_figures
-from coverslip.features.bags import read_bags
-from coverslip.methods.shared.classifier import Classifier
-from coverslip.reports.sections import Figure
-from coverslip.tasks.classification.task import class_table
 
 
 class LogisticSettings(Settings):
@@ -34,31 +37,26 @@ class LogisticSettings(Settings):
 
 
 @dataclass
-class LogisticPredictor(Predictor):
-    """A weight for each feature and class."""
+class LogisticPredictor(Predictor[np.ndarray]):
+    """A weight for each feature and class. A prediction's details are the patient's tiles."""
 
     arrays: Mapping[str, np.ndarray]
     classes: Sequence[str]
 
-    def _chances(self, features: np.ndarray) -> np.ndarray:
-        return softmax(features @ self.arrays["weight"] + self.arrays["bias"], axis=1)
+    def _probabilities(self, features: np.ndarray) -> np.ndarray:
+        return softmax(features @ self.arrays["weight"] + self.arrays["bias"], axis=-1)
 
-    def predict(self, data: Dataset) -> Prediction:
-        means = data.bag_means()
-        return Prediction(class_table(self._chances(means), self.classes), means)
+    def predict(self, case: Case) -> Prediction[np.ndarray]:
+        bags = case.bags(width=len(self.arrays["weight"]))
+        tiles = np.concatenate(bags, dtype=float)
+        row = class_columns(self._probabilities(tiles.mean(axis=0)), self.classes)
+        return Prediction(row, [bag.mean(axis=0, dtype=float) for bag in bags], tiles)
 
-    def score(self, slides: list[SlideInput]) -> SlideScore:
-        bags = read_bags([slide.bag for slide in slides], len(self.arrays["weight"]))
-        tiles = np.concatenate(bags).astype("f4")
-        mean = tiles.mean(axis=0)
-        row = class_table(self._chances(mean[None]), self.classes).iloc[0].to_dict()
-        return SlideScore(row, mean, by_slide({"tile_score": self._chances(tiles)[:, -1]}, bags))
-
-    def explain(self, data: Dataset) -> list[Figure]:
-        return heatmap_figures(self, data)
+    def overlays(self, case: Case, details: np.ndarray) -> list[Overlay]:
+        return by_slide({"tile_score": self._probabilities(details)[:, -1]}, case.slides)
 
 
-class BagLogistic(Classifier[LogisticSettings]):
+class BagLogistic(Method[LogisticSettings]):
     """What the entry point names."""
 
     name = "bag-logistic"
@@ -66,8 +64,14 @@ class BagLogistic(Classifier[LogisticSettings]):
     explanation = "Each tile is scored as if it were the whole slide."
     inputs = frozenset({"bags"})
     unit = "patient"
+    outcome_type = ClassOutcome
     settings_type = LogisticSettings
-    parts = {"linear": PartSpec(("penalty",), space={"penalty": Range(0.01, 10, log=True)})}  # noqa: RUF012
+
+    def setup(
+        self, settings: LogisticSettings, outcome: Any, inputs: frozenset[Input], tiling: Tiling
+    ) -> Setup:
+        space = {"penalty": Range(0.01, 10, log=True)}
+        return Setup({"linear": PartSpec(("penalty",), space=space)})
 
     def fit(
         self, part: str, data: Dataset, settings: LogisticSettings, context: FitContext
@@ -75,7 +79,7 @@ class BagLogistic(Classifier[LogisticSettings]):
         from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import cross_val_score
 
-        x, y = data.bag_means(), data.units["label"].map(data.outcome.classes.index)
+        x, y = data.bag_means(), class_indices(data.units["label"], data.outcome.classes)
         learner = LogisticRegression(C=1 / settings.penalty, max_iter=1000)
         loss = -cross_val_score(learner, x, y, scoring="neg_log_loss", cv=3).mean()
         context.on_epoch(1, {"val_loss": loss})  # what a search minimises
@@ -86,5 +90,5 @@ class BagLogistic(Classifier[LogisticSettings]):
 
     def load(
         self, parts: Mapping[str, Part], settings: LogisticSettings, outcome: Any
-    ) -> Predictor:
+    ) -> LogisticPredictor:
         return LogisticPredictor(parts["linear"].arrays, outcome.classes)

@@ -1,31 +1,56 @@
 """Coverslip: an experiment platform and model registry for computational pathology."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
+from coverslip.core.lazy import lazy_exports
 from coverslip.core.privacy import switch_off_telemetry
 
+if TYPE_CHECKING:
+    from coverslip.core.errors import CoverslipError
+    from coverslip.features.folder import embed
+    from coverslip.features.recipe import EncoderSettings
+    from coverslip.inference.model import Model, predict
+    from coverslip.inference.predictions import Predictions
+    from coverslip.mlops.gate.verdict import Verdict
+    from coverslip.pipeline.commands.check import CohortCheck, check
+    from coverslip.pipeline.commands.prognosis import prognosis
+    from coverslip.pipeline.commands.promote import gate, promote, rollback
+    from coverslip.pipeline.commands.results import Results, load_results
+    from coverslip.pipeline.commands.run import run
+    from coverslip.pipeline.project import Project
+    from coverslip.pipeline.registry import load_model
+    from coverslip.slides.settings import Tiling
+    from coverslip.slides.slide import Slide, open_slide
+else:
+    __getattr__ = lazy_exports(__name__, __file__)
+
+__all__ = [
+    "CohortCheck",
+    "CoverslipError",
+    "EncoderSettings",
+    "Model",
+    "Predictions",
+    "Project",
+    "Results",
+    "Slide",
+    "Tiling",
+    "Verdict",
+    "check",
+    "embed",
+    "gate",
+    "load_model",
+    "load_results",
+    "open_slide",
+    "predict",
+    "prognosis",
+    "promote",
+    "rollback",
+    "run",
+]
 __version__ = "0.4.0"
 
 switch_off_telemetry()
 
-# Loaded on first use, so that the command starts quickly.
-_PUBLIC = {
-    "CoverslipError": "coverslip.core.errors",
-    "EncoderSettings": "coverslip.features.recipe",
-    "Model": "coverslip.training.saved_model",
-    "Project": "coverslip.pipeline.project",
-    "Tiling": "coverslip.slides.settings",
-    "embed": "coverslip.features.folder",
-    "load_model": "coverslip.pipeline.registry",
-    "open_slide": "coverslip.slides.slide",
-    "prognosis": "coverslip.pipeline.commands.prognosis",
-    "predict": "coverslip.inference.batch",
-}
-__all__ = list(_PUBLIC)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
-        raise AttributeError(f"module 'coverslip' has no attribute {name!r}")
-    return getattr(import_module(_PUBLIC[name]), name)
+def __dir__() -> list[str]:
+    return __all__

@@ -13,12 +13,12 @@ from coverslip.cohort.assembly import match_rows
 from coverslip.cohort.columns import parse_table
 from coverslip.cohort.dates import day_numbers, order_of
 from coverslip.cohort.omics import gather_omics
-from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.cohort.settings import CohortSettings, OmicsSettings, TableSettings
 from coverslip.cohort.sources import TableSource, read_sources
 from coverslip.cohort.table import column, read_table
 from coverslip.core.errors import CoverslipError
 from coverslip.core.spreadsheet import write_csv
+from coverslip.tasks.survival.outcome import SurvivalOutcome
 
 CELL = st.text("ab7é김田 ,;|\"'=<>./", max_size=6).map(lambda text: f"x{text}x")
 

@@ -3,9 +3,11 @@ import pytest
 
 from coverslip.cohort.columns import parse_table
 from coverslip.cohort.expectations import validate
-from coverslip.cohort.outcomes import ClassOutcome, ScoreOutcome, SurvivalOutcome
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import TableSource
+from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
+from coverslip.tasks.classification.outcome import ClassOutcome
+from coverslip.tasks.survival.outcome import SurvivalOutcome
 
 
 def parsed(outcome, settings=None, **columns):

@@ -10,11 +10,11 @@ import pytest
 
 from coverslip.cohort.columns import parse_table
 from coverslip.cohort.identity import names_a_person, names_a_record
-from coverslip.cohort.outcomes import ScoreOutcome
 from coverslip.cohort.plausibility import follow_up_doubts, missing_codes, repeats
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import TableSource
 from coverslip.cohort.table import read_table
+from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
 from coverslip.stats.near_duplicates import near_duplicates
 from support.projects import cli, write_bag, write_bags, write_study
 from support.studies import write_survival

@@ -28,7 +28,7 @@ def test_each_patient_is_held_out_once_and_never_trained_on_there(patients, fold
         set(units["patient"])
     )
     for fold in split.folds.values():
-        assert not set(fold.train) & {*fold.held_out, *split.sealed}
+        assert not set(fold.train) & {*fold.held_out, *split.test_set}
 
 
 def test_folds_are_stratified_and_do_not_depend_on_row_order():
@@ -43,12 +43,12 @@ def test_folds_are_stratified_and_do_not_depend_on_row_order():
 
 
 def test_the_test_set_stays_sealed_as_the_cohort_grows_and_its_labels_change():
-    before = draw_split(cohort(400), SplitSettings()).sealed
-    after = draw_split(cohort(900, seed=5), SplitSettings(seed=3, folds=3)).sealed
+    before = draw_split(cohort(400), SplitSettings()).test_set
+    after = draw_split(cohort(900, seed=5), SplitSettings(seed=3, folds=3)).test_set
     assert 60 < len(before) < 100
     assert set(before) == {p for p in after if int(p[1:]) < 400}
-    assert not draw_split(cohort(150), SplitSettings()).sealed
-    shrunk = draw_split(cohort(150), SplitSettings(), sealed_before=True).sealed
+    assert not draw_split(cohort(150), SplitSettings()).test_set
+    shrunk = draw_split(cohort(150), SplitSettings(), sealed_before=True).test_set
     assert set(shrunk) == {p for p in before if int(p[1:]) < 150}
 
 
@@ -56,7 +56,7 @@ def test_hospitals_stay_whole():
     units = cohort(200)
     split = draw_split(units, SplitSettings(by="site", folds=3, test_sites=["z"]))
     site = units.set_index("patient")["site"]
-    assert set(site[split.sealed]) == {"Z"}
+    assert set(site[split.test_set]) == {"Z"}
     assert all(not set(site[f.train]) & set(site[f.held_out]) for f in split.folds.values())
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import coverslip
+from coverslip.inference.model import Model
 from coverslip.mlops.pyfunc import SlideModel
-from coverslip.training.saved_model import Model
 from support import projects
 from support.projects import cli, write_bag
 

@@ -7,11 +7,11 @@ import shapely
 from PIL import Image
 
 import coverslip
-from coverslip.cohort.outcomes import ScoreOutcome
 from coverslip.demo.pyramid import write_pyramid
 from coverslip.demo.writing import write_labels
-from coverslip.methods.pdl1_tps import Pdl1Settings
 from coverslip.methods.pdl1_tps.counting import count, scores, treatment
+from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
+from coverslip.methods.pdl1_tps.settings import Pdl1Settings
 from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.pipeline.data.loading import load_data
 from coverslip.slides import qupath, shapes

@@ -10,14 +10,13 @@ import pandas as pd
 import pytest
 
 import coverslip
-from coverslip.cohort.outcomes import is_truth
 from coverslip.cohort.splits import TEST
 from coverslip.contract.slide_input import SlideInput
+from coverslip.inference.model import Model
 from coverslip.methods.catalogue import BUILT_IN
 from coverslip.pipeline.data.loading import load_data
 from coverslip.pipeline.registry import open_study_registry
 from coverslip.training.crossval import train_model
-from coverslip.training.saved_model import Model
 from coverslip.training.trainer import Trainer
 from support import projects
 from support.slides import write_scene
@@ -30,10 +29,9 @@ def project(request, trained):
 
 def test_parts_and_spaces_name_real_settings(project):
     study = project.study("s")
-    for spec in study.method.parts.values():
-        assert list(study.model_settings.subset([*spec.settings, *spec.space])) == list(
-            dict.fromkeys([*spec.settings, *spec.space])
-        )
+    for spec in study.setup.parts.values():
+        keys = [*spec.settings, *spec.space]
+        assert list(study.model_settings.subset(keys)) == list(dict.fromkeys(keys))
         assert {key.partition(".")[0] for key in spec.space} <= set(spec.settings)
 
 
@@ -45,14 +43,9 @@ def test_results_have_the_promised_form_and_the_method_learns(project):
     held_out = {patient for fold in cohort.split.folds.values() for patient in fold.held_out}
     assert list(table)[:3] == ["patient", "fold", "score"]
     assert len(table) == len(data.of(held_out).units)
-    assert set(table["patient"][table["fold"] == TEST]) == set(cohort.split.sealed)
+    assert set(table["patient"][table["fold"] == TEST]) == set(cohort.split.test_set)
     assert list(primary) == ["name", "value", "low", "high"]
-    assert (
-        study.method.task(study.outcome).chance
-        < primary["low"]
-        <= primary["value"]
-        <= primary["high"]
-    )
+    assert study.outcome.task().chance < primary["low"] <= primary["value"] <= primary["high"]
 
 
 def test_the_report_explains_and_loads_nothing_from_elsewhere(project):
@@ -68,21 +61,31 @@ def test_the_model_holds_no_pickle_and_no_patient_id(project):
     assert not any(b"PAT000" in path.read_bytes() for path in files)
 
 
-def test_held_out_truth_shapes_nothing_and_training_repeats(project, tmp_path):
+def test_held_out_labels_shape_nothing_and_training_repeats(project, tmp_path):
     study = project.study("s")
     cohort, data = load_data(project, study)
     name = next(iter(cohort.split.folds))
-    hidden, tables = cohort.split.sealed + cohort.split.folds[name].held_out, {}
-    for key, table in {"units": data.units.copy(), "slides": data.slides.copy()}.items():
-        truth = [c for c in table if is_truth(c) or c.startswith(("annotation", "set:"))]
-        rows = table["patient"].isin(hidden)
-        for column in truth:
-            table.loc[rows, column] = np.roll(table.loc[rows, column], 1)
-        tables[key] = table
-    assert not (tables["units"].equals(data.units) and tables["slides"].equals(data.slides))
+    hidden, units = cohort.split.test_set + cohort.split.folds[name].held_out, data.units.copy()
+    rows = units["patient"].isin(hidden)
+    for column in study.outcome.required:
+        units.loc[rows, column] = np.roll(units.loc[rows, column], 1)
+    other = next((slide for slide in data.slides if slide.patient not in hidden), None)
+    slides = [
+        replace(slide, annotation=other.annotation, job=replace(slide.job, sets=other.job.sets))
+        if slide.patient in hidden
+        else slide
+        for slide in data.slides
+    ]
+    assert not (units.equals(data.units) and slides == data.slides)
     settings = dict.fromkeys(cohort.split.folds, study.model_settings)
-    train_model(Trainer(study.method), replace(data, **tables), cohort.split, settings, tmp_path)
-    for part in study.method.parts:
+    train_model(
+        Trainer(study.method),
+        replace(data, units=units, slides=slides),
+        cohort.split,
+        settings,
+        tmp_path,
+    )
+    for part in study.setup.parts:
         path = f"weights/{name}.{part}.safetensors"
         assert (tmp_path / path).read_bytes() == (project.work("s") / "model" / path).read_bytes()
 
@@ -114,10 +117,10 @@ def test_pooling_a_patient_reads_no_slide_again(method, trained, tmp_path, monke
     model, slides = Model(project.work("s") / "model"), sorted(project.root.glob("data/slides/*"))
     options = {"patient_from_slide": "^(PAT)", "allow_unfamiliar": True}
     with mock.patch.object(SlideInput, "sample", autospec=True, side_effect=SlideInput.sample) as s:
-        (kept,) = coverslip.predict(model, slides[:2], tmp_path / "a", **options).attrs["patients"]
+        kept = model.predict(slides[:2], tmp_path / "a", **options).patients.iloc[0]
     assert s.call_count == kept["slides"] == 2
-    monkeypatch.setattr(SlideInput, "remembered", lambda self, work: work())
-    (fresh,) = coverslip.predict(model, slides[:2], tmp_path / "b", **options).attrs["patients"]
+    monkeypatch.setattr(SlideInput, "cached", lambda self, work: work())
+    fresh = model.predict(slides[:2], tmp_path / "b", **options).patients.iloc[0]
     assert kept["score"] == fresh["score"]
 
 

@@ -9,9 +9,9 @@ import torch
 
 import coverslip
 from coverslip.features.bags import read_features
+from coverslip.inference.model import Model
 from coverslip.methods.catalogue import BUILT_IN
 from coverslip.pipeline.data.loading import load_data
-from coverslip.training.saved_model import Model
 from support import projects
 from support.gpu import stand_in_gpu
 from support.slides import write_scene

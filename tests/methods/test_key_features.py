@@ -10,13 +10,14 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 
 import coverslip
-from coverslip.cohort.outcomes import SurvivalOutcome
-from coverslip.contract.method import FitContext, Part
-from coverslip.methods.key_features import AutoencoderTraining, learners
+from coverslip.contract.parts import FitContext, Part
+from coverslip.methods.key_features import learners
 from coverslip.methods.key_features.autoencoder import TileCoder, fit_autoencoder
 from coverslip.methods.key_features.codebook import Codebook, TileAssignments
 from coverslip.methods.key_features.impact import Impacts, endpoints, impact
-from coverslip.methods.key_features.tiles import SlideTiles
+from coverslip.methods.key_features.settings import AutoencoderTraining
+from coverslip.methods.tile_label.predictor import SlideTiles
+from coverslip.tasks.survival.outcome import SurvivalOutcome
 from support import projects, studies
 
 

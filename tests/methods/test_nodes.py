@@ -10,10 +10,11 @@ import yaml
 from lifelines import CoxPHFitter
 
 import coverslip
-from coverslip.cohort.outcomes import NodalOutcome
 from coverslip.demo.pyramid import write_pyramid
-from coverslip.methods.nodal_burden import Staging, staging
+from coverslip.methods.nodal_burden import staging
 from coverslip.methods.nodal_burden.finder import NodeFinder
+from coverslip.methods.nodal_burden.outcome import NodalOutcome
+from coverslip.methods.nodal_burden.settings import Staging
 from coverslip.mlops.pyfunc import SlideModel
 from coverslip.nets.backbones import DenseTiles, TileNetwork
 from coverslip.pipeline.data.loading import load_data

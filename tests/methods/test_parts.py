@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Part, PartSpec
+from coverslip.contract.parts import Part, PartSpec
 from coverslip.core.settings import Settings
 from coverslip.methods.shared.classifier import Classifier
+from coverslip.tasks.classification.outcome import ClassOutcome
 from coverslip.training.trainer import Trainer
 
 

@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 import coverslip
-from coverslip.contract.method import Part
-from coverslip.methods.shared.classifier import ReferralSettings
+from coverslip.contract.parts import Part
 from coverslip.methods.shared.referral import DecisionRule
+from coverslip.methods.shared.referral_settings import ReferralSettings
 from coverslip.mlops.gate import statistical_checks
 from coverslip.mlops.gate.policy import Policy
 from support import projects

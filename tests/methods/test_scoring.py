@@ -4,8 +4,8 @@ import pytest
 
 import coverslip
 from coverslip.demo.pyramid import write_pyramid
+from coverslip.inference.model import Model
 from coverslip.slides.settings import Tiling
-from coverslip.training.saved_model import Model
 from support import projects
 from support.networks import save_tiny
 from support.projects import write_bag

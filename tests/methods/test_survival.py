@@ -7,10 +7,11 @@ import pytest
 
 import coverslip
 from coverslip.contract import dataset
-from coverslip.contract.covariates import unusable
-from coverslip.methods.multimodal_survival import CellSettings, network
+from coverslip.contract.coding import unusable
+from coverslip.methods.multimodal_survival import network
 from coverslip.methods.multimodal_survival.cells import composition, per_tile
 from coverslip.methods.multimodal_survival.explain import attribute
+from coverslip.methods.multimodal_survival.settings import CellSettings
 from coverslip.mlops.pyfunc import SlideModel
 from coverslip.pipeline.data.loading import load_data
 from support import projects

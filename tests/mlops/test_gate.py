@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from coverslip.evaluation import summary as evaluation
+from coverslip.inference.model import Model
 from coverslip.mlops.gate import statistical_checks
 from coverslip.mlops.gate.statistical_checks import compare
 from coverslip.pipeline.registry import open_study_registry
 from coverslip.stats import metrics
 from coverslip.stats.intervals import Estimate, difference, estimate
 from coverslip.stats.metrics import binary_auc
-from coverslip.training.saved_model import Model
 from support.projects import cli, commit, run_stages, shell, write_bags, write_study
 
 

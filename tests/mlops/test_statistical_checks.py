@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from coverslip.cohort.outcomes import NodalOutcome, ScoreOutcome, group_of
 from coverslip.evaluation import summary as evaluation
-from coverslip.methods.nodal_burden import NodalBurden
-from coverslip.methods.pdl1_tps import Pdl1Tps
-from coverslip.methods.slide_label import SlideLabel
+from coverslip.methods.nodal_burden.method import NodalBurden
+from coverslip.methods.nodal_burden.outcome import NodalOutcome
+from coverslip.methods.pdl1_tps.groups import group_of
+from coverslip.methods.pdl1_tps.method import Pdl1Tps
+from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
+from coverslip.methods.slide_label.method import SlideLabel
 from coverslip.mlops.gate import judge, statistical_checks
 from coverslip.mlops.gate.policy import Policy
 from coverslip.mlops.gate.verdict import Check, Verdict

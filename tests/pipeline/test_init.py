@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from coverslip.pipeline.commands.init import template_files
+from coverslip.pipeline.versioning.templates import template_files
 from support.cluster import namespace
 from support.projects import cli, shell
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from coverslip.cli.options import Study
-from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.errors import CoverslipError, bulleted, suggest
 
 app = typer.Typer()
 
@@ -50,20 +50,14 @@ def new(
 @app.command()
 def check(study: Study) -> None:
     """List every problem of a study's cohort. Exits 0 if it can run."""
+    from coverslip.pipeline.commands.check import check
     from coverslip.pipeline.project import Project
-    from coverslip.pipeline.stages.check import check
-    from coverslip.pipeline.versioning.upgrade import guard_against_earlier_commits, upgrade
 
-    project = Project.find()
-    upgrade(project.root, project.store(""))
-    guard_against_earlier_commits(project.root)
-    settings, page = project.study(study), project.root / ".coverslip" / "checks" / f"{study}.html"
-    try:
-        check(project, settings, page)
-    finally:
-        if page.exists():
-            typer.echo(f"Report: {page}")
-    if study not in project.studies:
+    found = check(study)
+    typer.echo(f"Report: {found.report}")
+    if not found.passed:
+        raise CoverslipError(bulleted(f"The cohort of {study} cannot run:", found.problems))
+    if study not in Project.find().studies:
         typer.echo(f"To run it, add {study} to `studies` in params.yaml.")
 
 

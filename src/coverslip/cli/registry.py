@@ -42,10 +42,9 @@ def gate(
     form: Annotated[Literal["table", "markdown", "json"], typer.Option("--format")] = "table",
 ) -> None:
     """Score a version afresh and judge it. Exits 1 if it is refused."""
-    from coverslip.pipeline.promotion import gating
+    from coverslip.pipeline.commands.promote import gate
 
-    with _models(study) as models:
-        verdict = gating.gate(models, models.candidate(version))
+    verdict = gate(study, version)
     typer.echo(
         json.dumps(verdict.to_json(), indent=1) if form == "json" else getattr(verdict, form)()
     )
@@ -64,22 +63,19 @@ def promote(
     """Gate a version, and make it the champion if it passes."""
     if (sync and (version or propose)) or (force and not sync):
         raise CoverslipError("--sync takes no version and no --propose; --force goes with --sync.")
+    from coverslip.pipeline.commands.promote import promote
     from coverslip.pipeline.promotion import gating
 
-    with _models(study) as models:
-        if sync:
+    if sync:
+        with _models(study) as models:
             named = models.champions.sync(partial(gating.judge, models), force)
-            typer.echo(f"Git and MLflow both name {named or 'no champion'}.")
-            return
-        candidate = models.candidate(version)
-        verdict = models.champions.promote(
-            candidate, partial(gating.judge, models), reason, propose
-        )
-    if verdict is None:
-        typer.echo(f"{candidate} is already the champion.")
-    else:
+        typer.echo(f"Git and MLflow both name {named or 'no champion'}.")
+    elif verdict := promote(study, version, reason, propose):
         typer.echo(verdict.table())
-        _changed(study, candidate, propose)
+        _changed(study, verdict.candidate, propose)
+    else:
+        with _models(study) as models:
+            typer.echo(f"{models.candidate(version)} is already the champion.")
 
 
 @app.command()
@@ -87,8 +83,9 @@ def rollback(
     study: options.Study, reason: Reason = "rolled back", propose: Propose = False
 ) -> None:
     """Restore the previous champion."""
-    with _models(study) as models:
-        _changed(study, models.champions.rollback(reason, propose), propose)
+    from coverslip.pipeline.commands.promote import rollback
+
+    _changed(study, rollback(study, reason, propose), propose)
 
 
 @app.command()

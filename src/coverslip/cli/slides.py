@@ -140,40 +140,35 @@ def predict(
     allow_failures: options.AllowFailures = 0,
 ) -> None:
     """Score slides or bags: OUT/predictions.csv, heatmaps and QuPath GeoJSON."""
-    import pandas as pd
-
-    from coverslip.inference.batch import predict
     from coverslip.mlops.cluster.executor import slide_executor
     from coverslip.pipeline.registry import load_model
 
     stated, model = options.pixel_sizes(slide_mpp), load_model(study, version)
     with slide_executor() as executor:
-        rows = predict(
-            model,
+        found = model.predict(
             slides or [],
             out,
-            stated,
-            patient_from_slide,
-            allow_unfamiliar,
-            table,
-            corrections,
-            executor,
-            tissue,
-            tile_size,
+            table=table,
+            patient_from_slide=patient_from_slide,
+            slide_mpp=stated,
+            allow_unfamiliar=allow_unfamiliar,
+            corrections=corrections,
+            tissue=tissue,
+            tile_size=tile_size,
+            executor=executor,
         )
-    simulated = " (trained on simulated data)" * bool(model.manifest.get("simulated"))
+    simulated = " (trained on simulated data)" if model.manifest.simulated else ""
     typer.echo(f"{model.name}{simulated} wrote {out / 'predictions.csv'}")
-    patients = pd.DataFrame(rows.attrs.pop("patients"))
-    # A patient's result is the one to read, where there is one.
-    _echo_scores(model, patients if len(patients) else rows)
-    if len(patients) and (patients["status"] != "failed").any():
-        pattern = patient_from_slide or model.manifest.get("patient_from_slide")
+    tables = [each for each in (found.slides, found.patients) if len(each)]
+    _echo_scores(model, tables[-1])  # a patient's result is the one to read, where there is one
+    if len(tables) > 1 and (found.patients["status"] != "failed").any():
+        pattern = patient_from_slide or model.manifest.patient_from_slide
         how = "" if table else f", by the pattern {pattern} in their names,"
         typer.echo(f"Each patient's slides are pooled{how} in {out / 'patients.csv'}")
-    elif model.method.needs_every_slide and not len(patients):
+    elif model.outcome.sums_over_slides and found.patients.empty:
         typer.echo("Only a patient has a stage. Name each slide's, by --table or a pattern.")
     errors = []
-    for each in (rows, patients) if len(patients) else (rows,):
+    for each in tables:
         try:
             _report(each, "reason", allow_failures)
         except CoverslipError as error:

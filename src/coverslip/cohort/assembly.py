@@ -1,7 +1,7 @@
 """Joining a table's patients to their files, or making a cohort of labelled tiles."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import PurePosixPath
@@ -11,7 +11,7 @@ import pandas as pd
 
 from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.expectations import Finding
-from coverslip.cohort.outcomes import ClassOutcome, Outcome, canonical
+from coverslip.cohort.labels import canonical
 from coverslip.cohort.settings import CohortSettings
 from coverslip.core.errors import format_list
 
@@ -99,10 +99,12 @@ def rows_of_files(ids: pd.Series, settings: CohortSettings) -> tuple[pd.DataFram
     return rows, Finding("Every file has a patient", [problem] if len(nameless) else [])
 
 
-def with_outcomes(cohort: Cohort, outcome: Outcome, train_only: pd.Series | None = None) -> Cohort:
-    """The cohort less the units that have no outcome, unless they are marked as `train_only`."""
+def with_outcomes(
+    cohort: Cohort, required: Sequence[str], train_only: pd.Series | None = None
+) -> Cohort:
+    """Leave out the units that lack a `required` column, unless they are marked `train_only`."""
     units = cohort.units
-    lacking = units.filter(outcome.required).isna().any(axis=1)
+    lacking = units.filter(required).isna().any(axis=1)
     lacking &= train_only is None or ~train_only
     if "slide" in units:
         reason = ("no outcome recorded", "no outcome recorded")
@@ -110,8 +112,8 @@ def with_outcomes(cohort: Cohort, outcome: Outcome, train_only: pd.Series | None
     cohort = cohort.without_patients(
         dict.fromkeys(units["patient"][lacking], "no outcome recorded")
     )
-    if "event" in outcome.required:
-        cohort.units["event"] = cohort.units["event"].astype(bool)
+    if "event" in required:
+        return replace(cohort, units=cohort.units.astype({"event": bool}))
     return cohort
 
 
@@ -156,12 +158,12 @@ def join(
         own = own.assign(slide=slides["slide"].to_numpy(), digest=slides["digest"].to_numpy())
         cohort = replace(cohort, units=own.sort_values(["patient", "slide"]))
     cohort = replace(
-        cohort, slides=slides, unused=unused, notes=[_NO_IDS] * bool(settings.group_by)
+        cohort, slides=slides, unused=unused, notes=[_NO_IDS] if settings.group_by else []
     )
     cohort = cohort.without_patients(dict.fromkeys(bare, "no slide") | cohort.left_out)
     if absent := [*chain(*absent_slides(rows, files["slide"]).values())]:
-        cohort.notes.append(f"Slides in the table that have no file: {len(absent)}.")
-        cohort.unused.update(dict.fromkeys(absent, "listed but absent"))
+        cohort = replace(cohort, unused=cohort.unused | dict.fromkeys(absent, "listed but absent"))
+        cohort = cohort.with_notes(f"Slides in the table that have no file: {len(absent)}.")
     return cohort, [
         Finding("Files match the table", unmatched),
         Finding("No slide is under two patients", copies),
@@ -169,7 +171,10 @@ def join(
 
 
 def from_tiles(
-    files: pd.DataFrame, settings: CohortSettings, outcome: ClassOutcome
+    files: pd.DataFrame,
+    settings: CohortSettings,
+    meanings: Mapping[str, str],
+    exclude: Sequence[str],
 ) -> tuple[Cohort, list[Finding]]:
     """A cohort of tiles from files with `path` (class folder first), `digest` and `test`."""
     paths = files["path"].map(PurePosixPath)
@@ -180,10 +185,10 @@ def from_tiles(
         tile=names,
         patient=paths.map(lambda path: patient_in(path.stem, pattern)) if pattern else names,
         label=folders.map(canonical).map(
-            {canonical(value): name for value, name in outcome.meanings.items()}
+            {canonical(value): name for value, name in meanings.items()}
         ),
     )
-    excluded = folders.map(canonical).isin([canonical(name) for name in outcome.exclude])
+    excluded = folders.map(canonical).isin([canonical(name) for name in exclude])
     undeclared = [
         f"the folder '{name}' is not a declared class. List it in outcome.classes or"
         " outcome.exclude; each tile belongs in its class's folder."

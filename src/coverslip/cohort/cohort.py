@@ -37,6 +37,14 @@ class Cohort:
     split: Split = field(default_factory=Split)
     omics: pd.DataFrame | None = None
 
+    def with_notes(self, *notes: str) -> "Cohort":
+        return replace(self, notes=[*self.notes, *notes])
+
+    def contents(self) -> list[tuple[str, str]]:
+        """List the patient and the hash of each slide, bag or tile."""
+        tables = [table for table in (self.slides, self.units) if "digest" in table]
+        return [pair for own in tables for pair in zip(own["patient"], own["digest"], strict=True)]
+
     def without_patients(self, reasons: Mapping[str, str]) -> "Cohort":
         """The cohort less some patients, each with a reason."""
         units = self.units[~self.units["patient"].isin(reasons)]

@@ -1,15 +1,15 @@
 """From a table of text to typed columns, with the rules that the text must obey."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from coverslip.cohort import outcomes, plausibility
+from coverslip.cohort import plausibility
 from coverslip.cohort.dates import DateOrder, day_numbers, order_of
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
 from coverslip.cohort.identity import column_doubts
-from coverslip.cohort.outcomes import Outcome, canonical
+from coverslip.cohort.labels import canonical
 from coverslip.cohort.plausibility import DAYS, YEAR_DAYS, Doubt
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import TableSource
@@ -19,7 +19,7 @@ from coverslip.cohort.values import categories, present
 from coverslip.core.errors import CoverslipError
 from coverslip.core.spreadsheet import numbers
 
-CLINICAL, SUBGROUP, READING = "clinical:", "subgroup:", "reading:"
+CLINICAL, SUBGROUP = "clinical:", "subgroup:"
 _LONGEST_DAYS = 120 * YEAR_DAYS
 _MOST_CATEGORIES = 12
 
@@ -37,11 +37,15 @@ class ParsedTable:
 
 
 class ColumnParser:
-    """Types columns one by one, from the first of the sources that has each, into `parsed`."""
+    """Turns a table's text into typed columns in `parsed`, with the rules that it must obey.
+
+    Each column comes from the first of the sources that has it.
+    """
 
     def __init__(self, sources: Sequence[TableSource], confirmed: Collection[str] = ()) -> None:
         self._main, self._joined, self._confirmed = sources[0], sources[1:], confirmed
         self._shown: dict[str, pd.Series] = {}
+        self._tables: dict[str, str] = {}  # of the columns that come from a joined table
         self._unlisted: dict[str, pd.Series] = {}
         ids = self._main.patients
         self.patient = ids.where(ids != "", None)
@@ -62,6 +66,7 @@ class ColumnParser:
         return [str(shown.name) for shown in self._shown.values()]
 
     def text(self, name: str) -> pd.Series:
+        """Read a column as text, with a value for each row of the main table."""
         source = next((s for s in (self._main, *self._joined) if s.has(name)), self._main)
         try:
             if source is self._main:
@@ -74,7 +79,7 @@ class ColumnParser:
             self._shown[name] = pd.Series("", self.patient.index)
             return self._shown[name]
         self._shown[name] = text.set_axis(rows).rename(column(source.table, name, "").name)
-        self._shown[name].attrs["source"] = source.name
+        self._tables[name] = source.name
         self._unlisted[name] = pd.Series(pd.isna(rows), text.index)
         return text
 
@@ -85,31 +90,33 @@ class ColumnParser:
         problem = f"the rows of {kind} '{{value}}' disagree on {name}. Make them agree."
         self.parsed.rules.append(agreeing(f"A {kind} has one {name}", values, owner, problem))
 
+    def unlisted(self, name: str) -> pd.Series:
+        """Mark the rows whose patient is absent from the joined table that a column came from."""
+        return self._unlisted.get(name, pd.Series(False, self.patient.index))
+
+    def _require(self, name: str, rule: Rule) -> None:
+        self.parsed.rules.append(replace(rule, source=self._tables.get(name)))
+
+    def require_filled(self, name: str, title: str, values: pd.Series, problem: str) -> None:
+        """Fail each row in which `values` is missing. `problem` shows its text as `{value}`."""
+        self._require(name, filled(f"{name} {title}", values, problem, self._shown[name]))
+
     def number(
         self, name: str, low: float, high: float, text: pd.Series | None = None
     ) -> pd.Series:
+        """Read a column of numbers from `low` to `high`. `text` replaces its own, once tidied."""
         text = self.text(name) if text is None else text
         values = numbers(text)
-        self.parsed.rules += [
-            filled(
-                f"{name} holds numbers",
-                values.where(present(text).notna(), 0),
-                f"{name} is '{{value}}'. Write a plain number, with no unit or thousands mark.",
-                self._shown[name],
-            ),
-            between(
-                f"{name} is in range",
-                values,
-                low,
-                high,
-                f"{name} is {{value}}, outside {low:g} to {high:g}. Correct it, or its unit.",
-                self._shown[name],
-            ),
-        ]
+        problem = f"{name} is '{{value}}'. Write a plain number, with no unit or thousands mark."
+        self.require_filled(name, "holds numbers", values.where(present(text).notna(), 0), problem)
+        problem = f"{name} is {{value}}, outside {low:g} to {high:g}. Correct it, or its unit."
+        self._require(
+            name, between(f"{name} is in range", values, low, high, problem, self._shown[name])
+        )
         return values
 
     def measured(self, name: str, low: float, high: float) -> pd.Series:
-        """A `number` that is no code for a missing one."""
+        """Read a `number`, and refuse one that looks like a code for unknown, such as 999."""
         values = self.number(name, low, high)
         if not plausibility.is_confirmed(name, self._confirmed):
             problem = (
@@ -117,23 +124,21 @@ class ColumnParser:
                 f" {plausibility.how_to_confirm(name)}"
             )
             sound = pd.Series(0, values.index).mask(plausibility.missing_codes(name, values))
-            self.parsed.rules.append(
-                filled(f"{name} is plausible", sound, problem, self._shown[name])
-            )
+            self.require_filled(name, "is plausible", sound, problem)
         return values
 
-    def _coded(
-        self, name: str, meanings: dict[str, object], exclude: tuple[str, ...], where: str
+    def coded(
+        self, name: str, meanings: Mapping[str, object], exclude: tuple[str, ...], where: str
     ) -> tuple[pd.Series, pd.Series]:
-        """Each row's meaning, and its code as it is compared."""
+        """Read a column of codes that the study declares `where`. Gives meanings, then codes."""
         text, declared = self.text(name), (*meanings, *exclude)
         codes = present(text, declared).map(canonical, na_action="ignore")
         problem = (
             f"{name} is '{{value}}', which is not declared. Correct it, or list it in {where}."
         )
         allowed = list(map(canonical, declared))
-        self.parsed.rules.append(
-            among(f"{name} holds declared values", codes, allowed, problem, self._shown[name])
+        self._require(
+            name, among(f"{name} holds declared values", codes, allowed, problem, self._shown[name])
         )
         for value in exclude:
             self.parsed.rows.loc[codes == canonical(value), "excluded"] = f"{name} is '{value}'"
@@ -141,39 +146,12 @@ class ColumnParser:
         del self.parsed.rows["code"]
         return codes.map({canonical(code): meaning for code, meaning in meanings.items()}), codes
 
-    def classes(self, outcome: outcomes.ClassOutcome, section: str = "outcome") -> None:
-        meanings: dict[str, object] = dict(outcome.meanings)
-        where = f"{section}.classes or {section}.exclude"
-        self.parsed.rows["label"], _ = self._coded(
-            outcome.column or "", meanings, outcome.exclude, where
-        )
+    def days(self, name: str, unit: str) -> pd.Series:
+        """Read a column of durations in `unit`, as days."""
+        return DAYS[unit] * self.measured(name, 0, round(_LONGEST_DAYS / DAYS[unit]))
 
-    def survival(self, outcome: outcomes.SurvivalOutcome) -> None:
-        event = outcome.event
-        meanings: dict[str, object] = dict.fromkeys(event.happened, True)
-        meanings |= dict.fromkeys(event.censored, False)
-        where = "outcome.event, under happened, censored or exclude"
-        self.parsed.rows["event"], codes = self._coded(event.column, meanings, event.exclude, where)
-        problem = f"{event.column} is '{{value}}', so unknown. Fill it in, or list it in {where}."
-        if event.column in self._unlisted:  # they have no outcome recorded, which is no error
-            codes = codes.mask(self._unlisted[event.column], "")
-        self.parsed.rules.append(
-            filled(f"{event.column} is filled", codes, problem, self._shown[event.column])
-        )
-        ends = list(filter(None, [outcome.time, outcome.censored_time]))
-        if outcome.unit:
-            days = DAYS[outcome.unit]
-            times = [days * self.measured(name, 0, round(_LONGEST_DAYS / days)) for name in ends]
-        else:
-            times = self._days_since(str(outcome.start), ends, outcome.dates)
-        time = times[0].where(codes.isin([*map(canonical, event.happened)]), times[-1])
-        self.keep("time_days", outcome.time, time, per_patient=True)
-        if outcome.unit:
-            self.parsed.doubts += plausibility.follow_up_doubts(
-                outcome.time, outcome.unit, time, outcome.horizons_years
-            )
-
-    def _days_since(self, start: str, ends: list[str], order: DateOrder | None) -> list[pd.Series]:
+    def days_since(self, start: str, ends: list[str], order: DateOrder | None) -> list[pd.Series]:
+        """Read each of the date columns `ends` as days since the column `start`."""
         texts = {name: self.text(name) for name in (start, *ends)}
         try:
             order = order or order_of(pd.concat(texts.values()), " and ".join(texts))
@@ -184,56 +162,17 @@ class ColumnParser:
         for name, text in texts.items():
             problem = f"{name} is '{{value}}'. Write a whole date, {order} or as 2021-03-25."
             known = days[name].where(present(text).notna(), 0)
-            self.parsed.rules.append(
-                filled(f"{name} holds dates", known, problem, self._shown[name])
-            )
+            self.require_filled(name, "holds dates", known, problem)
         times = [days[name] - days[start] for name in ends]
         for name, time in zip(ends, times, strict=True):
             problem = f"{name} is {{value}}, before {start} or 120 years after it. Correct one."
-            self.parsed.rules.append(
+            self._require(
+                name,
                 between(
                     f"{name} follows {start}", time, 0, _LONGEST_DAYS, problem, self._shown[name]
-                )
+                ),
             )
         return times
-
-    def _score(self, key: str, name: str, cutoffs: tuple[float, ...]) -> None:
-        """Pathologists write `60%`, and `<1` for a score below the first cut-off."""
-        text = self.text(name).str.replace(r"\s*%$", "", regex=True)
-        text = text.mask(text.str.replace(" ", "") == f"<{cutoffs[0]:g}", "0")
-        values = self.number(name, 0, 300, text)
-        if cutoffs[-1] >= 1:
-            bare = values[~self.text(name).str.endswith("%")]
-            self.parsed.doubts += plausibility.fraction_doubts(name, bare)
-        self.keep(key, name, values)
-        self.parsed.rows[f"{key}_group"] = values.map(
-            lambda value: outcomes.group_of(value, cutoffs), na_action="ignore"
-        )
-
-    def _nodes(self, outcome: outcomes.NodalOutcome) -> None:
-        counts = self.measured(outcome.column, 0, 500)
-        self.keep("reference", outcome.column, counts)
-        self.parsed.rows["reference_group"] = counts.map(outcome.stage, na_action="ignore")
-        for reading, name in outcome.readings.items():
-            self.keep(READING + reading, name, self.number(name, 0, 500))
-        if outcome.survival:
-            self.survival(outcome.survival)
-            # Whoever has no survival can still be staged.
-            self.parsed.rows["excluded"] = None
-            self.parsed.rows["event"] = self.parsed.rows["event"].astype(float)
-
-    def outcome(self, outcome: Outcome) -> None:
-        match outcome:
-            case outcomes.ClassOutcome(column=str()):
-                self.classes(outcome)
-            case outcomes.SurvivalOutcome():
-                self.survival(outcome)
-            case outcomes.ScoreOutcome():
-                self._score("reference", outcome.column, outcome.cutoffs)
-                if outcome.combined:
-                    self._score("reference_combined", outcome.combined, outcome.combined_cutoffs)
-            case outcomes.NodalOutcome():
-                self._nodes(outcome)
 
     def require_apart(self, key: str, names: Sequence[str], others: Sequence[str | None]) -> None:
         """The columns that a setting names must not be the outcome's, or among `others`."""
@@ -244,10 +183,12 @@ class ColumnParser:
             if tidy(name) in taken
         ]
 
-    def clinical(self, names: Sequence[str], ids: Sequence[str | None]) -> None:
-        """Add the clinical columns, none of which may give the outcome away."""
+    def clinical(
+        self, names: Sequence[str], ids: Sequence[str | None], outcome: Sequence[str]
+    ) -> None:
+        """Add the clinical columns, none of which may repeat the typed columns `outcome`."""
         rows = self.parsed.rows
-        truths = rows.filter(["label", "event", "time_days", "reference"])
+        truths = rows.filter([*{*outcome, "event", "time_days"}])
         for name in names:
             self.keep(CLINICAL + name, name, self.covariate(name))
             before = len(self.parsed.misused)
@@ -259,6 +200,7 @@ class ColumnParser:
                 self.parsed.doubts.append(Doubt(name, problem))
 
     def covariate(self, name: str) -> pd.Series:
+        """Read a column as numbers if it mostly holds them, and otherwise as categories."""
         text = present(self.text(name))
         numeric = numbers(text.fillna("").str.rstrip("% ")).notna().sum()  # 60% is then refused
         mostly = numeric > text.count() / 2 and text.nunique() > _MOST_CATEGORIES
@@ -270,10 +212,14 @@ class ColumnParser:
 def parse_table(
     sources: Sequence[TableSource],
     cohort: CohortSettings,
-    outcome: Outcome,
+    read_outcome: Callable[[ColumnParser], None],
+    required: Sequence[str],
     per_slide: bool = False,
 ) -> ParsedTable:
-    """Type the columns that a study names. With `per_slide`, a patient's slides may differ."""
+    """Type the columns that a study names. `read_outcome` adds the `required` ones, among others.
+
+    With `per_slide`, a patient's slides may differ in their outcome.
+    """
     parser = ColumnParser(sources, cohort.confirmed)
     parsed = parser.parsed
     if cohort.slide:
@@ -284,14 +230,14 @@ def parse_table(
         parsed.rules.append(agreeing("A slide has one patient", parser.patient, keys, problem))
         if per_slide:
             parser.owner, parser.owner_kind = keys, "slide"
-    parser.outcome(outcome)
+    read_outcome(parser)
     parsed.outcome_columns = parser.columns_read
     parser.require_apart("cohort.site", [cohort.site] if cohort.site else [], [cohort.patient])
     if cohort.site:
         parser.keep("site", cohort.site, categories(parser.text(cohort.site)), per_patient=True)
     for name in cohort.subgroups:
         parser.keep(SUBGROUP + name, name, categories(parser.text(name)))
-    parser.clinical(cohort.clinical, [cohort.patient, cohort.slide])
+    parser.clinical(cohort.clinical, [cohort.patient, cohort.slide], required)
     parsed.doubts += column_doubts(sources[0].table, sources[0].patients, parsed.rows.get("site"))
     if cohort.mpp_column:
         mpp = parser.number(cohort.mpp_column, 0.01, 100)

@@ -21,6 +21,7 @@ class Rule:
     problem: str
     shown: pd.Series
     options: dict[str, Any] = field(default_factory=dict)
+    source: str | None = None  # the joined table that the values came from
 
     def on(self, rows: pd.Series) -> "Rule":
         """The rule for some rows alone."""
@@ -37,7 +38,7 @@ class Finding:
 
 def _wording(rule: Rule, rows: Sequence[int], source: str | None) -> list[str]:
     by_value: dict[str, list[str]] = {}
-    source = rule.shown.attrs.get("source", source)  # a joined table
+    source = rule.source or source
     for row, value in rule.shown.iloc[list(rows)].items():
         by_value.setdefault(str(value), []).append(str(row))
     problems = []

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from coverslip.cohort.assembly import patient_in
-from coverslip.cohort.outcomes import canonical
+from coverslip.cohort.labels import canonical
 from coverslip.cohort.settings import JoinedTable, TableSettings
 from coverslip.cohort.table import column, read_table
 from coverslip.cohort.table_files import tidy

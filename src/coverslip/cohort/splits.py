@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import canonical
+from coverslip.cohort.labels import canonical
 from coverslip.cohort.settings import SplitSettings
 from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.hashing import digest
@@ -35,7 +35,7 @@ class Split:
     description: str = ""
 
     @property
-    def sealed(self) -> list[str]:
+    def test_set(self) -> list[str]:
         return self.folds[TEST].held_out
 
     def among(self, patients: Collection[str]) -> "Split":

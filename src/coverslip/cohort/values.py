@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coverslip.cohort.outcomes import canonical
+from coverslip.cohort.labels import canonical
 
 _MISSING = {
     *("", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?", "not reported"),
@@ -40,3 +40,8 @@ def categories(text: pd.Series) -> pd.Series:
     spellings = sorted(text.dropna().value_counts().items(), key=lambda pair: (pair[1], pair[0]))
     commonest = {canonical(str(value)): value for value, _ in spellings}
     return text.map(lambda value: commonest[canonical(value)], na_action="ignore")
+
+
+def is_missing(value: object) -> bool:
+    """Tell whether one value is missing, in any of the spellings that tables use."""
+    return value is None or canonical(str(value)) in _MISSING or value is pd.NA

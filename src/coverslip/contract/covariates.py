@@ -1,87 +1,84 @@
-"""Clinical columns as a model's input, coded in a way that can be saved with it."""
+"""The table columns that a predictor reads, and whether new values are like those of training."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from coverslip.cohort.columns import CLINICAL
-from coverslip.cohort.outcomes import canonical
-from coverslip.cohort.values import present
-from coverslip.core.errors import format_list
-from coverslip.core.spreadsheet import numbers
+from coverslip.cohort.omics import ENOUGH_OMICS, match_case
+from coverslip.contract.case import Case
+from coverslip.contract.coding import Coding, implausible
+from coverslip.core.errors import CoverslipError, format_list
 from coverslip.slides.source import SlideError
+from coverslip.stats.omics_scale import OmicsScale
 
-_LIMIT = 4  # standard deviations
-
-
-def fit_coding(units: pd.DataFrame) -> dict[str, Any]:
-    """For each clinical column, its mean, spread and range, or else each value's share."""
-    coding = {}
-    for name in (name for name in units if name.startswith(CLINICAL)):
-        values = units[name].dropna()
-        if pd.api.types.is_numeric_dtype(values) and len(values):
-            coding[name] = {
-                "mean": float(values.mean()),
-                "spread": float(values.std(ddof=0)) or 1.0,
-                "range": [float(values.min()), float(values.max())],
-            }
-        elif len(values):
-            coding[name] = {"shares": values.map(canonical).value_counts(normalize=True).to_dict()}
-    return coding
+_FEWEST_OFF_SCALE = 5
 
 
-def unusable(facts: Mapping[str, Any], coding: Mapping[str, Any]) -> dict[str, str]:
-    """The coded columns that a patient lacks or has a new value in, each with the reason."""
-    found = {}
-    for name, code in coding.items():
-        value, shown = facts.get(name), name.removeprefix(CLINICAL)
-        if pd.isna(value):
-            found[name] = f"{shown} is not given"
-        elif "shares" in code and canonical(str(value)) not in code["shares"]:
-            found[name] = (
-                f"{shown} is '{value}', which is none of {format_list(sorted(code['shares']))}"
-            )
-    return found
+def _off_scale(kinds: list[str]) -> str:
+    return (
+        f"the {' and '.join(kinds)} values are on another scale than the training patients';"
+        " normalise them in the same way"
+    )
 
 
-def implausible(facts: Mapping[str, Any], coding: Mapping[str, Any]) -> list[str]:
-    """A reason for each number that is far beyond training, as 999 or an age in days would be."""
-    found = []
-    for name, code in coding.items():
-        if "mean" in code and pd.notna(given := facts.get(name)):
-            value, mean, spread = numbers(pd.Series([str(given)]))[0], code["mean"], code["spread"]
-            # A model of format 1 has no range.
-            low, high = code.get("range", (mean - 10 * spread, mean + 10 * spread))
-            if abs(value - mean) > _LIMIT * spread and not low <= value <= high:
-                found.append(
-                    f"{name.removeprefix(CLINICAL)} is {given}, far from the training patients'"
-                    f" mean of {mean:.3g}; check its unit"
-                )
-    return found
+@dataclass(frozen=True)
+class Covariates:
+    """The columns that `predict --table` reads for a predictor, and tests before it scores.
 
-
-def encoded(table: pd.DataFrame, coding: Mapping[str, Any]) -> np.ndarray:
-    """Centred numbers and indicators.
-
-    A value that is missing, or was never seen, is the average.
+    Attributes:
+        coding: The clinical columns that it learnt from, as `fit_coding` summarised them.
+        other_columns: Clinical columns that it reads and did not learn from.
+        genes: The omics columns that it learnt from.
+        scale: Their quantiles in training.
     """
-    columns = []
-    for name in sorted(coding):
-        code = coding[name]
-        text = present(
-            table.reindex(columns=[name])[name].astype("string").fillna("").astype(object)
-        )
-        if "shares" in code:
-            kinds = text.map(canonical, na_action="ignore")
-            seen = kinds.isin(code["shares"])
-            columns += [
-                ((kinds == kind) - share) * seen for kind, share in sorted(code["shares"].items())
-            ]
-            continue
-        values = numbers(text.fillna(""))
-        if len(bad := text[values.isna()].dropna()):
-            raise SlideError(f"{name.removeprefix(CLINICAL)} is '{bad.iloc[0]}', not a number.")
-        columns.append(((values - code["mean"]) / code["spread"]).fillna(0).clip(-_LIMIT, _LIMIT))
-    return np.column_stack(columns).astype(np.float32)
+
+    coding: Coding = field(default_factory=dict)
+    other_columns: Sequence[str] = ()
+    genes: Sequence[str] = ()
+    scale: OmicsScale | None = None
+
+    @property
+    def clinical(self) -> list[str]:
+        """The names of all its clinical columns."""
+        return [*(key.removeprefix(CLINICAL) for key in self.coding), *self.other_columns]
+
+    @cached_property
+    def _gene_index(self) -> pd.Index:
+        return pd.Index(self.genes)
+
+    def omics_of(self, case: Case) -> np.ndarray:
+        """Give a case's omics (1, genes) in the order of `genes`, with NaN for any it lacks."""
+        given = pd.Series(dtype="f4") if case.omics is None else case.omics
+        try:
+            return given.reindex(self._gene_index).to_numpy("f4")[None]
+        except (ValueError, TypeError) as error:
+            raise SlideError(f"omics must be numbers ({error}).") from None
+
+    def doubts(self, case: Case) -> list[str]:
+        """Describe each of a case's values that is unlike the training patients'."""
+        found = implausible(case.clinical, self.coding)
+        if self.scale and np.isfinite(omics := self.omics_of(case)).mean() >= ENOUGH_OMICS:
+            return [_off_scale(kinds) for kinds in self.scale.off_scale(omics) if kinds] + found
+        return found
+
+    def require_scale(self, omics: pd.DataFrame) -> None:
+        """Refuse a table in which so many patients are off scale that the rest pass by chance."""
+        if self.scale:
+            values = match_case(omics, self.genes).reindex(columns=self._gene_index)
+            kinds = [own for own in self.scale.off_scale(values.to_numpy("f4")) if own]
+            if len(kinds) >= max(_FEWEST_OFF_SCALE, len(omics) / 5):
+                why = _off_scale(max(kinds, key=len))
+                raise CoverslipError(f"For {len(kinds)} of {len(omics)} patients, {why}.")
+
+    def require_genes(self, omics: pd.DataFrame) -> None:
+        """Refuse a cohort that lacks too many of its omics columns."""
+        absent = sorted(set(self.genes) - set(omics))
+        if len(self.genes) - len(absent) < ENOUGH_OMICS * len(self.genes):
+            raise CoverslipError(
+                f"The cohort lacks {len(absent)} of the model's {len(self.genes)} omics"
+                f" columns: {format_list(absent)}. It needs {ENOUGH_OMICS:.0%} of them."
+            )

@@ -1,6 +1,7 @@
-"""The data that a method sees."""
+"""A cohort with its labels, as training and the report see it."""
 
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,192 +13,227 @@ import pandas as pd
 import xxhash
 
 from coverslip.cohort.cohort import table_digest
-from coverslip.cohort.outcomes import Outcome, is_truth
-from coverslip.contract.method import Input
+from coverslip.cohort.columns import CLINICAL, SUBGROUP
+from coverslip.contract.case import Case, mean_of_bags
+from coverslip.contract.inputs import Input
 from coverslip.contract.patch_set import PatchSet
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.hashing import digest
 from coverslip.features.bags import bag_info, read_features, sample_features
 from coverslip.features.recipe import Recipe
+from coverslip.features.store import SlideJob
+from coverslip.slides.settings import Tiling
+from coverslip.slides.shapes import load_shapes
 
-SET = "set:"
 _BAG_CACHE_BYTES = 4 << 30
+Bags = tuple[tuple[Path, str], ...]  # files, each with a hash of its content
 
 
-@cachetools.cached(cachetools.LRUCache(_BAG_CACHE_BYTES, getsizeof=lambda bag: bag.nbytes))
-def _bag(files: tuple[tuple[str, str], ...]) -> np.ndarray:
-    return np.concatenate([read_features(Path(path)) for path, _content in files])
+@cachetools.cached(
+    cachetools.LRUCache(_BAG_CACHE_BYTES, lambda bag: bag.nbytes), lock=threading.Lock()
+)
+def _bag(files: Bags) -> np.ndarray:
+    bags = [read_features(path) for path, _content in files]
+    return np.concatenate(bags) if len(bags) > 1 else bags[0]
 
 
 @lru_cache(maxsize=50_000)
-def _bag_mean(files: tuple[tuple[str, str], ...]) -> np.ndarray:
-    return _bag(files).mean(axis=0, dtype="f8").astype("f4")
+def _bag_mean(files: Bags) -> np.ndarray:
+    return mean_of_bags([_bag(files)])
+
+
+@dataclass(frozen=True)
+class CohortSlide:
+    """A slide of a cohort. `key` is a hash of all its files, and `annotation` its shapes' file."""
+
+    job: SlideJob
+    patient: str
+    key: str
+    annotation: Path | None = None
+
+    def annotations(self) -> pd.DataFrame | None:
+        """Read its labelled shapes, if it has any."""
+        return load_shapes(self.annotation) if self.annotation else None
+
+
+def _bags_of(slides: Iterable[CohortSlide]) -> Bags:
+    return tuple((slide.job.bag, slide.key) for slide in slides if slide.job.bag)
+
+
+@dataclass(frozen=True)
+class _Tiles(Sequence[np.ndarray]):
+    """Some rows of the labelled tiles, each read when it is indexed."""
+
+    pixels: np.ndarray | PatchSet
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.pixels[self.rows[index]]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Some patients' units, with their bags, pixels or omics.
+    """Some patients' outcomes, with their bags, pixels or omics.
 
-    `slides` has `slide`, `patient`, `digest`, `tiles`, the slide's `job`, the paths `bag`,
-    `annotation` and `set:<name>`, and a `key` of all their content. `patches` holds labelled
-    tiles, which `units["patch"]` indexes. `omics` has a row for each patient of the cohort.
+    Attributes:
+        units: A row for each thing to predict: `patient`, the outcome's columns, and any `slide`,
+            `site`, `clinical:<name>` and `subgroup:<name>`.
+        slides: Their slides.
+        outcome: The study's `outcome` section.
+        recipe: How the slides were cut and encoded; None for another tool's bags.
+        patches: Labelled tiles, which `units["patch"]` indexes.
+        omics: A row for each patient.
     """
 
     units: pd.DataFrame
-    slides: pd.DataFrame
-    outcome: Outcome
+    slides: Sequence[CohortSlide]
+    outcome: Any
     recipe: Recipe | None = None
     patches: Path | PatchSet | None = None
     omics: pd.DataFrame | None = None
-    sighted: bool = True
 
     @property
     def reads(self) -> frozenset[Input]:
         """The kinds of input that it holds."""
         held: dict[Input, bool] = {
-            "bags": "bag" in self.slides and self.slides["bag"].notna().any(),
+            "bags": any(slide.job.bag for slide in self.slides),
             "patches": isinstance(self.patches, Path),
-            "pixels": any(name.startswith(SET) for name in self.slides),
+            "pixels": any(slide.job.sets for slide in self.slides),
             "omics": self.omics is not None,
         }
         return frozenset(kind for kind, there in held.items() if there)
 
-    def of(self, patients: Collection[str]) -> "Dataset":
-        """The data of these patients alone."""
-        return replace(
-            self,
-            units=self.units[self.units["patient"].isin(patients)].reset_index(drop=True),
-            slides=self.slides[self.slides["patient"].isin(patients)],
-            omics=None if self.omics is None else self.omics[self.omics.index.isin(patients)],
-        )
-
-    def slide_by_slide(self) -> "Dataset":
-        """The data with each slide as a patient of its own, who is named after it."""
-        owners, names = self.slides["patient"], self.slides["slide"].to_numpy()
-        units = self.units.set_index("patient").loc[owners].reset_index()
-        return replace(
-            self,
-            units=units.assign(patient=names),
-            slides=self.slides.assign(patient=names),
-            omics=None if self.omics is None else self.omics.loc[owners].set_axis(names),
-        )
+    @property
+    def tiling(self) -> Tiling:
+        return self.recipe.tiling if self.recipe else Tiling()
 
     @property
     def bag_origin(self) -> Mapping[str, str]:
         """What another tool's bags say of how they were made. `check` holds them to one way."""
         foreign = "bags" in self.reads and self.recipe is None
-        return bag_info(Path(self.slides["bag"].iloc[0])).origin if foreign else {}
+        return bag_info(_bags_of(self.slides)[0][0]).origin if foreign else {}
 
-    def blind(self) -> "Dataset":
-        """The same data without outcomes or annotations."""
+    def of(self, patients: Collection[str]) -> "Dataset":
+        """Keep these patients alone."""
+        kept = set(patients)
         return replace(
             self,
-            units=self.units.drop(columns=[name for name in self.units if is_truth(name)]),
-            slides=self.slides.drop(columns="annotation", errors="ignore"),
-            sighted=False,
+            units=self.units[self.units["patient"].isin(kept)].reset_index(drop=True),
+            slides=[slide for slide in self.slides if slide.patient in kept],
+            omics=None if self.omics is None else self.omics[self.omics.index.isin(kept)],
         )
 
+    def slides_of_units(self) -> list[list[int]]:
+        """Give, for each unit, the positions of its slides."""
+        key, positions = "slide" if "slide" in self.units else "patient", dict[str, list[int]]()
+        for position, slide in enumerate(self.slides):
+            name = slide.job.file.id if key == "slide" else slide.patient
+            positions.setdefault(name, []).append(position)
+        return [positions.get(name, []) for name in self.units[key]]
+
+    def slide_input(self, slide: CohortSlide) -> SlideInput:
+        """Open one of its slides for reading."""
+        tiling = self.recipe.tiling if self.recipe else None
+        return SlideInput(slide.job, tiling, read_bag=lambda _: _bag(_bags_of([slide])))
+
+    def clinical(self) -> list[dict[str, Any]]:
+        """Give each unit's clinical and subgroup values, by the table's column names."""
+        named = {
+            column.removeprefix(kind): self.units[column].tolist()
+            for kind in (SUBGROUP, CLINICAL)
+            for column in self.units
+            if column.startswith(kind)
+        }
+        return [{name: own[row] for name, own in named.items()} for row in range(len(self.units))]
+
+    def cases(self) -> Iterator[Case]:
+        """Give each unit's inputs, without its labels. Labelled tiles all come as one case."""
+        if self.patches is not None:
+            yield Case(self.units["tile"].iloc[0], tiles=self.tiles())
+            return
+        names = self.units["slide" if "slide" in self.units else "patient"]
+        for name, patient, positions, clinical in zip(
+            names, self.units["patient"], self.slides_of_units(), self.clinical(), strict=True
+        ):
+            slides = [self.slide_input(self.slides[position]) for position in positions]
+            omics = None if self.omics is None else self.omics.loc[patient]
+            yield Case(name, slides, clinical=clinical, omics=omics)
+
     @cached_property
-    def _files(self) -> dict[str, tuple[tuple[str, str], ...]]:
-        files: dict[str, tuple[tuple[str, str], ...]] = {}
-        for patient, path, key in self.slides[["patient", "bag", "key"]].to_numpy():
-            files[patient] = (*files.get(patient, ()), (path, key))
-        return files
+    def _bags(self) -> dict[str, Bags]:
+        bags = dict[str, Bags]()
+        for slide in self.slides:
+            bags[slide.patient] = bags.get(slide.patient, ()) + _bags_of([slide])
+        return bags
 
     def bag(self, patient: str) -> np.ndarray:
-        """The features of all of a patient's slides. Recent bags are kept in memory."""
-        return _bag(self._files[patient])
+        """Read the features of all of a patient's slides. Recent bags are kept in memory."""
+        return _bag(self._bags[patient])
 
     def bag_means(self) -> np.ndarray:
-        """The mean of each unit's bag."""
-        return np.array([_bag_mean(self._files[patient]) for patient in self.units["patient"]])
+        """Average each unit's bag."""
+        return np.array([_bag_mean(self._bags[patient]) for patient in self.units["patient"]])
+
+    def slide_means(self) -> np.ndarray:
+        """Average each slide's bag."""
+        return np.array([_bag_mean(_bags_of([slide])) for slide in self.slides])
 
     @cached_property
-    def _streams(self) -> bool:
-        """Whether the bags are too large to stay in memory."""
-        width = bag_info(Path(self.slides["bag"].iloc[0])).width
-        return 4 * width * int(np.sum(self.slides.get("tiles", 0))) > _BAG_CACHE_BYTES
+    def _too_large_to_keep(self) -> bool:
+        width = bag_info(_bags_of(self.slides)[0][0]).width
+        return 4 * width * sum(slide.job.tiles for slide in self.slides) > _BAG_CACHE_BYTES
 
     def sample(self, patient: str, most: int, rng: np.random.Generator) -> np.ndarray:
-        """Up to about `most` of a patient's tiles.
-
-        Of a cohort too large to keep, only they are read.
-        """
-        if self._streams:
-            return sample_features([Path(path) for path, _ in self._files[patient]], most, rng)
+        """Draw up to about `most` of a patient's tiles. Of a huge cohort, only they are read."""
+        if self._too_large_to_keep:
+            return sample_features([path for path, _ in self._bags[patient]], most, rng)
         bag = self.bag(patient)
         return bag[rng.choice(len(bag), most, replace=False)] if len(bag) > most else bag
 
-    def pixels(self) -> Any:
-        """The labelled tiles, read from disk as they are indexed."""
+    def tiles(self) -> Sequence[np.ndarray]:
+        """Give each unit's labelled tile, which is read when it is indexed."""
         assert self.patches is not None
-        return (
-            np.load(self.patches, mmap_mode="r") if isinstance(self.patches, Path) else self.patches
-        )
+        stored = np.load(self.patches, "r") if isinstance(self.patches, Path) else self.patches
+        return _Tiles(stored, self.units["patch"].to_numpy())
 
     def patch_set(self, name: str) -> PatchSet:
-        """What the method cut from these slides, in their order."""
-        return PatchSet(self.slides[SET + name], self.slides["patient"], self.sighted)
+        """Open what `Method.extract_patches` cut from these slides, in their order."""
+        files = [str(slide.job.sets[name]) for slide in self.slides]
+        return PatchSet(files, [slide.patient for slide in self.slides])
 
-    def slides_of_units(self) -> list[np.ndarray]:
-        """For each unit, the positions of its slides."""
-        key = "slide" if "slide" in self.units else "patient"
-        positions = self.slides.groupby(key).indices
-        return [positions.get(name, np.empty(0, int)) for name in self.units[key]]
-
-    def slide_input(self, position: int) -> SlideInput:
-        """One of `slides`."""
-        row = self.slides.iloc[position]
-        annotation = Path(row["annotation"]) if pd.notna(row.get("annotation")) else None
-        return SlideInput(row["job"], self.recipe.tiling if self.recipe else None, annotation)
-
-    def slide_inputs(self) -> list[SlideInput]:
-        """All of `slides`."""
-        return [self.slide_input(position) for position in range(len(self.slides))]
-
-    def content(self) -> list[str]:
-        """The hash of each slide, bag file or tile."""
-        return sorted({*self.slides["digest"], *self.units.get("digest", ())})
+    def contents(self) -> list[tuple[str, str]]:
+        """List the patient and the hash of each slide, bag or tile."""
+        tiles = zip(self.units["patient"], self.units.get("digest", ()), strict=False)
+        return [*((slide.patient, slide.job.digest) for slide in self.slides), *tiles]
 
     @cached_property
     def unit_content(self) -> pd.Series:
         """For each unit, a hash of the files and omics behind it."""
         if "digest" in self.units:
             return self.units["digest"]
-        by_patient = self.slides.groupby("patient")["digest"].agg(lambda own: digest(sorted(own)))
-        content = self.units["patient"].map(by_patient)
+        files = pd.DataFrame(self.contents(), columns=["patient", "digest"]).groupby("patient")
+        content = self.units["patient"].map(files["digest"].agg(lambda own: digest(sorted(own))))
         if self.omics is None:
             return content
         rows = np.ascontiguousarray(self.omics.loc[self.units["patient"]])
         return content.astype(str) + [xxhash.xxh3_64_hexdigest(row.tobytes()) for row in rows]
 
     def digest(self, patch_set: str | None = None) -> str:
-        """A hash of all that a method can learn from, or of one patch set, wherever it lies."""
-        if patch_set and SET + patch_set in self.slides:
-            names = [Path(path).name for path in self.slides[SET + patch_set]]
-            return digest([names, self.slides["patient"].tolist()])
+        """Hash all that a method can learn from, or one patch set, wherever its files lie."""
+        if patch_set and "pixels" in self.reads:
+            return digest(
+                [(slide.job.sets[patch_set].name, slide.patient) for slide in self.slides]
+            )
         omics = [] if self.omics is None else [list(self.omics), self.unit_content.tolist()]
         return digest(
             [
                 table_digest(self.units.drop(columns="patch", errors="ignore")),
-                table_digest(self.slides.filter(["patient", "key"])),
+                [(slide.patient, slide.key) for slide in self.slides],
                 self.outcome.to_json(),
                 self.recipe.identity() if self.recipe else None,
                 *omics,
             ]
         )
-
-    def as_tiles(self, patch_set: str, classes: Collection[str]) -> "Dataset":
-        """With a unit for each patch of a set that has `truth_label` and `coords`."""
-        patches = self.patch_set(patch_set)
-        slides = self.slides["slide"].to_numpy()[patches.slide]
-        facts = self.units.drop(columns="label").drop_duplicates("slide").set_index("slide")
-        units = facts.loc[slides].reset_index()
-        places = [f" at {x}, {y}" for x, y in patches.column("coords").tolist()]
-        units = units.assign(
-            tile=units["slide"] + places,
-            digest=units["digest"] + places,
-            label=np.array(classes, object)[patches.column("truth_label")],
-            patch=range(len(units)),
-        )
-        return replace(self, units=units, patches=patches)

@@ -1,6 +1,7 @@
 """Patches cut from slides: a file for each slide, read a patch at a time."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,27 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.files import atomic, require_format
 
 FORMAT = 1
+_LABEL = "truth_"  # starts the stored name of each label
 _OPEN_FILES = 64  # each is mapped, and its pages count as this process's memory
 
 
-def save_patches(arrays: Mapping[str, np.ndarray], path: Path) -> None:
-    """Write what a method cut from one slide."""
-    contiguous = {name: np.ascontiguousarray(value) for name, value in arrays.items()}
-    with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(contiguous, {"format": str(FORMAT)}))
+@dataclass(frozen=True)
+class Patches:
+    """What a method cuts from one slide.
+
+    Attributes:
+        arrays: `pixels` (n, side, side, 3), and any other arrays; empty if the slide gives none.
+        labels: Arrays that come from annotations. Training sees them, and a predictor never does.
+    """
+
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    labels: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def save(self, path: Path) -> None:
+        arrays = {**self.arrays, **{_LABEL + name: own for name, own in self.labels.items()}}
+        contiguous = {name: np.ascontiguousarray(value) for name, value in arrays.items()}
+        with atomic(path) as scratch:
+            scratch.write_bytes(safetensors.numpy.save(contiguous, {"format": str(FORMAT)}))
 
 
 @lru_cache(_OPEN_FILES)
@@ -30,14 +44,21 @@ def _opened(path: str) -> Any:
     return file
 
 
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read the `arrays` of saved patches, without their labels."""
+    with safetensors.safe_open(path, "numpy") as file:
+        require_format(int(file.metadata()["format"]), FORMAT, path)
+        return {n: file.get_tensor(n) for n in file.keys() if not n.startswith(_LABEL)}  # noqa: SIM118
+
+
 class PatchSet:
     """The patches of some slides, end to end. Indexing gives one patch's pixels.
 
     `slide` holds each patch's position among `files`, and `row` its position in that file.
     """
 
-    def __init__(self, files: Sequence[str], patients: Sequence[str], sighted: bool = True) -> None:
-        self.files, self._sighted = list(files), sighted
+    def __init__(self, files: Sequence[str], patients: Sequence[str]) -> None:
+        self.files = list(files)
         counts = [self._count(path) for path in self.files]
         self.starts = np.cumsum([0, *counts])
         self.slide = np.repeat(np.arange(len(counts)), counts)
@@ -49,10 +70,6 @@ class PatchSet:
         file = _opened(path)
         return file.get_slice("pixels").get_shape()[0] if "pixels" in file.keys() else 0  # noqa: SIM118
 
-    def _file(self, name: str, slide: int) -> Any:
-        assert self._sighted or not name.startswith("truth"), "a predictor must not see the truth"
-        return _opened(self.files[slide])
-
     def __len__(self) -> int:
         return len(self.slide)
 
@@ -60,13 +77,13 @@ class PatchSet:
         return self.of_patch("pixels", index)
 
     def of_patch(self, name: str, index: int) -> np.ndarray:
-        """One patch's row of an array."""
+        """Read one patch's row of an array."""
         row = int(self.row[index])
-        return self._file(name, self.slide[index]).get_slice(name)[row : row + 1][0]
+        return _opened(self.files[self.slide[index]]).get_slice(name)[row : row + 1][0]
 
     def of_slide(self, name: str, slide: int) -> np.ndarray:
-        """One slide's whole array."""
-        file = self._file(name, slide)
+        """Read one slide's whole array."""
+        file = _opened(self.files[slide])
         if name not in file.keys():  # noqa: SIM118
             raise CoverslipError(f"The slides were cut without the {name} that this model reads.")
         return file.get_tensor(name)
@@ -74,6 +91,10 @@ class PatchSet:
     def patches_of(self, slide: int) -> range:
         return range(self.starts[slide], self.starts[slide + 1])
 
-    def column(self, name: str) -> np.ndarray:
-        """A small array with a row for each patch."""
-        return np.concatenate([self.of_slide(name, slide) for slide in np.unique(self.slide)])
+    def label_of_patch(self, name: str, index: int) -> np.ndarray:
+        """Read one patch's row of a label."""
+        return self.of_patch(_LABEL + name, index)
+
+    def labels_of_slide(self, name: str, slide: int) -> np.ndarray:
+        """Read one slide's whole label."""
+        return self.of_slide(_LABEL + name, slide)

@@ -1,36 +1,55 @@
-"""One slide, as a method meets it."""
+"""One slide, as a method reads it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import safetensors.numpy
 
-from coverslip.contract.patch_set import save_patches
+from coverslip.contract.patch_set import Patches, load_arrays
+from coverslip.features.bags import read_features
 from coverslip.features.store import SlideJob, default_readers
 from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
-from coverslip.slides.shapes import load_shapes
 from coverslip.slides.source import SlideError
 from coverslip.slides.tiling import TilePlan
 
 
-@dataclass(frozen=True)
-class SlideInput:
-    """A slide with its tile plan, its bag, or both.
+class TileReading:
+    """Reads squares of a slide as it is iterated. `kept` gains each readable one's position."""
 
-    `annotation` is a file of its labels, or of corrections. A method may keep what it found on
-    the slide at `memo`, a path that no other model or slide shares.
+    def __init__(self, tiles: Iterator[tuple[int, np.ndarray]]) -> None:
+        self._tiles, self.kept = tiles, list[int]()
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for index, tile in self._tiles:
+            self.kept.append(index)
+            yield tile
+
+
+@dataclass(eq=False)
+class SlideInput:
+    """Reads one slide's pixels and features as the model's recipe says. It holds no labels.
+
+    Attributes:
+        job: The slide's files: its tile plan, its bag and any stored patches.
+        tiling: How it was cut; None for another tool's bag.
+        corrections: Outlines that a reviewer drew in place of the model's.
+        cache_path: Where `cached` keeps its work. No other model or slide shares it.
+        extract: Cuts a patch set that is not stored.
+        read_bag: Reads its features.
+        damaged: Whether some square could not be read so far.
     """
 
     job: SlideJob
     tiling: Tiling | None = None
-    annotation: Path | None = None
-    memo: Path | None = None
-    damaged: list[int] = field(default_factory=list, compare=False)  # squares lost in each reading
+    corrections: pd.DataFrame | None = None
+    cache_path: Path | None = None
+    extract: Callable[[str, "SlideInput"], Patches] | None = None
+    read_bag: Callable[[Path], np.ndarray] = read_features
+    damaged: bool = field(default=False, init=False)
 
     @property
     def id(self) -> str:
@@ -48,10 +67,6 @@ class SlideInput:
             )
         return TilePlan.load(self.job.plan)
 
-    @cached_property
-    def shapes(self) -> pd.DataFrame | None:
-        return load_shapes(self.annotation) if self.annotation else None
-
     @property
     def tile_px(self) -> int:
         assert self.tiling is not None
@@ -63,51 +78,66 @@ class SlideInput:
         assert self.tiling is not None
         return self.tiling.mpp / self.plan.slide_mpp
 
-    def remembered(self, work: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        """What `work` finds, kept at `memo`, so that pooling a patient runs no network again.
+    def features(self) -> np.ndarray:
+        """Read its bag (tiles, width)."""
+        assert self.bag is not None
+        return self.read_bag(self.bag)
 
-        A damaged slide is read each time, so that each result says that it is.
+    def patches(self, name: str) -> Mapping[str, np.ndarray]:
+        """Give the arrays of `Method.extract_patches`: stored for a cohort, or else cut now."""
+        if name in self.job.sets:
+            return load_arrays(self.job.sets[name])
+        if self.extract is None:
+            raise SlideError(f"{self.id}: it was cut without the {name} that this model reads.")
+        return self.extract(name, self).arrays
+
+    def cached(self, work: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """Keep what `work` finds, so that pooling a patient's slides runs no network again.
+
+        A damaged slide is read each time, so that each result says that it is damaged.
         """
-        if self.memo and self.memo.exists():
-            return safetensors.numpy.load_file(self.memo)
+        if self.cache_path and self.cache_path.exists():
+            return load_arrays(self.cache_path)
         found = work()
-        if self.memo and not any(self.damaged):
-            save_patches(found, self.memo)
+        if self.cache_path and not self.damaged:
+            Patches(found).save(self.cache_path)
         return found
 
-    def noting(
-        self, coords: np.ndarray, size0: int, out_px: int, kept: list[int]
-    ) -> Iterator[np.ndarray]:
-        """Each readable square, coloured as the recipe says. `kept` gains its position in `coords`.
+    def iter_tiles(self, coords: np.ndarray, size0: int, out_px: int) -> TileReading:
+        """Stream the squares of `size0` level-0 pixels at `coords`, resized to `out_px`.
 
         Reading is fastest with `coords` row by row.
         """
         plan = replace(self.plan, coords=np.rint(coords).astype(np.int64), size0=size0)
+        return TileReading(self._numbered(plan, out_px))
+
+    def _numbered(self, plan: TilePlan, out_px: int) -> Iterator[tuple[int, np.ndarray]]:
         assert self.tiling is not None
-        if len(coords):
+        if len(plan.coords):
             with self.job.open() as slide:
                 stream = TileStream(slide, plan, self.tiling, out_px, default_readers())
-                for index, tile in stream.numbered():
-                    kept.append(index)
-                    yield tile
-                self.damaged.append(stream.damaged)
+                yield from stream.numbered()
+                self.damaged |= stream.damaged > 0
 
-    def cut(self, coords: np.ndarray, size0: int, out_px: int) -> tuple[np.ndarray, np.ndarray]:
-        """The positions in `coords` that could be read, and their pixels."""
-        pixels, kept = np.empty((len(coords), out_px, out_px, 3), np.uint8), list[int]()
-        for index, tile in enumerate(self.noting(coords, size0, out_px, kept)):
+    def read_tiles(
+        self, coords: np.ndarray, size0: int, out_px: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Read all of `iter_tiles`. Gives the readable positions in `coords`, and their pixels."""
+        pixels = np.empty((len(coords), out_px, out_px, 3), np.uint8)
+        reading = self.iter_tiles(coords, size0, out_px)
+        for index, tile in enumerate(reading):
             pixels[index] = tile
-        return np.array(kept, int), pixels[: len(kept)]
+        return np.array(reading.kept, int), pixels[: len(reading.kept)]
 
     def sample(self, most: int) -> dict[str, np.ndarray]:
-        """The `pixels` and `coords` of up to `most` of the plan's tiles, the same on every run."""
+        """Read the `pixels` and `coords` of up to `most` tiles, the same ones on every run."""
         coords = self.plan.coords[subsample(len(self.plan.coords), most)]
-        kept, pixels = self.cut(coords, self.plan.size0, self.tile_px)
+        kept, pixels = self.read_tiles(coords, self.plan.size0, self.tile_px)
         if not len(kept):
             raise SlideError(f"{self.id}: none of its tiles can be read. Copy or scan it again.")
         return {"pixels": pixels, "coords": coords[kept]}
 
 
 def subsample(count: int, most: int) -> np.ndarray:
-    """Up to `most` of `count` positions, in order. The draw is the same on every run."""
+    """Draw up to `most` of `count` positions, in order. The draw is the same on every run."""
     return np.sort(np.random.default_rng(count).permutation(count)[:most])

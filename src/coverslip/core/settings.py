@@ -1,7 +1,7 @@
 """Frozen, validated settings, and the YAML files that hold them."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -32,10 +32,13 @@ class Settings(BaseModel):
         return given
 
     @classmethod
-    def parse(cls, given: Any, source: object) -> Self:
-        """Validate `given`, naming `source` and every bad key on failure."""
+    def parse(cls, given: Any, source: object, locate: Callable[[str], Path] | None = None) -> Self:
+        """Validate `given`, naming `source` and every bad key on failure.
+
+        `locate` finds a file that a setting names. Validators get it as their context.
+        """
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(given, context=locate)
         except ValidationError as error:
             problems = [_describe(problem) for problem in error.errors()]
             raise CoverslipError(bulleted(f"{source} is invalid:", problems)) from None
@@ -139,3 +142,12 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         elif value is not None:
             result[dotted] = value
     return result
+
+
+def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
+    if not values or values[0] <= 0 or list(values) != sorted(set(values)):
+        raise ValueError("give positive numbers, each above the last")
+    return values
+
+
+Rising = Annotated[tuple[float, ...], AfterValidator(_rising)]

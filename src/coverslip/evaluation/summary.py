@@ -1,139 +1,63 @@
-"""Summarising held-out predictions: every figure with its interval, beside its baselines."""
+"""Summarising held-out predictions: every metric with its interval, beside its baselines."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from coverslip.cohort.columns import CLINICAL, SUBGROUP
-from coverslip.cohort.splits import TEST
+from coverslip.cohort.columns import CLINICAL
 from coverslip.evaluation.baselines import TITLES
 from coverslip.stats.intervals import (
     Estimate,
     bootstrap,
-    clopper_pearson,
-    difference,
-    estimate,
-    on_rows,
 )
-from coverslip.stats.metrics import Metric, mean_defined
-from coverslip.training.saved_model import Model
+from coverslip.tasks.answers import answered, unanswered, with_unanswered_wrong
+from coverslip.tasks.estimates import (
+    fewest_events,
+    gain_over_baseline,
+    group_columns,
+    groups_of,
+    primary_estimate,
+    with_predictions,
+    within_hospitals,
+)
+from coverslip.training.saved_model import SavedModel
 
 _INTERNAL = ("content", "digest", "patch", "path", "test", "details")
 FEWEST_EVENTS_TO_SHOW = 5
 
 
-def reported(model: Model, table: pd.DataFrame) -> pd.DataFrame:
-    """The rows that the headline figures rest on: the test set's, or all where there is none."""
-    return table[table["fold"] == TEST] if model.sealed else table
-
-
-def primary(model: Model, table: pd.DataFrame) -> Metric:
-    """The method's primary metric over these rows."""
-    return model.task.metrics(table)[model.method.primary_metric]
-
-
-def primary_estimate(model: Model, table: pd.DataFrame) -> Estimate:
-    """The primary metric with its interval."""
-    return estimate(primary(model, table), table["patient"].to_numpy())
-
-
-def gain(
-    model: Model, table: pd.DataFrame, other: pd.DataFrame, floor: float = -np.inf
-) -> Estimate:
-    """The primary metric less a rival's, which counts as at least `floor`, on the same rows."""
-    theirs = primary(model, with_predictions(table, other))
-    metric = difference(primary(model, table), lambda weights: np.maximum(theirs(weights), floor))
-    return estimate(metric, table["patient"].to_numpy())
-
-
-def gain_over_baseline(model: Model, table: pd.DataFrame, baseline: pd.DataFrame) -> Estimate:
-    """As `gain`, but a baseline below chance counts as chance.
-
-    Pooling folds of unlike prevalence, as hospitals are, drives a weak baseline below chance.
-    """
-    return gain(model, table, baseline, model.task.chance)
-
-
-def with_predictions(table: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """The table with another model's predictions, matched by index, in place of its own."""
-    return table.assign(**{name: other.loc[table.index, name] for name in other})
-
-
-def group_columns(table: pd.DataFrame) -> dict[str, str]:
-    """The columns to report by, and their titles."""
-    columns = {name: name.removeprefix(SUBGROUP) for name in table if name.startswith(SUBGROUP)}
-    return ({"site": "Hospital"} if "site" in table else {}) | columns
-
-
-def groups_of(table: pd.DataFrame, column: str) -> pd.Series:
-    """Each row's group; rows without a value form one of their own."""
-    return table[column].fillna("not recorded")
-
-
-def within_hospitals(model: Model, table: pd.DataFrame) -> Estimate | None:
-    """The primary metric among patients of the same hospital, which knowing the hospital cannot
-    raise. None unless there are several.
-
-    It is a mean over hospitals, each weighted by its patients outside its commonest outcome.
-    """
-    if "site" not in table or (sites := groups_of(table, "site")).nunique() < 2:
-        return None
-    table, metrics, sizes = model.task.pooled(model.task.with_unanswered_wrong(table)), [], []
-    for rows in table.groupby(sites).indices.values():
-        counts = sorted(model.task.counts(table.iloc[rows]).values())
-        if size := sum(counts[:-1] or counts):
-            metrics.append(on_rows(primary(model, table.iloc[rows]), rows))
-            sizes.append(size)
-    if not metrics:
-        return Estimate(None)
-    found = estimate(mean_defined(metrics, sizes), table["patient"].to_numpy())
-    # No resample of a perfect result is imperfect, so it takes the exact bound instead.
-    return clopper_pearson(sum(sizes), sum(sizes)) if found.low == 1 else found
-
-
-def _described(model: Model, table: pd.DataFrame, counted: str) -> dict[str, Any]:
+def _described(model: SavedModel, table: pd.DataFrame, counted: str) -> dict[str, Any]:
     """`events` is the number of patients with the outcome `counted`."""
-    enough = model.task.events(table) >= FEWEST_EVENTS_TO_SHOW
-    value = primary_estimate(model, table) if enough else Estimate(None)
+    enough = fewest_events(model.task, table) >= FEWEST_EVENTS_TO_SHOW
+    value = primary_estimate(model.task, table) if enough else Estimate(None)
     events = model.task.counts(table)[counted]
     return {"patients": table["patient"].nunique(), "events": events, **value.to_json()}
 
 
-def metrics_table(model: Model, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Every metric with its interval, in a column for each of some tables."""
-    columns = {}
-    for name, rows in tables.items():
-        found = bootstrap(model.task.metrics(rows), rows["patient"].to_numpy())
-        shown = {model.task.titles[key]: str(value) for key, value in found.items()}
-        columns[name] = {f"{model.method.unit.capitalize()}s": str(len(rows))} | shown
-    return pd.DataFrame(columns).rename_axis("figure").reset_index()
-
-
 def summarise(
-    model: Model, table: pd.DataFrame, baselines: Mapping[str, pd.DataFrame]
+    model: SavedModel, table: pd.DataFrame, baselines: Mapping[str, pd.DataFrame]
 ) -> dict[str, Any]:
-    """Aggregates of `Model.held_out`'s table, with no patient id in them."""
-    headline = reported(model, table)
+    """Summarise `held_out`'s table in aggregates, with no patient id in them."""
+    headline = model.reported(table)
     metrics = bootstrap(model.task.metrics(headline), headline["patient"].to_numpy())
-    name, pooled = model.method.primary_metric, model.task.pooled(table)
-    counts, within = model.task.counts(table), within_hospitals(model, table)
+    name, pooled = model.task.primary, model.task.pooled(table)
+    counts, within = model.task.counts(table), within_hospitals(model.task, table)
     counted = min(counts, key=lambda words: counts[words])
-    strict = model.task.with_unanswered_wrong(headline)
-    unanswered = int(model.task.unanswered(headline).sum())
+    strict = with_unanswered_wrong(model.task, headline)
+    declined = int(unanswered(model.task, headline).sum())
     return {
         "primary": {"name": name, **metrics[name].to_json()},
         "model_hash": model.hash,
-        "evaluated_on": "test" if model.sealed else "out-of-fold",
-        "unit": model.method.unit,
+        "evaluated_on": "test" if model.test_set else "out-of-fold",
+        "unit": model.unit,
         "units": len(headline),
         "patients": headline["patient"].nunique(),
         "events": model.task.counts(headline)[counted],
         "counted": counted,
-        "unanswered": {"count": unanswered, **primary_estimate(model, strict).to_json()}
-        if unanswered
+        "unanswered": {"count": declined, **primary_estimate(model.task, strict).to_json()}
+        if declined
         else None,
         "within_hospitals": within and within.to_json(),
         "chance": model.task.chance,
@@ -142,10 +66,12 @@ def summarise(
         "all_held_out": _described(model, table, counted),
         "folds": {fold: _described(model, rows, counted) for fold, rows in table.groupby("fold")},
         "baselines": {
-            key: primary_estimate(model, with_predictions(headline, other)).to_json()
+            key: primary_estimate(model.task, with_predictions(headline, other)).to_json()
             | {
-                "gain": gain_over_baseline(model, strict, other).to_json(),
-                "all_held_out": primary_estimate(model, with_predictions(table, other)).to_json(),
+                "gain": gain_over_baseline(model.task, strict, other).to_json(),
+                "all_held_out": primary_estimate(
+                    model.task, with_predictions(table, other)
+                ).to_json(),
             }
             for key, other in baselines.items()
         },
@@ -156,12 +82,12 @@ def summarise(
             }
             for column, title in group_columns(table).items()
         },
-        "plots": [asdict(plot) for plot in model.task.plots(headline)],
+        "plots": [asdict(plot) for plot in model.task.plots(answered(model.task, headline))],
     }
 
 
-def published(model: Model, table: pd.DataFrame) -> pd.DataFrame:
-    """The table as predictions.csv gives it: `patient`, `fold`, `score`, then the rest."""
+def published(table: pd.DataFrame, model_hash: str) -> pd.DataFrame:
+    """Order the columns as predictions.csv does: `patient`, `fold`, `score`, then the rest."""
     first = ["patient", "fold", "score"]
     rest = [n for n in table if n not in (*first, *_INTERNAL) and not n.startswith(CLINICAL)]
-    return table[first + rest].assign(model_hash=model.hash)
+    return table[first + rest].assign(model_hash=model_hash)

@@ -14,10 +14,10 @@ from coverslip.core.output_folder import OutputFolder, Receipt
 from coverslip.core.spreadsheet import read_cells, updated, write_cells
 from coverslip.core.threads import Executor, serial_map
 from coverslip.features.bags import BagInfo, bag_info
+from coverslip.features.contact_sheet import MOST_PICTURES, write_contact_sheet
 from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore, default_readers, each_slide, start_job
-from coverslip.reports.masks import MOST_PICTURES, write_contact_sheet
 from coverslip.slides.discovery import SlideFile, find_slides
 from coverslip.slides.settings import Tiling
 from coverslip.slides.source import SlideError
@@ -38,10 +38,26 @@ def embed(
     executor: Executor = serial_map,
     tissue: Path | str | None = None,
 ) -> pd.DataFrame:
-    """Write `out/<slide id>.h5` for each slide, and return a row for each with its `status`.
+    """Encode slides' tiles into `out/<slide id>.h5`, as `coverslip embed` does.
 
     One bad slide does not stop the others. Also writes `slides.csv` and `masks.html`, which cover
     the slides of earlier runs into the folder too.
+
+    Args:
+        slides: Files, or folders of them.
+        out: The folder for the bags.
+        encoder: The network; by default, a truncated ResNet-50.
+        tiling: The tiles; by default, 256 pixels at 0.5 µm.
+        slide_mpp: Microns per pixel, for slides whose header has none, or by slide id.
+        readers: How many threads read a slide.
+        executor: Spreads the slides over workers.
+        tissue: A folder of `<slide>.geojson` that replace the tissue masks.
+
+    Returns:
+        A row for each slide, with its `status` and its number of `tiles`.
+
+    Example:
+        >>> embed("slides", "features", tiling=Tiling(mpp=1))  # doctest: +SKIP
     """
     files, folder = with_outlines(find_slides(slides, slide_mpp), tissue), OutputFolder(Path(out))
     _adopt_tables(folder)

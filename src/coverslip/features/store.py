@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.hashing import digest
@@ -23,6 +23,7 @@ from coverslip.slides.tiling import TilePlan, plan_tiles
 if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
 
+T = TypeVar("T")
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
@@ -38,7 +39,6 @@ class SlideJob:
     plan: Path | None = None
     bag: Path | None = None
     sets: Mapping[str, Path] = field(default_factory=dict)  # the patches that a method cut
-    result: Any = None  # what scoring gave
 
     def key(self, recipe: Recipe) -> str:
         content = self.digest + self.file.tissue[1] if self.file.tissue else self.digest
@@ -59,7 +59,7 @@ class SlideJob:
 
 
 def default_readers() -> int:
-    """Reading threads: beyond a few, they only contend for the interpreter."""
+    """Choose how many threads read. Beyond a few, they only contend for the interpreter."""
     return min(usable_cores(), 8)
 
 
@@ -130,8 +130,8 @@ class SlideStore:
         return True
 
 
-def isolated(work: Callable[[SlideJob], SlideJob], job: SlideJob) -> SlideJob:
-    """Whatever goes wrong with one slide fails that slide, unless it would stop the others too."""
+def isolated(work: Callable[[SlideJob], T], job: SlideJob) -> T | SlideJob:
+    """Do `work`. Whatever goes wrong fails that one slide, unless it would stop the others too."""
     try:
         return work(job)
     except SlideError as error:
@@ -150,13 +150,19 @@ def _size(job: SlideJob) -> int:
 
 
 def each_slide(
-    work: Callable[[SlideJob], SlideJob],
+    work: Callable[[SlideJob], T],
     jobs: list[SlideJob],
     what: str,
     executor: Executor = serial_map,
-) -> list[SlideJob]:
-    """Do `work` on each slide, largest first so that none is left running alone at the end."""
-    order, done = sorted(range(len(jobs)), key=lambda index: -_size(jobs[index])), list(jobs)
+) -> list[T | SlideJob]:
+    """Do `work` on each slide, largest first so that none is left running alone at the end.
+
+    A slide on which it fails comes back as a failed job.
+    """
+    order, done = (
+        sorted(range(len(jobs)), key=lambda index: -_size(jobs[index])),
+        list[T | SlideJob](jobs),
+    )
     for position, result in progress(
         executor(partial(isolated, work), [jobs[i] for i in order]), what, len(jobs), "slides"
     ):

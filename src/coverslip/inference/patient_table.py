@@ -1,7 +1,7 @@
 """Tables that come with new slides: whose they are, and the columns that a model reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,18 @@ import pandas as pd
 import xxhash
 
 from coverslip.cohort.assembly import absent_slides, id_key, match_rows
-from coverslip.cohort.columns import CLINICAL
 from coverslip.cohort.omics import gather_omics, match_case, matching
 from coverslip.cohort.settings import JoinedTable, OmicsSettings, TableSettings
 from coverslip.cohort.sources import TableSource, read_sources
 from coverslip.cohort.table import NoColumnError, column
 from coverslip.cohort.values import present
+from coverslip.contract.case import Case
 from coverslip.core.errors import CoverslipError, bulleted, format_list
 from coverslip.core.hashing import digest
 from coverslip.core.settings import read_yaml
 from coverslip.slides.discovery import SlideFile, name_fault
-from coverslip.training.saved_model import Model
+from coverslip.training.manifest import IdColumns
+from coverslip.training.saved_model import SavedModel
 
 _MOST_SEARCHED = 50  # columns, of a table that may have one for each gene
 Values = Mapping[str, Mapping[str, Any]]  # columns by name, for each patient or slide
@@ -32,8 +33,15 @@ class PatientTableFile(JoinedTable, TableSettings):
 
 @dataclass(frozen=True)
 class PatientTable:
-    """`owners` gives each slide's patient, and `absent` each patient's listed slides that have
-    no file. `patients` and `slides` have the clinical columns of each."""
+    """What a table says of a batch's slides and patients.
+
+    Attributes:
+        owners: Each slide's patient.
+        absent: Each patient's listed slides that have no file.
+        patients: Each patient's clinical values.
+        slides: Each slide's, where the model scores slides.
+        omics: A row for each patient who has any.
+    """
 
     owners: Mapping[str, str] = field(default_factory=dict)
     absent: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -41,35 +49,34 @@ class PatientTable:
     slides: Values = field(default_factory=dict)
     omics: pd.DataFrame = field(default_factory=pd.DataFrame)
 
-    def of_patient(self, patient: str) -> dict[str, Any]:
-        """Made on demand: as dictionaries, a cohort's omics would fill the memory."""
-        known = dict(self.patients.get(patient, {}))
-        if patient in self.omics.index:
-            known |= zip(self.omics.columns.tolist(), self.omics.loc[patient].tolist(), strict=True)
-        return known
+    def of_patient(self, patient: str) -> Case:
+        """Give a patient's values, as a case that has no slides yet."""
+        omics = self.omics.loc[patient] if patient in self.omics.index else None
+        return Case(patient, clinical=self.patients.get(patient, {}), omics=omics)
 
     def digest_of(self, patient: str) -> str:
-        """A hash of all that the table says of a patient."""
+        """Hash all that the table says of a patient."""
         omics = self.omics.loc[patient].to_numpy().tobytes() if patient in self.omics.index else b""
         return digest([self.patients.get(patient), xxhash.xxh3_64_hexdigest(omics)])
 
-    def of_slide(self, slide: str) -> dict[str, Any]:
-        return self.of_patient(self.owners.get(slide, "")) | dict(self.slides.get(slide, {}))
+    def of_slide(self, slide: str) -> Case:
+        """Give a slide's values, which are its patient's unless it has its own."""
+        case = self.of_patient(self.owners.get(slide, ""))
+        return replace(case, name=slide, clinical={**case.clinical, **self.slides.get(slide, {})})
 
 
 def _clinical(sources: Sequence[TableSource], keys: pd.Series, wanted: Sequence[str]) -> Values:
     values: dict[str, dict[str, Any]] = {key: {} for key in keys}
-    for name in (n.removeprefix(CLINICAL) for n in wanted if n.startswith(CLINICAL)):
+    for name in wanted:
         if source := next((each for each in sources if each.has(name)), None):
             for key, value in zip(keys, present(source.by_patient(name, keys)[0]), strict=True):
-                values[key][CLINICAL + name] = value
+                values[key][name] = value
     return values
 
 
 def _omics(
-    sources: Sequence[TableSource], patients: pd.Series, wanted: Sequence[str]
+    sources: Sequence[TableSource], patients: pd.Series, names: Sequence[str]
 ) -> pd.DataFrame:
-    names = [name for name in wanted if not name.startswith(CLINICAL)]
     if not any(matching(source.table.columns, names) for source in sources):
         return pd.DataFrame()
     omics, problems = gather_omics(sources, OmicsSettings(columns=tuple(names)), patients, ())
@@ -78,13 +85,11 @@ def _omics(
     return match_case(omics, names)
 
 
-def _sources(path: Path, named: Mapping[str, Any]) -> list[TableSource]:
+def _sources(path: Path, named: IdColumns) -> list[TableSource]:
     """The patients' column may have any name that the study gave it, or be `patient`."""
     given = read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else {"table": str(path)}
     errors = []
-    for patient in dict.fromkeys(
-        [named.get("patient") or "patient", *named.get("joined", ()), "patient"]
-    ):
+    for patient in dict.fromkeys([named.patient or "patient", *named.joined, "patient"]):
         settings = PatientTableFile.parse({"patient": patient} | given, path)
         try:
             return read_sources(settings, lambda name: Path(name).expanduser())
@@ -108,13 +113,13 @@ def _column_of_files(table: TableSource, files: Sequence[SlideFile]) -> str:
 
 
 def read_patient_table(
-    model: Model, path: Path, files: Sequence[SlideFile], pattern: str | None
+    model: SavedModel, path: Path, files: Sequence[SlideFile], pattern: str | None
 ) -> PatientTable:
     """Read a table whose id columns are named as in the model's own study, or the tables that a
     YAML file describes."""
-    named, wanted = model.manifest.get("id_columns") or {}, model.predictor().columns
+    named, covariates = model.manifest.id_columns, model.predictor().covariates
     main, *joined = _sources(path, named)
-    rows, slide = pd.DataFrame({"patient": main.patients}), named.get("slide") or "slide"
+    rows, slide = pd.DataFrame({"patient": main.patients}), named.slide or "slide"
     slide = next(filter(main.has, [slide, "slide"]), None) or _column_of_files(main, files)
     if main.has(slide):
         rows["slide"] = column(main.table, slide, main.name)
@@ -132,18 +137,21 @@ def read_patient_table(
     matched, patients = rows.iloc[positions.astype(int)], rows["patient"].drop_duplicates()
     of_slides, by_patient = {}, [main, *joined]
     if "slide" in rows and model.method.unit == "slide":  # one patient's slides may differ
-        own = _clinical([TableSource(main.table, main.name, slide)], matched["slide"], wanted)
+        own = _clinical(
+            [TableSource(main.table, main.name, slide)], matched["slide"], covariates.clinical
+        )
         of_slides = dict(zip(slide_ids, (own[name] for name in matched["slide"]), strict=True))
         by_patient = joined
-    facts = PatientTable(
+    table = PatientTable(
         dict(zip(slide_ids, matched["patient"], strict=True)),
         absent_slides(rows, slide_ids) if files else {},
-        _clinical(by_patient, patients, wanted),
+        _clinical(by_patient, patients, covariates.clinical),
         of_slides,
-        _omics([main, *joined], patients, wanted),
+        _omics([main, *joined], patients, covariates.genes),
     )
-    if wanted and facts.omics.empty and not any([*facts.patients.values(), *of_slides.values()]):
+    wanted = [*covariates.genes, *covariates.clinical]
+    if wanted and table.omics.empty and not any([*table.patients.values(), *of_slides.values()]):
         raise CoverslipError(
             f"{main.name} has none of the model's columns, such as {format_list(wanted, 3)}."
         )
-    return facts
+    return table

@@ -13,11 +13,15 @@ from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.hashing import file_stamp
 from coverslip.core.output_folder import OccupiedError, OutputFolder, Receipt
 from coverslip.core.spreadsheet import read_cells, updated, write_cells
+from coverslip.core.threads import Executor
 from coverslip.features.store import SlideJob, start_job
-from coverslip.inference.scorer import FAILED, overlay_stem
+from coverslip.inference.batch import SlideBatch
+from coverslip.inference.overlay_files import overlay_stem
+from coverslip.inference.predictions import Predictions
+from coverslip.inference.scoring import FAILED
 from coverslip.slides.discovery import SlideFile
 from coverslip.slides.source import SlideError
-from coverslip.training.saved_model import Model
+from coverslip.training.saved_model import SavedModel
 
 PREDICTIONS, PATIENTS = "predictions.csv", "patients.csv"
 _TABLES, _TABLE_ONLY = "predict", "patients without slides"
@@ -34,10 +38,10 @@ def _stamp(file: SlideFile) -> list[int]:
 class ScoredFolder:
     """One batch's view of the folder. `owners` gives the patient of each of its slides."""
 
-    def __init__(self, path: Path, model: Model, owners: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, model: SavedModel, owners: Mapping[str, str]) -> None:
         self._folder, self._owners = OutputFolder(path), owners
         self._model = {"hash": model.hash, "name": model.name or model.hash[:12]}
-        self._pools = model.method.unit == "patient"
+        self._pools = model.unit == "patient"
         self._replaced: list[str] = []  # the patients whom this batch's slides had before
 
     def _slides(self) -> dict[str, Mapping[str, Any]]:
@@ -172,7 +176,7 @@ class ScoredFolder:
             raise SlideError(" ".join(str(error).split())) from None
 
     def note_failure(self, job: SlideJob) -> None:
-        """Clear a failed slide's earlier overlays, and let a mended file take its place."""
+        """Clear a failed slide's earlier overlays, and let a repaired file take its place."""
         with self.overlays_of(replace(job, status=FAILED)):
             pass
 
@@ -199,3 +203,24 @@ class ScoredFolder:
             with self._folder.writing(_TABLES, {"model": self._model} if any_result else {}) as out:
                 for name, table in cells.items():
                     write_cells(out / name, table)
+
+
+def score_into(batch: SlideBatch, out: Path, executor: Executor) -> Predictions:
+    """Score a batch, and add its tables and overlays to a folder."""
+    files, table = batch.files, batch.table
+    if any(parent.resolve() == out.resolve() for parent in {file.path.parent for file in files}):
+        raise CoverslipError(f"{out} holds the slides. Choose another folder for the results.")
+    folder = ScoredFolder(out, batch.model, table.owners)
+    earlier = folder.open(files, bool(table.owners) or batch.has_table, batch.pattern)
+    if alone := set(table.omics.index).difference(table.owners.values(), earlier.values()):
+        folder.claim_patients({name: table.digest_of(name) for name in sorted(alone)})
+    found, slides = batch.score(out / ".store", executor, folder.overlays_of, earlier)
+    for slide in slides:
+        if slide.result.status == FAILED:
+            folder.note_failure(slide.job)
+    tables = {f"{name}.csv": own for name, own in found.tables.items()}
+    tables[PREDICTIONS] = found.slides if len(found.slides) else found.patients
+    if len(found.patients):
+        tables[PATIENTS] = found.patients
+    folder.add_rows(tables, [file.id for file in files])
+    return found

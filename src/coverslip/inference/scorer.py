@@ -1,4 +1,4 @@
-"""From one patient's slides, bags or omics to a row of results."""
+"""From new slides, bags and table values to cases, and from their results to tables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,29 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from coverslip.contract.covariates import implausible
-from coverslip.contract.method import Overlay, SlideScore
+from coverslip.contract.case import Case
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import format_list
-from coverslip.core.hashing import digest
-from coverslip.evaluation.report_sections import grid_of, pictures_of
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore
-from coverslip.reports.overlays import write_png
-from coverslip.slides import qupath
+from coverslip.inference.overlay_files import write_overlay
+from coverslip.inference.scoring import FAILED, NOT_EVALUABLE, Result, score_case
 from coverslip.slides.source import SlideError
-from coverslip.training.saved_model import ENCODER, Model
+from coverslip.training.saved_model import ENCODER, SavedModel
 
 if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
 
-SCORED, NOT_EVALUABLE, FAILED = "scored", "not evaluable", "failed"
-_LONGEST_STEM = 220  # bytes, of the 255 that a file's name may have
-
 
 @lru_cache(maxsize=1)  # so that a notebook's next call does not compile it again
-def _encoder(model: Model) -> "Encoder":
+def _encoder(model: SavedModel) -> "Encoder":
     from coverslip.features.encoder import Encoder
 
     recipe, folder = model.require_pixels(), model.folder / ENCODER
@@ -44,29 +38,41 @@ def _encoder(model: Model) -> "Encoder":
 
 
 @dataclass(frozen=True)
-class Result:
-    """A row of results, and the method's own tables."""
+class ScoredSlide:
+    """A prepared slide, and its result alone."""
 
-    row: dict[str, Any]
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    job: SlideJob
+    result: Result
 
-    @property
-    def unfamiliar(self) -> bool:
-        return bool(self.row.get("novelty", 0) > 1)
+
+def _without_copies(jobs: list[SlideJob]) -> tuple[list[SlideJob], list[str]]:
+    """Keep one of each set of identical files, and gather what there is to say of them all."""
+    first: dict[str, SlideJob] = {}
+    copies = [job for job in jobs if first.setdefault(job.digest or job.file.id, job) is not job]
+    notes = [f"{job.file.id} is a copy, and counts once" for job in copies]
+    for job in (job for job in first.values() if job.message):
+        named = len(first) == 1 or job.file.id in job.message
+        notes.append(job.message if named else f"{job.file.id}: {job.message}")
+    return [*first.values()], notes
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Takes slides to scores. With `allow_unfamiliar`, slides unlike its cohort get one.
+    """Scores new slides with one model.
 
-    `corrections` has files of shapes by slide id.
+    Attributes:
+        model: The trained model.
+        store: A folder for tile plans, bags and other work.
+        allow_unfamiliar: Score out-of-distribution input too.
+        corrections: A reviewer's outlines, by slide id.
     """
 
-    model: Model
+    model: SavedModel
+    store: Path
     allow_unfamiliar: bool = False
-    corrections: Mapping[str, Path] = field(default_factory=dict)
+    corrections: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
-    def prepare(self, job: SlideJob, store_folder: Path) -> SlideJob:
+    def prepare(self, job: SlideJob) -> SlideJob:
         """Tile and encode a slide as the model's recipe says, or check that a bag follows it."""
         path, reads = job.file.path, self.model.reads
         if job.status == "failed":
@@ -75,7 +81,7 @@ class Scorer:
             if reads == {"omics"}:
                 raise SlideError("this model reads omics alone. Give it a table, and no slides.")
             if path.suffix.lower() not in BAG_SUFFIXES:
-                store = SlideStore(store_folder, self.model.require_pixels().tiling)
+                store = SlideStore(self.store, self.model.require_pixels().tiling)
                 job = store.tile(job)
                 return store.embed(job, _encoder(self.model)) if "bags" in reads else job
             if "pixels" in reads or "bags" not in reads:
@@ -89,131 +95,64 @@ class Scorer:
         return replace(job, bag=path, tiles=info.tiles)
 
     def input(self, job: SlideJob) -> SlideInput:
-        """A prepared slide, as a predictor takes it."""
-        recipe, plan = self.model.recipe, job.plan
-        memo = plan and plan.with_name(f"{plan.stem}.{self.model.hash}.memo")
+        """Open a prepared slide for a predictor."""
+        model, plan = self.model, job.plan
         return SlideInput(
-            job, recipe.tiling if recipe else None, self.corrections.get(job.file.id), memo
+            job,
+            model.recipe.tiling if model.recipe else None,
+            self.corrections.get(job.file.id),
+            plan and plan.with_name(f"{plan.stem}.{model.hash}.cache"),
+            lambda name, slide: model.method.extract_patches(
+                name, slide, None, model.settings(), model.outcome
+            ),
         )
 
-    def score_patient(
-        self, jobs: list[SlideJob], facts: Mapping[str, Any], absent: Sequence[str] = ()
-    ) -> dict[str, Any]:
-        """A patient's row, from all of their slides, each with its own `result`.
+    def score(self, jobs: list[SlideJob], values: Case, out: Path | None = None) -> Result:
+        """Score prepared slides together, with a table's `values`. Overlays go into `out`."""
+        jobs, notes = _without_copies(jobs)
+        if any(job.status == "failed" for job in jobs):
+            return Result(FAILED, notes, sum(job.tiles for job in jobs))
+        blank = [job.file.id for job in jobs if job.status != "ok"]
+        slides = [self.input(job) for job in jobs if job.status == "ok"]
+        if blank and not slides:
+            return Result(NOT_EVALUABLE, ["no tissue", *notes])
+        if not slides and (
+            "omics" not in self.model.reads or (values.omics is None and not values.clinical)
+        ):
+            return Result(NOT_EVALUABLE, ["no data" if "omics" in self.model.reads else "no slide"])
+        case = replace(values, slides=slides, blank_slides=blank)
+        result = score_case(self.model, case, allow_unfamiliar=self.allow_unfamiliar)
+        if out and (details := result.prediction.details) is not None:
+            for slide, overlay in zip(
+                slides, self.model.predictor().overlays(case, details), strict=False
+            ):
+                notes += write_overlay(out, slide, overlay)
+        # Details and a slide's many embeddings are large, and a batch keeps every result.
+        means = [
+            np.atleast_2d(own).mean(axis=0) for own in result.prediction.embeddings if own.size
+        ]
+        light = replace(result.prediction, embeddings=means, details=None, tile_rows=None)
+        return replace(result, reasons=[*result.reasons, *notes], prediction=light)
 
-        A slide that is listed and `absent`, failed or unfamiliar may be the one with the tumour,
-        so the others give no score without it.
+    def score_patient(
+        self, slides: list[ScoredSlide], values: Case, absent: Sequence[str] = ()
+    ) -> Result:
+        """Score all of a patient's slides together.
+
+        A slide that is listed and `absent`, has failed or is unfamiliar may be the one with the
+        tumour, so the others give no score without it.
         """
         lacking = [f"no file for {format_list(absent)}"] if absent else []
-        row: dict[str, Any]
-        if absent and (jobs or self.model.method.needs_every_slide):
-            row = {"status": FAILED, "score": np.nan, "reason": lacking[0]}
-        elif not jobs and "omics" not in self.model.reads:
-            row = {"status": NOT_EVALUABLE, "score": np.nan, "reason": [*lacking, "no slide"][0]}
-        elif len(jobs) == 1 and jobs[0].result:
-            row = jobs[0].result.row
-        else:
-            odd = [job.file.id for job in jobs if job.result and job.result.unfamiliar]
-            doubts = [f"unlike the training cohort: {format_list(odd)}"] if odd else []
-            row = self.score(jobs, facts=facts, doubts=doubts).row
-            row["reason"] = "; ".join(filter(None, [*lacking, row["reason"]]))
-        return {"slides": len(jobs), **row}
-
-    def score(
-        self,
-        jobs: list[SlideJob],
-        out: Path | None = None,
-        facts: Mapping[str, Any] | None = None,
-        doubts: Sequence[str] = (),
-    ) -> Result:
-        """Score some prepared slides together. Overlays are written into `out`."""
-        jobs, notes = _without_copies(jobs)
-        usable = [self.input(job) for job in jobs if job.status == "ok"]
-        notes += [
-            job.message if len(jobs) == 1 or job.file.id in job.message else _named(job)
-            for job in jobs
-            if job.message
-        ]
-        tiles = sum(job.tiles for job in jobs)
-        row: dict[str, Any] = {"status": NOT_EVALUABLE, "score": np.nan, "tiles": tiles}
-        if any(job.status == "failed" for job in jobs):
-            return Result(row | {"status": FAILED, "reason": "; ".join(notes)})
-        incomplete = len(usable) < len(jobs) and self.model.method.needs_every_slide
-        if incomplete or not (usable or (facts and not jobs)):
-            blank = [job.file.id for job in jobs if job.status != "ok" and len(jobs) > 1]
-            why = " on ".join(filter(None, ["no tissue", ", ".join(blank)])) if jobs else "no data"
-            return Result(row | {"reason": "; ".join([why, *notes])})
-        try:
-            score = self.model.predictor().score_patient(usable, facts or {})
-        except SlideError as error:
-            return Result(row | {"status": FAILED, "reason": str(error)})
-        if out:
-            for slide, overlay in zip(usable, score.overlays, strict=False):
-                notes += _write_overlay(out, slide, overlay)
-        notes += [
-            f"damaged parts of {each.id} were left out" for each in usable if any(each.damaged)
-        ]
-        row["novelty"] = round(self._novelty(score), 3)
-        doubts = [*doubts, *(self._doubts(tiles, row["novelty"]) if usable else []), *score.doubts]
-        doubts += implausible(facts or {}, self.model.predictor().coding)
-        if score.refusal:
-            row |= score.row | {"score": np.nan}
-        elif not doubts or self.allow_unfamiliar:
-            row |= {"status": SCORED, **score.row}
-        reasons = [score.refusal, *doubts, *score.notes, *notes]
-        return Result(row | {"reason": "; ".join(filter(None, reasons))}, score.tables)
-
-    def _novelty(self, score: SlideScore) -> float:
-        each = score.slide_embeddings or [score.embedding]
-        return float(np.fmax.reduce([self.model.unit_novelty(own) for own in each]))
-
-    def _doubts(self, tiles: int, novelty: float) -> list[str]:
-        doubts, fewest = [], self.model.manifest["fewest_tiles"]
-        if tiles < fewest:
-            doubts.append(f"too little tissue ({tiles} tiles; the model needs {fewest})")
-        if novelty > 1:
-            doubts.append(f"unlike the training cohort ({novelty:.2f} times the limit)")
-        return doubts
-
-    def table(self, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
-        """Rows as a table in which each names its model."""
-        table = pd.DataFrame(rows)
-        if "score" not in table:
-            table["score"] = np.nan
-        if key == "slide" and self.model.method.needs_every_slide:  # only a patient has a stage
-            table = table.drop(columns=["predicted", "risk_group", "flag"], errors="ignore")
-        last = [name for name in ("tiles", "novelty", "reason") if name in table]
-        table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
-        simulated = self.model.manifest.get("simulated", False)
-        return table.assign(model=self.model.name, model_hash=self.model.hash, simulated=simulated)
+        if absent and (slides or self.model.outcome.sums_over_slides):
+            return Result(FAILED, lacking)
+        jobs = [own.job for own in slides]
+        result = slides[0].result if len(slides) == 1 else self.score(jobs, values)
+        return replace(result, reasons=[*lacking, *result.reasons])
 
 
-def _named(job: SlideJob) -> str:
-    return f"{job.file.id}: {job.message}"
-
-
-def overlay_stem(slide_id: str) -> str:
-    """What a slide's overlays are named after. A very long id is cut, to leave room."""
-    if len(slide_id.encode()) <= _LONGEST_STEM:
-        return slide_id
-    start = slide_id.encode()[: _LONGEST_STEM - 9].decode(errors="ignore")
-    return f"{start}~{digest(slide_id)[:8]}"
-
-
-def _without_copies(jobs: list[SlideJob]) -> tuple[list[SlideJob], list[str]]:
-    first: dict[str, SlideJob] = {}
-    copies = [job for job in jobs if first.setdefault(job.digest or job.file.id, job) is not job]
-    return [*first.values()], [f"{job.file.id} is a copy, and counts once" for job in copies]
-
-
-def _write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:
-    try:
-        grid = grid_of(slide, overlay)
-    except SlideError as error:
-        return [str(error)]
-    stem = overlay_stem(slide.id)
-    for name, picture in pictures_of(slide, overlay).items():
-        write_png(out / f"{stem}.{name}.png", picture)
-    tiles = {"tile": qupath.tile_shapes(grid, overlay.tiles)} if overlay.tiles else {}
-    qupath.write_objects(out / f"{stem}.geojson", tiles | dict(overlay.objects), grid.bounds)
-    return []
+def results_table(model: SavedModel, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
+    """Make a table of rows that start with `key`, in which each names its model."""
+    table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=[key, "status", "score", "reason"])
+    last = [name for name in ("tiles", "novelty", "reason") if name in table]
+    table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
+    return table.assign(model=model.name, model_hash=model.hash, simulated=model.manifest.simulated)

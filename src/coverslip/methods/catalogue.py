@@ -9,19 +9,19 @@ from coverslip.core.errors import CoverslipError, suggest
 GROUP = "coverslip.methods"
 # Named here, not in the package's metadata, because a model's own copy of the code has none.
 BUILT_IN = {
-    "slide-label": "coverslip.methods.slide_label:SlideLabel",
-    "tile-label": "coverslip.methods.tile_label:TileLabel",
-    "cell-detection": "coverslip.methods.cell_detection:CellDetection",
-    "pdl1-tps": "coverslip.methods.pdl1_tps:Pdl1Tps",
-    "multimodal-survival": "coverslip.methods.multimodal_survival:MultimodalSurvival",
-    "nodal-burden": "coverslip.methods.nodal_burden:NodalBurden",
-    "receptor-status": "coverslip.methods.receptor_status:ReceptorStatus",
-    "key-features": "coverslip.methods.key_features:KeyFeatures",
+    "slide-label": "coverslip.methods.slide_label.method:SlideLabel",
+    "tile-label": "coverslip.methods.tile_label.method:TileLabel",
+    "cell-detection": "coverslip.methods.cell_detection.method:CellDetection",
+    "pdl1-tps": "coverslip.methods.pdl1_tps.method:Pdl1Tps",
+    "multimodal-survival": "coverslip.methods.multimodal_survival.method:MultimodalSurvival",
+    "nodal-burden": "coverslip.methods.nodal_burden.method:NodalBurden",
+    "receptor-status": "coverslip.methods.receptor_status.method:ReceptorStatus",
+    "key-features": "coverslip.methods.key_features.method:KeyFeatures",
 }
 
 
 def find_method(name: str) -> Method[Any]:
-    """The method of this name."""
+    """Load the method of this name."""
     if name in BUILT_IN:
         return EntryPoint(name, BUILT_IN[name], GROUP).load()()
     others = entry_points(group=GROUP)
@@ -29,4 +29,10 @@ def find_method(name: str) -> Method[Any]:
         raise CoverslipError(
             f"There is no method '{name}'. {suggest(name, [*BUILT_IN, *others.names])}"
         )
-    return others[name].load()()
+    try:
+        return others[name].load()()
+    except (ImportError, TypeError) as error:
+        raise CoverslipError(
+            f"The method '{name}', in {others[name].module}, cannot be loaded: {error}. If it was"
+            " written for Coverslip 0.3, follow the changelog's upgrade steps."
+        ) from None

@@ -3,7 +3,7 @@
 import json
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,15 @@ from mlflow.protos.databricks_pb2 import TEMPORARILY_UNAVAILABLE
 from mlflow.types import ColSpec, Schema
 
 from coverslip.cohort.assembly import id_key
+from coverslip.cohort.columns import CLINICAL
+from coverslip.contract.case import Case
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.features.store import SlideJob, isolated, start_job
-from coverslip.inference.scorer import FAILED, Scorer
+from coverslip.inference.scorer import Scorer, results_table
+from coverslip.inference.scoring import FAILED, Result
 from coverslip.slides.discovery import SlideFile, group_slides
 from coverslip.slides.source import SlideError
-from coverslip.training.saved_model import Model
+from coverslip.training.saved_model import SavedModel
 
 MAX_SLIDES = 1000
 _LOCK = threading.Lock()  # one slide already uses every core
@@ -33,8 +36,8 @@ def signature() -> ModelSignature:
     return ModelSignature(Schema(columns))
 
 
-def _facts(texts: Iterable[str]) -> dict[str, Any]:
-    """The values in some rows of one patient."""
+def _values(texts: Iterable[str]) -> Case:
+    """Gather the `facts` in some rows of one patient."""
     known: dict[str, Any] = {}
     for text in texts:
         try:
@@ -44,15 +47,17 @@ def _facts(texts: Iterable[str]) -> dict[str, Any]:
         if clashing := [name for name in own if name in known and known[name] != own[name]]:
             raise CoverslipError(f"the patient's rows disagree on {format_list(clashing)}")
         known |= own
-    return known
+    omics = {name: value for name, value in known.items() if not name.startswith(CLINICAL)}
+    clinical = {name.removeprefix(CLINICAL): known[name] for name in known if name not in omics}
+    return Case(clinical=clinical, omics=pd.Series(omics, dtype=object) if omics else None)
 
 
 class SlideModel:
     """Takes a `slide` column of paths, and optionally `patient`, `mpp` and `facts`, a JSON object
     of omics and clinical values. With `root`, reads only below it."""
 
-    def __init__(self, model: Model, root: Path | None = None) -> None:
-        self._scorer, self._root = Scorer(model), root.resolve() if root else None
+    def __init__(self, model: SavedModel, root: Path | None = None) -> None:
+        self._model, self._root = model, root.resolve() if root else None
 
     def _allowed(self, path: Path) -> bool:
         return self._root is None or path.resolve().is_relative_to(self._root)
@@ -69,29 +74,26 @@ class SlideModel:
         # One answer for absent and forbidden files, so that a caller cannot tell what exists.
         raise CoverslipError("no such file" + (" in the served folder" if self._root else ""))
 
-    def _job(self, row: Any, facts: Mapping[str, Any], store: Path) -> SlideJob:
-        """One slide of a request, with its own result."""
+    def _prepared(self, row: Any, scorer: Scorer) -> SlideJob:
         try:
             file = replace(self._file(row.slide), mpp=None if pd.isna(row.mpp) else float(row.mpp))
         except CoverslipError as error:
             return SlideJob(SlideFile(row.slide, Path()), "").failed(SlideError(str(error)))
+        return isolated(lambda job: scorer.prepare(start_job(job.file)), SlideJob(file, ""))
 
-        def work(job: SlideJob) -> SlideJob:
-            job = self._scorer.prepare(start_job(job.file), store)
-            return replace(job, result=self._scorer.score([job], facts=facts))
-
-        return isolated(work, SlideJob(file, ""))
-
-    def _score(self, rows: pd.DataFrame) -> dict[str, Any]:
-        """The result of one row of a request, or of one patient's rows."""
+    def _score(self, rows: pd.DataFrame) -> Result:
+        """Score one row of a request, or one patient's rows."""
         try:
-            facts = _facts(rows["facts"].dropna())
-            slides = [row for row in rows.itertuples() if row.slide or not facts]
+            values = _values(rows["facts"].dropna())
+            slides = [row for row in rows.itertuples() if row.slide or pd.isna(row.facts)]
             with _LOCK, tempfile.TemporaryDirectory() as store:
-                jobs = [self._job(row, facts, Path(store)) for row in slides]
-                return self._scorer.score_patient(jobs, facts)
+                scorer = Scorer(self._model, Path(store))
+                jobs = [self._prepared(row, scorer) for row in slides]
+                name = SlideJob(SlideFile("", Path(rows["slide"].iloc[0])), "")
+                found = isolated(lambda _: scorer.score(jobs, values), name)
         except CoverslipError as error:
-            return {"status": FAILED, "score": float("nan"), "tiles": 0, "reason": str(error)}
+            return Result(FAILED, [str(error)])
+        return found if isinstance(found, Result) else Result(FAILED, [found.message])
 
     def predict(self, slides: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row for each slide or, given `patient`, for each patient. One that fails does not stop
@@ -101,16 +103,17 @@ class SlideModel:
         given = slides.reindex(columns=["slide", "patient", "mpp", "facts"]).reset_index(drop=True)
         given = given.fillna({"slide": "", "patient": ""}).astype({"slide": str, "patient": str})
         keys = given["patient"].str.strip().map(id_key)
-        pools = self._scorer.model.method.unit == "patient" and (keys != "").any()
+        pools = self._model.unit == "patient" and (keys != "").any()
         if pools and (keys == "").any():
             raise MlflowException.invalid_parameter_value("Give patient in every row, or in none.")
-        key, groups = ("patient", keys) if pools else ("slide", given.index)
         rows = [
-            {key: own[key].iloc[0], **self._score(own)}
-            for _, own in given.groupby(groups, sort=False)
+            {"patient": own["patient"].iloc[0], "slides": int((own["slide"] != "").sum())}
+            | self._score(own).row(True)
+            if pools
+            else {"slide": own["slide"].iloc[0]} | self._score(own).row(False)
+            for _, own in given.groupby(keys if pools else given.index, sort=False)
         ]
-        table = self._scorer.table(rows, key)
-        table = table if pools else table.drop(columns="slides", errors="ignore")
+        table = results_table(self._model, rows, "patient" if pools else "slide")
         return table.astype(object).where(table.notna(), None)  # JSON has null, and no NaN
 
 
@@ -118,7 +121,7 @@ class CurrentModel:
     """Answers each request with the model that `current` then gives, so that a server never goes
     on with a champion that has been replaced or rolled back."""
 
-    def __init__(self, current: Callable[[], Model], root: Path) -> None:
+    def __init__(self, current: Callable[[], SavedModel], root: Path) -> None:
         self._current, self._root = current, root
 
     def predict(self, slides: pd.DataFrame, params: Any = None) -> pd.DataFrame:
@@ -131,4 +134,4 @@ class CurrentModel:
 
 
 def _load_pyfunc(path: str) -> SlideModel:
-    return SlideModel(Model(path))
+    return SlideModel(SavedModel(path))

@@ -11,7 +11,7 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import log
 
 if TYPE_CHECKING:
-    from coverslip.training.saved_model import Model
+    from coverslip.inference.model import Model
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 1 << 20

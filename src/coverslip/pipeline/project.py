@@ -1,7 +1,7 @@
 """A project: where its files are."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,21 @@ from coverslip.pipeline.versioning import raw_data
 
 @dataclass(frozen=True)
 class Project:
-    """A folder with `params.yaml` and `pipelines/`."""
+    """A folder with `params.yaml` and `pipelines/`.
+
+    Attributes:
+        root: The folder.
+
+    Example:
+        >>> Project.find("my-project").studies  # doctest: +SKIP
+        ('er', 'blca')
+    """
 
     root: Path
 
     @classmethod
     def find(cls, start: Path | str = ".") -> "Project":
-        """The project that holds a folder."""
+        """Find the project that holds the folder `start`."""
         folder = Path(start).resolve()
         for root in (folder, *folder.parents):
             if (root / "params.yaml").is_file() and (root / "pipelines").is_dir():
@@ -60,8 +68,9 @@ class Project:
 
     def study(self, name: str) -> Study:
         source = f"pipelines/{self.require(name)}.yaml"
-        study = parse_study(name, read_yaml(self.root / source), self.shared, source)
-        return replace(study, model_settings=study.method.with_files(study.model_settings, self.path))
+        return parse_study(
+            name, read_yaml(self.root / source), self.shared, source, locate=self.path
+        )
 
     def path(self, given: str) -> Path:
         """A path from a study file."""

@@ -18,7 +18,7 @@ from coverslip.mlops.tracking.registry import Registry, Version, open_registry
 from coverslip.pipeline.project import Project
 
 if TYPE_CHECKING:
-    from coverslip.training.saved_model import Model
+    from coverslip.inference.model import Model
 
 
 class StudyRegistry:
@@ -65,7 +65,17 @@ def open_study_registry(project: Project, study: str) -> Iterator[StudyRegistry]
 
 
 def load_model(study: str, version: str | int = "champion", project: Path | str = ".") -> "Model":
-    """A registered model: the champion, `latest`, a version number or a model hash."""
+    """Load a registered model, and check its files against its hash.
+
+    Args:
+        study: The study's name.
+        version: `champion`, `latest`, a version number or a model hash.
+        project: Any folder of the project.
+
+    Example:
+        >>> load_model("er").name  # doctest: +SKIP
+        'er/1'
+    """
     with open_study_registry(Project.find(project), study) as models:
         return models.registry.load(models.candidate(version))
 

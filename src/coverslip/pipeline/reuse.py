@@ -1,26 +1,26 @@
-"""Registered models that lend their network to a part of a study's model."""
+"""Registered models whose network is reused as a part of a study's model."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from coverslip.cohort.outcomes import classes_compatible
-from coverslip.contract.method import Part, Reusable
+from coverslip.cohort.labels import classes_compatible
+from coverslip.contract.parts import Part, Reusable
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.settings import read_yaml
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 
 if TYPE_CHECKING:
-    from coverslip.training.saved_model import Model
+    from coverslip.training.saved_model import SavedModel
 
 
 @dataclass(frozen=True)
 class ReusedPart:
-    """A model, and its network. A patient whom a `teacher` saw cannot be held out."""
+    """A model, and its network. If it `shapes_scores`, its patients cannot be held out."""
 
-    model: "Model"
+    model: "SavedModel"
     part: Part
-    teacher: bool
+    shapes_scores: bool
 
 
 def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
@@ -37,7 +37,7 @@ def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
     return found
 
 
-def _incompatibility(model: "Model", wanted: Reusable, mpp: float) -> str:
+def _incompatibility(model: "SavedModel", wanted: Reusable, mpp: float) -> str:
     if model.method.name != wanted.method:
         return f"is of {model.method.name}, not of {wanted.method}"
     tiling, classes = model.require_pixels().tiling, model.outcome.classes
@@ -71,7 +71,8 @@ def reused_parts(project: Project, study: Study) -> dict[str, ReusedPart]:
         from coverslip.pipeline.registry import load_model
 
         model = load_model(name, version, project.root)
-        wanted = study.method.reusable(study.model_settings, study.config.tiling)[part]
+        wanted = study.setup.parts[part].reusable
+        assert wanted is not None
         if problem := _incompatibility(model, wanted, study.config.tiling.mpp):
             raise CoverslipError(f"reuse.{part}: {model.name} {problem}.")
         tiling = model.require_pixels().tiling

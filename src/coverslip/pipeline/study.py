@@ -1,21 +1,24 @@
 """A study file: `pipelines/<study>.yaml`, over the shared settings in `params.yaml`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.cohort.settings import CohortSettings, OmicsSettings, SplitSettings
-from coverslip.contract.method import Input, Method
+from coverslip.contract.inputs import Input
+from coverslip.contract.method import Method, Setup
 from coverslip.core.errors import CoverslipError, bulleted, suggest
 from coverslip.core.settings import Settings, merged
 from coverslip.features.recipe import EncoderSettings
 from coverslip.methods.catalogue import find_method
 from coverslip.mlops.cluster.settings import TuneSettings
 from coverslip.slides.settings import AnnotationSchema, AnnotationSettings, Tiling
+from coverslip.tasks.classification.outcome import ClassOutcome
 
 # A study's name goes into shell commands, paths and registry queries.
 StudyName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
@@ -73,24 +76,31 @@ class Study:
         return self.config.cohort
 
     @property
+    def _offered(self) -> frozenset[Input]:
+        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(self.config)]
+        return self.method.inputs & frozenset().union(*offered)
+
+    @cached_property
+    def setup(self) -> Setup:
+        """What the method declares for this study."""
+        return self.method.setup(
+            self.model_settings, self.outcome, self._offered, self.config.tiling
+        )
+
+    @property
     def reads(self) -> frozenset[Input]:
         """The inputs that the method takes from this study."""
-        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(self.config)]
-        return self.method.reads(self.model_settings, frozenset().union(*offered))
+        return self._offered - self.setup.unused_inputs
 
     @property
     def schema(self) -> AnnotationSchema | None:
-        return None if self.cohort.tiles else self.method.schema(self.model_settings, self.outcome)
+        return None if self.cohort.tiles else self.setup.annotations
 
     @property
     def trained_parts(self) -> list[str]:
         """The parts that are neither reused nor left empty."""
-        wanted = [
-            name
-            for name in self.method.parts
-            if self.method.trains(name, self.model_settings, self.reads)
-        ]
-        return [name for name in wanted if name not in self.config.reuse]
+        parts = self.setup.parts.items()
+        return [name for name, spec in parts if spec.enabled and name not in self.config.reuse]
 
     @property
     def labelled_by_annotations(self) -> bool:
@@ -107,7 +117,7 @@ class Study:
 
     def resolved(self) -> dict[str, Any]:
         """A study file that spells out every setting that applies, but those to be searched."""
-        searched = {key for part in self.method.parts.values() for key in part.space}
+        searched = {key for part in self.setup.parts.values() for key in part.space}
         model = self.model_settings.to_json()
         for key in searched if self.config.tune.searches else ():
             outer, _, inner = key.partition(".")
@@ -158,10 +168,7 @@ def _missing_inputs(study: Study, trains: bool) -> list[str]:
 
 
 def _invalid_settings(given: Mapping[str, Any], study: Study) -> list[str]:
-    unused, reusable = (
-        _unused(study),
-        study.method.reusable(study.model_settings, study.config.tiling),
-    )
+    unused, reusable = _unused(study), [n for n, part in study.setup.parts.items() if part.reusable]
     problems = [
         f"{key}: has no effect, as {why}. Remove it." for key, why in unused.items() if key in given
     ]
@@ -172,7 +179,7 @@ def _invalid_settings(given: Mapping[str, Any], study: Study) -> list[str]:
         for part in study.config.reuse
         if part not in reusable
     ]
-    return problems + study.method.misfits(study.model_settings, study.reads, study.config.tiling)
+    return [*problems, *study.setup.problems]
 
 
 def parse_study(
@@ -181,16 +188,17 @@ def parse_study(
     shared: Mapping[str, Any],
     source: object,
     trains: bool = True,
+    locate: Callable[[str], Path] | None = None,
 ) -> Study:
     """Resolve a study's settings, or say what is wrong with them."""
     values = merged(shared, given)
     method = find_method(StudyFile.parse(values, source).method)
-    file = StudyFile.parse(merged({"tiling": dict(method.tiling)}, values), source)
-    if "folds" not in file.split.model_fields_set and file.split.by == "patient":
-        split = file.split.model_copy(update={"folds": method.folds})
-        file = file.model_copy(update={"split": split})
-    outcome = method.parse_outcome(file.outcome, f"{source}, under outcome,")
-    model = method.settings_type.parse(file.model, f"{source}, under model,")
+    defaults = dict(method.defaults)
+    if StudyFile.parse(values, source).split.by == "site":  # there may be few hospitals
+        defaults.pop("split", None)
+    file = StudyFile.parse(merged(defaults, values), source)
+    outcome = method.outcome_type.parse(file.outcome, f"{source}, under outcome,")
+    model = method.settings_type.parse(file.model, f"{source}, under model,", locate)
     study = Study(name, file, method, outcome, model)
     if problems := _missing_inputs(study, trains) or _invalid_settings(given, study):
         raise CoverslipError(bulleted(f"{source} is invalid:", problems))

@@ -6,8 +6,6 @@ from typing import Any
 
 from coverslip.cohort.cohort import Cohort
 from coverslip.cohort.splits import TEST, strata
-from coverslip.core.settings import flattened
-from coverslip.reports import plots
 from coverslip.reports.pages import data_uri, write_page
 from coverslip.reports.sections import read_sections
 
@@ -22,7 +20,7 @@ def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def patient_flow(cohort: Cohort) -> dict[str, Any]:
-    """Everyone who was listed, and what became of them."""
+    """Account for everyone who was listed."""
     units, split = cohort.units, cohort.split
     scored = "reference" in units  # the ranges of a score do not sort by name
     units = units.sort_values("reference") if scored else units
@@ -30,7 +28,7 @@ def patient_flow(cohort: Cohort) -> dict[str, Any]:
         "listed": units["patient"].nunique() + len(cohort.left_out),
         "patients": units["patient"].nunique(),
         "outcomes": units["patient"].groupby(strata(units), sort=not scored).nunique().to_dict(),
-        "sealed": len(split.sealed) if TEST in split.folds else 0,
+        "sealed": len(split.test_set) if TEST in split.folds else 0,
         "split": split.description,
         "left_out": _by_reason(cohort.left_out),
         "unused": _by_reason(cohort.unused),
@@ -46,8 +44,7 @@ def draw_figures(
     curves: Mapping[str, Sequence[Mapping[str, float]]],
     trials: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, bytes]:
-    """Every figure of a report by name, from an evaluation and the final fit's curves
-    and trials."""
+    """Draw each figure of a report, from an evaluation and the final model's curves and trials."""
     from coverslip.reports import plots
 
     drawn = {plot["name"]: plots.curves(plot) for plot in summary["plots"]}
@@ -61,39 +58,12 @@ def draw_figures(
             drawn[f"group-{number}"] = plots.forest(everyone | shown, metric, summary["chance"])
     for part, curve in curves.items():
         if len(curve) > 1:
-            drawn[f"learning-{part}"] = plots.learning(f"Final fit: {part}", curve)
+            drawn[f"learning-{part}"] = plots.learning(f"Final model: {part}", curve)
     finished = [trial for trial in trials if trial["loss"] is not None]
     for part, key in dict.fromkeys((t["part"], key) for t in finished for key in t["settings"]):
         points = [(t["settings"][key], t["loss"]) for t in finished if t["part"] == part]
         drawn[f"learning-search-{part}-{key}"] = plots.search(f"Search: {part}", key, points)
     return drawn
-
-
-def describe_recipe(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """A model's recipe in words, from `Model.description`."""
-    recipe = manifest["recipe"] or {}
-    lines = {"Method": manifest["method"], "Features": "made by another tool"}
-    if origin := manifest.get("bag_origin"):
-        lines["Features"] += "; " + ", ".join(f"{word} {value}" for word, value in origin.items())
-    if manifest.get("reads") == ["omics"]:
-        lines["Features"] = "omics alone"
-    if tiling := recipe.get("tiling"):
-        colour = ", converted to sRGB" if tiling["icc"] else ""
-        colour += f", {tiling['stain']} normalisation" if tiling.get("stain") else ""
-        lines["Tiles"] = f"{tiling['tile_px']} pixels at {tiling['mpp']:g} µm{colour}"
-        del lines["Features"]
-    if encoder := recipe.get("encoder"):
-        lines["Encoder"] = (
-            f"{encoder['name']}, {encoder['precision']}, {encoder['input_px']} pixels in,"
-            f" weights {encoder['weights_hash'][:12]}"
-        )
-    lines |= {f"Reused as {part}": name for part, name in manifest.get("reused", {}).items()}
-    settings = flattened(manifest["settings"]).items()
-    lines["Settings"] = ", ".join(
-        f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
-        for key, value in settings
-    )
-    return lines
 
 
 def write_report(
@@ -102,7 +72,8 @@ def write_report(
     about: str,
     summary: Mapping[str, Any],
     cohort: Cohort,
-    manifest: Mapping[str, Any],
+    recipe: Mapping[str, str],
+    simulated: bool,
     figures: Mapping[str, bytes],
 ) -> None:
     """Write one self-contained page. Its sections are in `explanations/` beside it."""
@@ -113,8 +84,8 @@ def write_report(
         about=about,
         s=summary,
         flow=patient_flow(cohort),
-        simulated=manifest.get("simulated", False),
-        recipe=describe_recipe(manifest) | {"Model hash": summary["model_hash"]},
+        simulated=simulated,
+        recipe={**recipe, "Model hash": summary["model_hash"]},
         figures={name: data_uri(png, "png") for name, png in figures.items()},
         sections=read_sections(path.with_name("explanations")),
     )

@@ -1,4 +1,4 @@
-"""Which patients and files each of a model's fits saw.
+"""Which patients and files each of a model's folds was trained on.
 
 Hashes of ids can be reversed by trying every record number, so this record is kept beside a model,
 with the files that name patients anyway. The model holds only a hash of the whole record.
@@ -18,14 +18,14 @@ FILE = "seen.json"
 
 
 def pseudonyms(patients: Iterable[str]) -> list[str]:
-    """Hashes of patient ids. They are for comparing, and hide nothing."""
+    """Hash patient ids. That is for comparing, and hides nothing."""
     return [digest(["patient", patient.casefold()])[:20] for patient in patients]
 
 
 @dataclass(frozen=True)
 class Membership:
     """`folds` has the pseudonyms on each side of each fold, and `content` the hashes of the files
-    that shaped the final fit. `salt` keeps even the whole list of ids from being guessed."""
+    that shaped the final model. `salt` keeps even the whole list of ids from being guessed."""
 
     folds: Mapping[str, Mapping[str, list[str]]]
     content: list[str]
@@ -40,7 +40,7 @@ class Membership:
         }
         before = (other.folds[TEST]["train"] for other in reused)
         folds[TEST]["train"] = sorted(set(folds[TEST]["train"]).union(*before))
-        content = set(data.of(split.folds[TEST].train).content())
+        content = {own for _, own in data.of(split.folds[TEST].train).contents()}
         content = content.union(*(other.content for other in reused))
         # From the data, so that the same study gives the same model wherever it is trained.
         return cls(folds, sorted(content), digest(["salt", data.unit_content.tolist()]))

@@ -11,7 +11,8 @@ import safetensors
 import safetensors.numpy
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Method, Part
+from coverslip.contract.method import Method
+from coverslip.contract.parts import FitContext, Part, PartSpec
 from coverslip.core.files import atomic, read_json, write_json
 from coverslip.core.hashing import digest
 from coverslip.core.settings import Settings
@@ -36,7 +37,7 @@ def load_part(path: Path) -> Part:
 
 @dataclass(frozen=True)
 class Fitted:
-    """The parts of one fit, with each one's losses by epoch."""
+    """The parts of one fold, with each one's losses by epoch."""
 
     parts: dict[str, Part]
     curves: dict[str, LossCurve]
@@ -53,13 +54,16 @@ class Trainer:
     code: str = ""
     given: Mapping[str, Part] = field(default_factory=dict)
 
+    def parts(self, data: Dataset, settings: Settings) -> Mapping[str, PartSpec]:
+        return self.method.setup(settings, data.outcome, data.reads, data.tiling).parts
+
     def keys(self, data: Dataset, settings: Settings) -> dict[str, str]:
-        """For each part, a hash of all that it depends on; empty if it is not trained."""
+        """Hash all that each part depends on. The key is empty if it is not trained."""
         common, keys = [self.method.name, self.code, self.seed], dict[str, str]()
-        for name, spec in self.method.parts.items():
+        for name, spec in self.parts(data, settings).items():
             if name in self.given:
                 keys[name] = self.given[name].info["reused"]
-            elif self.method.trains(name, settings, data.reads):
+            elif spec.enabled:
                 own, earlier = settings.subset(spec.settings), [keys[k] for k in spec.after]
                 keys[name] = digest([common, data.digest(spec.patch_set), name, own, earlier])
             else:
@@ -70,8 +74,8 @@ class Trainer:
         self, data: Dataset, settings: Settings, on_epoch: OnEpoch | None = None, before: str = ""
     ) -> Fitted:
         """Fit each part in order, or only those that come `before` one."""
-        fitted, keys = Fitted({}, {}), self.keys(data, settings)
-        for name, spec in self.method.parts.items():
+        parts, curves, keys = dict[str, Part](), {}, self.keys(data, settings)
+        for name, spec in self.parts(data, settings).items():
             if name == before:
                 break
             path = self.cache / f"{keys[name]}.safetensors" if self.cache else None
@@ -82,13 +86,13 @@ class Trainer:
             elif path and path.exists():
                 part, curve = load_part(path), read_json(path.with_suffix(".json"))
             else:
-                earlier = {other: fitted.parts[other] for other in spec.after}
+                earlier = {other: parts[other] for other in spec.after}
                 part, curve = self.fit_part(name, data, settings, earlier, on_epoch)
                 if path:
                     write_json(path.with_suffix(".json"), curve)
                     save_part(part, path)
-            fitted.parts[name], fitted.curves[name] = part, curve
-        return fitted
+            parts[name], curves[name] = part, curve
+        return Fitted(parts, curves)
 
     def fit_part(
         self,

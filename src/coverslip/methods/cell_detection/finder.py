@@ -1,6 +1,7 @@
 """Running a detector over windows, and over a slide with each cell counted once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -8,18 +9,18 @@ import pandas as pd
 import shapely
 from scipy.special import expit, logit
 
-from coverslip.contract.method import Part
+from coverslip.contract.parts import Part
 from coverslip.contract.patch_set import PatchSet
 from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.cell_detection.windows import BOX, CLASS, MARGIN_PX, XY, in_core, valid_mask
 from coverslip.nets import detector
 from coverslip.nets.runtime import Runtime
 from coverslip.nets.training import from_arrays
-from coverslip.slides.shapes import blocks_over, shape_table
+from coverslip.slides.shapes import blocks_over, shape_table, squares
 from coverslip.stats.matching import non_max_suppression
 
 CONFIDENCE = 5  # the column that detections have beyond those of marked cells
-Found = tuple[np.ndarray, np.ndarray]  # cells, and embeddings for judging novelty
+WindowOutput = tuple[np.ndarray, np.ndarray]  # a window's cells, and its embedding if it has one
 _CORE_PX = 512
 _FEWEST_TO_EMBED, _MOST_EMBEDDED = 5, 1000
 
@@ -30,6 +31,15 @@ def cell_shapes(cells: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
     shapes = shapely.box(*(xy - half).T, *(xy + half).T) if half.any() else shapely.points(xy)
     labels = pd.Categorical.from_codes(cells[:, CLASS].astype(int), list(classes))
     return shape_table(shapes, "", confidence=cells[:, CONFIDENCE].round(3)).assign(label=labels)
+
+
+@dataclass(frozen=True)
+class Detections:
+    """A slide's cells in level-0 pixels, embeddings of some windows, and each window's output."""
+
+    cells: np.ndarray
+    embeddings: np.ndarray
+    windows: Mapping[tuple[float, float], WindowOutput]
 
 
 class CellFinder:
@@ -52,7 +62,7 @@ class CellFinder:
         cells = np.column_stack([xy, box, kind, confidence])
         return cells[non_max_suppression(xy, confidence, self.info["nearest_px"])]
 
-    def _run(self, windows: Iterable[np.ndarray], side: int) -> Iterator[Found]:
+    def _run(self, windows: Iterable[np.ndarray], side: int) -> Iterator[WindowOutput]:
         if side not in self._runtimes:
             self._runtimes[side] = Runtime(self.network, np.zeros((side, side, 3), np.uint8))
         for output, features in self._runtimes[side].stream(windows):
@@ -63,7 +73,9 @@ class CellFinder:
             embedding = features[:, y, x].mean(axis=1)[None] if enough else features[:, 0, :0].T
             yield cells, embedding
 
-    def in_windows(self, windows: PatchSet, rows: Sequence[int] | np.ndarray) -> Iterator[Found]:
+    def in_windows(
+        self, windows: PatchSet, rows: Sequence[int] | np.ndarray
+    ) -> Iterator[WindowOutput]:
         """What each of some stored windows shows where it was annotated, in its own pixels."""
         side = len(windows[0]) if len(rows) else _CORE_PX
         for row, (cells, embedding) in zip(
@@ -72,9 +84,9 @@ class CellFinder:
             x, y = cells[:, XY].astype(int).clip(0, side - 1).T
             yield cells[valid_mask(windows, row)[y, x] > 0], embedding
 
-    def stitched(
-        self, found: Iterable[tuple[np.ndarray, Found]], side: int, every: int = 1
-    ) -> Found:
+    def _stitched(
+        self, found: Iterable[tuple[np.ndarray, WindowOutput]], side: int, every: int
+    ) -> WindowOutput:
         """One set of cells from windows, each given after its origin.
 
         Two windows may place one cell on either side of their seam. So each keeps a little more
@@ -91,20 +103,43 @@ class CellFinder:
         seams = seams[non_max_suppression(seams[:, XY], seams[:, CONFIDENCE], reach)]
         return np.vstack([seams, *inner]), np.array(embeddings)
 
-    def on_slide(self, slide: SlideInput, corners: np.ndarray, size0: float) -> Found:
-        """The cells, in level-0 pixels, of large windows that cover some squares of a slide."""
+    def on_slide(
+        self,
+        slide: SlideInput,
+        corners: np.ndarray,
+        size0: float,
+        region: shapely.Geometry | None = None,
+        earlier: Detections | None = None,
+    ) -> Detections:
+        """Detect cells in the windows, of one grid over the slide, that cover some of its squares.
+
+        With a `region`, give just those of the same cells that lie in it. No window of an
+        `earlier` result is run again.
+        """
         scale, side = self.info["mpp"] / slide.plan.slide_mpp, _CORE_PX + 2 * MARGIN_PX
         cores = blocks_over(corners, size0, slide.plan.bounds[:2], _CORE_PX * scale)
-        origins, kept = np.rint(cores - MARGIN_PX * scale), list[int]()
-        results = self._run(slide.noting(origins, round(side * scale), side, kept), side)
-        found = ((origins[kept[index]] / scale, each) for index, each in enumerate(results))
-        cells, embeddings = self.stitched(found, side, len(origins) // _MOST_EMBEDDED + 1)
+        origins = np.rint(cores - MARGIN_PX * scale)
+        if region is not None:
+            origins = origins[shapely.intersects(region, squares(origins, side * scale))]
+        wanted, windows = (
+            [(x, y) for x, y in origins.tolist()],
+            dict(earlier.windows if earlier else {}),
+        )
+        new = [origin for origin in wanted if origin not in windows]
+        reading = slide.iter_tiles(np.array(new).reshape(-1, 2), round(side * scale), side)
+        windows |= {new[reading.kept[k]]: own for k, own in enumerate(self._run(reading, side))}
+        found = (
+            (np.array(origin) / scale, windows[origin]) for origin in wanted if origin in windows
+        )
+        cells, embeddings = self._stitched(found, side, len(origins) // _MOST_EMBEDDED + 1)
         cells[:, :4] *= scale
         x, y, width, height = slide.plan.bounds
         inside = ((cells[:, XY] >= (x, y)) & (cells[:, XY] < (x + width, y + height))).all(axis=1)
-        return cells[inside], embeddings
+        if region is not None:
+            inside &= shapely.intersects_xy(region, *cells[:, XY].T)
+        return Detections(cells[inside], embeddings, windows)
 
-    def familiar(self, windows: PatchSet) -> tuple[np.ndarray, np.ndarray]:
+    def reference_embeddings(self, windows: PatchSet) -> tuple[np.ndarray, np.ndarray]:
         """Embeddings of some training windows, and the patient of each."""
         rows = np.unique(np.linspace(0, len(windows) - 1, min(len(windows), 300)).astype(int))
         found = zip(rows, self.in_windows(windows, rows), strict=True)

@@ -62,9 +62,7 @@ def f1_titles(classes: Sequence[str]) -> dict[str, str]:
 class Detection(Task):
     """Cells are pooled over regions, and matched one to one."""
 
-    chance = 0.0
-    truth = ()
-    has_baselines = False
+    primary, chance = "mean_f1", 0.0
     lower_is_better = frozenset({"displaced_f1", "share_error"})
 
     def __init__(self, classes: Sequence[str]) -> None:
@@ -87,9 +85,9 @@ class Detection(Task):
             for name in self.classes
         }
 
-    def unanswered(self, table: pd.DataFrame) -> pd.Series:
+    def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
         """None: where it finds no cell, each marked cell already counts as missed."""
-        return pd.Series(False, table.index)
+        return []
 
     def _each_f1(self, table: pd.DataFrame) -> pd.Series:
         return 2 * table[f"matched:{_ANY}"] / (table[f"found:{_ANY}"] + table[f"marked:{_ANY}"])
@@ -114,10 +112,6 @@ class Detection(Task):
 
     def format_prediction(self, row: pd.Series) -> str:
         return ", ".join(f"{row[f'cells_{name}']:.0f} {name}" for name in self.classes)
-
-    def describe(self, row: pd.Series) -> str:
-        matched, found, marked = (row[f"{key}:{_ANY}"] for key in ("matched", "found", "marked"))
-        return f"Of {marked} marked cells, {matched} match one of {found} detections."
 
     def sections(self, table: pd.DataFrame) -> Iterator[Section]:
         from coverslip.reports import plots

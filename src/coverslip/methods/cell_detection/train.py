@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
+from coverslip.contract.parts import FitContext, Part
 from coverslip.contract.patch_set import PatchSet
-from coverslip.methods.cell_detection import CELLS, DetectorTraining
 from coverslip.methods.cell_detection.finder import CONFIDENCE, CellFinder
+from coverslip.methods.cell_detection.settings import CELLS, DetectorTraining
 from coverslip.methods.cell_detection.windows import (
     BOX,
     CLASS,

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import shapely
 
-from coverslip.contract.patch_set import PatchSet
+from coverslip.contract.patch_set import Patches, PatchSet
 from coverslip.contract.slide_input import SlideInput, subsample
 from coverslip.slides.shapes import REGION, area_of, centres, grid_over, paint
 
@@ -20,30 +21,34 @@ def in_core(xy: np.ndarray, window_px: int, slack_px: float = 0) -> np.ndarray:
     return inside[:, 0] & inside[:, 1]
 
 
-def extract_regions(slide: SlideInput, classes: Sequence[str], most: int) -> dict[str, np.ndarray]:
-    """Windows over the regions in which cells were marked.
+def annotated_cells(shapes: pd.DataFrame, classes: Sequence[str]) -> np.ndarray:
+    """List the cells that are marked within a slide's annotated regions, in level-0 pixels."""
+    marked = shapes[shapes["label"].isin(classes)]
+    middles, edges = centres(marked["shape"].to_numpy()), shapely.bounds(marked["shape"].to_numpy())
+    labels = marked["label"].map({name: k for k, name in enumerate(classes)})
+    cells = np.column_stack([middles, edges[:, 2:] - edges[:, :2], labels]).astype(float)
+    return cells[shapely.intersects_xy(area_of(shapes, [REGION]), *middles.T)]
 
-    `origins` places each in the slide, in a tile's pixels. `valid` is where it was annotated, and
-    `truth_cells` holds all marked cells that lie there, in the slide's frame.
+
+def extract_regions(
+    slide: SlideInput, shapes: pd.DataFrame | None, classes: Sequence[str], most: int
+) -> Patches:
+    """Cut up to `most` windows over the regions in which cells were marked.
+
+    `origins` places each in the slide, in a tile's pixels, and `valid` is where it was annotated.
+    The label `cells` holds all marked cells, in the same frame as `origins`.
     """
-    if slide.shapes is None:
-        return {}
-    area, scale, side = area_of(slide.shapes, [REGION]), slide.scale, slide.tile_px + 2 * MARGIN_PX
+    if shapes is None:
+        return Patches()
+    area, scale, side = area_of(shapes, [REGION]), slide.scale, slide.tile_px + 2 * MARGIN_PX
     cores = grid_over(area, slide.tile_px * scale)
     corners = np.rint(cores[subsample(len(cores), most)] - MARGIN_PX * scale)
-    kept, pixels = slide.cut(corners, round(side * scale), side)
-    marked = slide.shapes[slide.shapes["label"].isin(classes)]
-    shapes = marked["shape"].to_numpy()
-    middles, edges = centres(shapes), shapely.bounds(shapes)
-    labels = marked["label"].map({name: k for k, name in enumerate(classes)})
-    cells = np.column_stack([middles / scale, (edges[:, 2:] - edges[:, :2]) / scale, labels])
+    kept, pixels = slide.read_tiles(corners, round(side * scale), side)
     valid = [np.packbits(paint(area, corner, scale, side), axis=1) for corner in corners[kept]]
-    return {
-        "pixels": pixels,
-        "origins": corners[kept] / scale,
-        "valid": np.array(valid, np.uint8),
-        "truth_cells": cells[shapely.intersects_xy(area, *middles.T)].astype(float),
-    }
+    return Patches(
+        {"pixels": pixels, "origins": corners[kept] / scale, "valid": np.array(valid, np.uint8)},
+        {"cells": annotated_cells(shapes, classes) / (*[scale] * 4, 1)},
+    )
 
 
 def valid_mask(windows: PatchSet, index: int) -> np.ndarray:
@@ -55,7 +60,7 @@ def marked_cells(windows: PatchSet) -> list[np.ndarray]:
     """For each window, the marked cells that it shows, in its own pixels."""
     found = []
     for slide in np.unique(windows.slide):
-        cells, side = windows.of_slide("truth_cells", slide), len(windows[windows.starts[slide]])
+        cells, side = windows.labels_of_slide("cells", slide), len(windows[windows.starts[slide]])
         cells = cells[np.argsort(cells[:, 1], kind="stable")]
         for origin in windows.of_slide("origins", slide):
             first, last = np.searchsorted(cells[:, 1], [origin[1], origin[1] + side])

@@ -1,27 +1,28 @@
 """The atlas: each feature's impact, spread and stability, and its nearest tiles."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from coverslip.contract.dataset import Dataset
+from coverslip.contract.trained_model import TrainedModel
 from coverslip.core.errors import format_list
-from coverslip.methods.key_features import TILES
 from coverslip.methods.key_features.codebook import TileAssignments, by_patient
 from coverslip.methods.key_features.impact import endpoints, frequencies, impact, shares
+from coverslip.methods.key_features.settings import TILES
 from coverslip.reports import plots
 from coverslip.reports.overlays import gallery
 from coverslip.reports.sections import Figure, Section
-from coverslip.training.saved_model import Model
 
 _AT_EACH_END, _EXEMPLARS, _RESAMPLES = 10, 8, 1000
 
 
-def feature_table(model: Model, data: Dataset, patients: list[TileAssignments]) -> pd.DataFrame:
+def feature_table(
+    model: TrainedModel, data: Dataset, patients: list[TileAssignments]
+) -> pd.DataFrame:
     """A row for each feature, indexed by its number, from the most adverse."""
-    predictor: Any = model.predictor()
+    predictor = model.predictor()
     book, settings = predictor.book, model.settings()
     mix = shares([p.feature for p in patients], book.size)
     (case, weight) = [*endpoints(data.units, model.outcome).values()][-1]
@@ -67,7 +68,7 @@ def nearest_tiles(data: Dataset, slides: list[TileAssignments]) -> pd.DataFrame:
             .reset_index()
         )
     table = pd.concat(best).sort_values("distance", kind="stable")
-    table["patient"] = data.slides["patient"].to_numpy()[table["slide"]]
+    table["patient"] = [data.slides[position].patient for position in table["slide"]]
     return table.drop_duplicates(["feature", "patient"]).groupby("feature").head(_EXEMPLARS)
 
 
@@ -90,7 +91,9 @@ def _galleries(data: Dataset, table: pd.DataFrame, nearest: pd.DataFrame) -> Ite
             yield Figure(gallery([tiles], 112), "; ".join(filter(None, facts)))
 
 
-def atlas_sections(model: Model, data: Dataset, slides: list[TileAssignments]) -> Iterator[Section]:
+def atlas_sections(
+    model: TrainedModel, data: Dataset, slides: list[TileAssignments]
+) -> Iterator[Section]:
     """The table of all features, then the pictures of those at each end, then of the rest."""
     table = feature_table(model, data, by_patient(data, slides))
     nearest = nearest_tiles(data, slides)
@@ -112,12 +115,14 @@ def atlas_sections(model: Model, data: Dataset, slides: list[TileAssignments]) -
         " is from resampling patients, and is not adjusted for picking the extremes. Stability is a"
         " feature's overlap with its best match when the clustering is run again, from 0 to 1. To"
         " name features, fill in a copy of features.csv and give it as model.names_table."
-        + f" These named features are of another model, and are not shown: {format_list(strays)}."
-        * bool(strays)
     )
+    if strays:
+        text += (
+            f" These named features are of another model, and are not shown: {format_list(strays)}."
+        )
     examples = nearest.assign(
         feature=table["feature"].loc[nearest["feature"]].to_numpy(),
-        slide=data.slides["slide"].to_numpy()[nearest["slide"]],
+        slide=[data.slides[position].job.file.id for position in nearest["slide"]],
     )
     tables = {
         "Features": table,

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
-from coverslip.methods.key_features import TILES, AutoencoderTraining, KeyFeatureSettings
+from coverslip.contract.parts import FitContext, Part
+from coverslip.methods.key_features.settings import TILES, AutoencoderTraining, KeyFeatureSettings
 from coverslip.methods.shared.augment import augment_tile
 from coverslip.methods.shared.holdout import train_val_split
 from coverslip.nets.autoencoder import Autoencoder

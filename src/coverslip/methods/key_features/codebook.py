@@ -8,21 +8,25 @@ import xxhash
 from scipy.special import softmax
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
-from coverslip.contract.slide_input import subsample
+from coverslip.contract.parts import FitContext, Part
+from coverslip.contract.slide_input import SlideInput, subsample
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
 from coverslip.features.bags import require_width
-from coverslip.methods.key_features import KeyFeatureSettings
 from coverslip.methods.key_features.autoencoder import TileCoder
-from coverslip.methods.key_features.tiles import SlideTiles, tiles_of
+from coverslip.methods.key_features.settings import TILES, KeyFeatureSettings
+from coverslip.methods.key_features.tiles import features_of
 
 _SAMPLE_VALUES, _MOST_SAMPLED = 40_000_000, 50_000
 _OTHER_SIZES = (1, 0.7, 1, 1.4)  # of the restarts, against the number of features
 
 
-def _codes(tiles: SlideTiles, low: TileCoder | None) -> np.ndarray:
-    return low.stain_invariant_codes(tiles.arrays["pixels"]) if low else tiles.features()
+def _codes(
+    slide: SlideInput, patches: Mapping[str, np.ndarray], low: TileCoder | None, most: int
+) -> np.ndarray:
+    if low:
+        return low.stain_invariant_codes(patches["pixels"])
+    return features_of(slide, patches.get("coords"), most)
 
 
 def _stability(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarray:
@@ -39,8 +43,9 @@ def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContex
     from sklearn.cluster import MiniBatchKMeans
 
     low, samples = TileCoder(context.earlier["low"]) if context.earlier["low"].arrays else None, []
-    for tiles in progress(tiles_of(data, settings, False), "Coding", len(data.slides), "slides"):
-        codes = _codes(tiles, low)
+    for slide in map(data.slide_input, progress(data.slides, "Coding", unit="slides")):
+        patches = slide.patches(TILES) if "pixels" in data.reads else {}
+        codes = _codes(slide, patches, low, settings.tiles_per_slide)
         most = min(_MOST_SAMPLED, _SAMPLE_VALUES // codes.shape[1]) // len(data.slides) + 1
         samples.append(codes[subsample(len(codes), most)])
     sample = np.concatenate(samples)
@@ -72,15 +77,23 @@ def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContex
 
 @dataclass(frozen=True)
 class TileAssignments:
-    """For each of a slide's tiles: its feature, its distance from that feature's centre, and the
-    most active node (tiles, sub-patches) at high magnification. Then the tiles' mean code,
-    and how many tiles each feature has when a tile is shared among the features near it."""
+    """The features to which a slide's tiles belong.
+
+    Attributes:
+        feature: Each tile's nearest feature.
+        distance: Its distance from that feature's centre.
+        nodes: The most active node (tiles, sub-patches) at high magnification.
+        mean: The tiles' mean code.
+        counts: Each feature's tiles, with each tile shared among the features near it.
+        coords: The tiles' corners; empty if they come from a bag.
+    """
 
     feature: np.ndarray
     distance: np.ndarray
     nodes: np.ndarray
     mean: np.ndarray
     counts: np.ndarray
+    coords: np.ndarray
 
 
 class Codebook:
@@ -103,17 +116,17 @@ class Codebook:
         middle = codes[:, -2 * self.nodes : -self.nodes] if self.high.network.pooled else codes
         return middle.argmax(axis=1).reshape(len(details), -1).astype(np.int16)
 
-    def describe(self, tiles: SlideTiles) -> TileAssignments:
-        codes, centres = _codes(tiles, self.low), self.arrays["centres"]
+    def assign(self, slide: SlideInput, most: int) -> TileAssignments:
+        """Assign up to `most` of a slide's tiles to features."""
+        patches = slide.patches(TILES) if self.low or self.high else {}
+        codes, centres = _codes(slide, patches, self.low, most), self.arrays["centres"]
         require_width(codes, centres.shape[1])
         codes = (codes - self.arrays["mean"]) / self.arrays["spread"]
         squared = (
             (codes**2).sum(axis=1, keepdims=True) - 2 * codes @ centres.T + (centres**2).sum(axis=1)
         )
         nodes = (
-            self._nodes(tiles.arrays["details"])
-            if self.high
-            else np.empty((len(codes), 0), np.int16)
+            self._nodes(patches["details"]) if self.high else np.empty((len(codes), 0), np.int16)
         )
         nearest = squared.argmin(axis=1)
         if "reach" in self.arrays:
@@ -121,27 +134,27 @@ class Codebook:
         else:
             counts = np.bincount(nearest, minlength=self.size).astype(float)
         distance = squared.min(axis=1).clip(0) ** 0.5
-        return TileAssignments(nearest, distance, nodes, codes.mean(axis=0), counts)
+        coords = patches.get("coords", np.empty((0, 2), int))
+        return TileAssignments(nearest, distance, nodes, codes.mean(axis=0), counts, coords)
 
-    def of_cohort(self, data: Dataset, settings: KeyFeatureSettings) -> list[TileAssignments]:
-        """For each of the slides."""
-        return [
-            self.describe(t)
-            for t in progress(tiles_of(data, settings), "Describing", len(data.slides), "slides")
-        ]
+    def assign_cohort(self, data: Dataset, settings: KeyFeatureSettings) -> list[TileAssignments]:
+        """Assign the tiles of each of a cohort's slides."""
+        slides = map(data.slide_input, progress(data.slides, "Assigning", unit="slides"))
+        return [self.assign(slide, settings.tiles_per_slide) for slide in slides]
 
 
 def together(slides: list[TileAssignments]) -> TileAssignments:
-    """One patient's slides as one."""
+    """Join one patient's slides."""
     return TileAssignments(
         np.concatenate([each.feature for each in slides]),
         np.concatenate([each.distance for each in slides]),
         np.concatenate([each.nodes for each in slides]),
         np.average([each.mean for each in slides], 0, [len(each.feature) for each in slides]),
         np.sum([each.counts for each in slides], axis=0),
+        np.concatenate([each.coords for each in slides]),
     )
 
 
 def by_patient(data: Dataset, slides: list[TileAssignments]) -> list[TileAssignments]:
-    """For each unit."""
+    """Join the assignments of a cohort's slides into one for each patient."""
     return [together([slides[position] for position in own]) for own in data.slides_of_units()]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.methods.key_features.codebook import TileAssignments
 from coverslip.stats.survival import ipcw_labels
-from coverslip.tasks.survival.task import outcomes_of
+from coverslip.tasks.classification.outcome import ClassOutcome
+from coverslip.tasks.survival.columns import outcomes_of
 
 Endpoint = tuple[np.ndarray, np.ndarray]  # who is positive, and each patient's weight
 

@@ -45,7 +45,7 @@ def _decision(fit: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
 
 @one_blas_thread()
 def fit_learner(
-    kind: str, x: np.ndarray, positive: np.ndarray, weights: np.ndarray, share: np.ndarray
+    kind: str, x: np.ndarray, positive: np.ndarray, weights: np.ndarray, inner_fold: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """A fit to standardised inputs, and each patient's probability from the fits that
     left them out."""
@@ -54,7 +54,7 @@ def fit_learner(
     weights, tried = weights / weights.mean(), {}
     for strength in _STRENGTHS[kind]:
         tried[strength] = np.zeros(len(x))
-        for own in (share == k for k in np.unique(share)):
+        for own in (inner_fold == k for k in np.unique(inner_fold)):
             tried[strength][own] = _decision(
                 _fit(kind, strength, x[~own], positive[~own], weights[~own]), x[own]
             )
@@ -73,5 +73,5 @@ def fit_learner(
 
 
 def probability(fit: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
-    """Of being positive."""
+    """Predict each row's calibrated probability of the positive class."""
     return expit(fit["scaling"][0] * _decision(fit, x) + fit["scaling"][1])

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.cohort.splits import TEST
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.slide_input import subsample
-from coverslip.evaluation.summary import reported
-from coverslip.methods.key_features import TILES
+from coverslip.contract.trained_model import TrainedModel
 from coverslip.methods.key_features.atlas import atlas_sections
 from coverslip.methods.key_features.codebook import TileAssignments, by_patient
 from coverslip.methods.key_features.impact import endpoints, shares
 from coverslip.methods.key_features.predictor import VARIANT
+from coverslip.methods.key_features.settings import TILES
 from coverslip.methods.key_features.train import CLINICAL_ALONE, COMBINED, FEATURES, UNFILTERED
 from coverslip.methods.shared.referral_report import referral_sections
 from coverslip.reports import plots
@@ -25,7 +24,7 @@ from coverslip.reports.sections import Figure, Section
 from coverslip.stats.intervals import bootstrap, difference, on_rows
 from coverslip.stats.metrics import mean_defined
 from coverslip.stats.survival import dynamic_auc
-from coverslip.training.saved_model import Model
+from coverslip.tasks.classification.outcome import ClassOutcome
 
 _INPUTS = {
     CLINICAL_ALONE: "clinical alone",
@@ -35,7 +34,7 @@ _INPUTS = {
 }
 
 
-def _comparison(model: Model, table: pd.DataFrame) -> Section:
+def _comparison(model: TrainedModel, table: pd.DataFrame) -> Section:
     rows, counts = [], []
     pooled = isinstance(model.outcome, ClassOutcome)
     folds = [np.arange(len(table))] if pooled else list(table.groupby("fold").indices.values())
@@ -93,8 +92,8 @@ def _reconstructions(coder: Any, tiles: np.ndarray, caption: str) -> Figure:
     return Figure(gallery([tiles, rebuilt.cpu().numpy()], 110), caption)
 
 
-def _representation(model: Model, data: Dataset, patients: list[TileAssignments]) -> Section:
-    predictor: Any = model.predictor()
+def _representation(model: TrainedModel, data: Dataset, patients: list[TileAssignments]) -> Section:
+    predictor = model.predictor()
     book, mix = predictor.book, shares([p.feature for p in patients], predictor.book.size)
     centred = np.sqrt(mix) - np.sqrt(mix).mean(axis=0)
     first, second = (centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T).T
@@ -143,7 +142,7 @@ def _representation(model: Model, data: Dataset, patients: list[TileAssignments]
             f" wins {usage.max() / usage.sum():.0%} of sub-patches. The agreement filter"
             f" discards {1 - kept.mean():.0%} of tiles."
         )
-    matrix = pd.DataFrame(predictor.matrices(patients, data.units).filtered, columns=book.ids)
+    matrix = pd.DataFrame(predictor.matrices(patients, data.clinical()).filtered, columns=book.ids)
     return Section(
         "The representation",
         text,
@@ -152,11 +151,11 @@ def _representation(model: Model, data: Dataset, patients: list[TileAssignments]
     )
 
 
-def sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
-    """The atlas is the final fit's, over its own training patients, or over another cohort."""
-    yield _comparison(model, reported(model, table))
+def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+    """The atlas is the final model's, over its own training patients, or over another cohort."""
+    yield _comparison(model, model.reported(table))
     yield from referral_sections(model, table, "predictor")
     own = data.of(model.split_of(data).folds[TEST].train or set(table["patient"]))
-    slides = model.predictor().book.of_cohort(own, model.settings())  # type: ignore[attr-defined]
+    slides = model.predictor().book.assign_cohort(own, model.settings())
     yield from atlas_sections(model, own, slides)
     yield _representation(model, own, by_patient(own, slides))

@@ -1,22 +1,35 @@
 """Evaluating yes-or-no predictions of an event by some horizons."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import SurvivalOutcome
 from coverslip.stats.metrics import Metric
 from coverslip.stats.survival import ipcw_labels
-from coverslip.tasks.survival.task import Survival, outcomes_of, survival_column
+from coverslip.tasks.survival.columns import outcomes_of, survival_column
+from coverslip.tasks.survival.task import Survival
+
+
+def horizon_groups(table: pd.DataFrame, years: float) -> dict[str, np.ndarray]:
+    """Mark the patients who had the event by a horizon, and those who were followed past it."""
+    case, weight = ipcw_labels(*outcomes_of(table), years)
+    return {
+        f"with the event by {years:g} years": case,
+        f"followed past {years:g} years": ~case & (weight > 0),
+    }
 
 
 class AtHorizons(Survival):
     """`auc` is at the last horizon.
 
-    Patients censored before it are weighed, never called negative.
+    Patients censored before it are weighted by IPCW, never called negative.
     """
 
-    def __init__(self, outcome: SurvivalOutcome) -> None:
-        super().__init__(outcome)
+    primary = "auc"
+
+    def __init__(self, horizons: Sequence[float]) -> None:
+        super().__init__(horizons)
         self._last = f"auc_{self.horizons[-1]:g}y"
         self.titles = {"auc": self.titles[self._last], **self.titles}
 
@@ -28,15 +41,5 @@ class AtHorizons(Survival):
         found = super().metrics(table)
         return {"auc": found.pop(self._last), **found}
 
-    def needs(self, units: pd.DataFrame) -> dict[str, np.ndarray]:
-        case, weight = ipcw_labels(*outcomes_of(units), self.horizons[-1])
-        last = f"{self.horizons[-1]:g} years, the last of outcome.horizons_years"
-        return {f"with the event by {last}": case, f"followed past {last}": ~case & (weight > 0)}
-
     def counts(self, table: pd.DataFrame) -> dict[str, int]:
-        case, weight = ipcw_labels(*outcomes_of(table), self.horizons[-1])
-        last = f"{self.horizons[-1]:g} years"
-        return {
-            f"with the event by {last}": int(case.sum()),
-            f"followed past {last}": int((~case & (weight > 0)).sum()),
-        }
+        return {k: int(own.sum()) for k, own in horizon_groups(table, self.horizons[-1]).items()}

@@ -1,25 +1,21 @@
 """A slide's tiles at both magnifications, from a patch set, a new slide or a bag."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-
 import numpy as np
 
-from coverslip.contract.dataset import Dataset
+from coverslip.contract.patch_set import Patches
 from coverslip.contract.slide_input import SlideInput, subsample
-from coverslip.features.bags import read_features, read_grid
-from coverslip.methods.key_features import TILES, KeyFeatureSettings
+from coverslip.features.bags import read_grid
+from coverslip.methods.key_features.settings import KeyFeatureSettings
 from coverslip.slides.source import SlideError
 
 SUBPATCH_PX = 28
 
 
-def extract_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> dict[str, np.ndarray]:
-    """`SlideInput.sample`, and for each tile its `details`: sub-patches at high magnification."""
+def extract_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> Patches:
+    """Cut a sample of tiles, and for each its `details`: sub-patches at high magnification."""
     arrays = slide.sample(settings.tiles_per_slide)
     if not settings.zoom:
-        return arrays
+        return Patches(arrays)
     size0, count = SUBPATCH_PX * slide.scale / settings.zoom, settings.subpatches
     if size0 < SUBPATCH_PX / 2.1:
         raise SlideError(
@@ -32,39 +28,18 @@ def extract_tiles(slide: SlideInput, settings: KeyFeatureSettings) -> dict[str, 
         * size0
     )
     corners = (arrays["coords"][:, None] + places).reshape(-1, 2)
-    kept, pixels = slide.cut(corners, round(size0), SUBPATCH_PX)
+    kept, pixels = slide.read_tiles(corners, round(size0), SUBPATCH_PX)
     whole = np.bincount(kept // count, minlength=len(arrays["coords"])) == count
     details = pixels[whole[kept // count]].reshape(-1, count, SUBPATCH_PX, SUBPATCH_PX, 3)
-    return {name: values[whole] for name, values in arrays.items()} | {"details": details}
+    return Patches({name: values[whole] for name, values in arrays.items()} | {"details": details})
 
 
-@dataclass(frozen=True)
-class SlideTiles:
-    """What `extract_tiles` gave, if the method reads pixels; and the bag, if it reads those."""
+def features_of(slide: SlideInput, coords: np.ndarray | None, most: int) -> np.ndarray:
+    """Read the bag's features of the tiles at `coords`, or else of up to `most` of its tiles."""
+    features = slide.features()
+    if coords is None:
+        return features[subsample(len(features), most)].astype(np.float32)
+    from scipy.spatial import KDTree
 
-    most: int
-    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
-    bag: Path | None = None
-
-    def features(self) -> np.ndarray:
-        """The bag's features of these tiles."""
-        assert self.bag is not None
-        features = read_features(self.bag)
-        if not self.arrays:
-            rows = subsample(len(features), self.most)
-        else:
-            from scipy.spatial import KDTree
-
-            rows = KDTree(read_grid(self.bag).coords).query(self.arrays["coords"])[1]
-        return features[rows].astype(np.float32)
-
-
-def tiles_of(
-    data: Dataset, settings: KeyFeatureSettings, details: bool = True
-) -> Iterator[SlideTiles]:
-    """Each slide's tiles, one slide at a time."""
-    patches = data.patch_set(TILES) if "pixels" in data.reads else None
-    names = ["pixels", "coords", *["details"] * (details and settings.zoom > 0)]
-    for position, bag in enumerate(data.slides["bag"]):
-        arrays = {name: patches.of_slide(name, position) for name in names} if patches else {}
-        yield SlideTiles(settings.tiles_per_slide, arrays, Path(bag) if bag else None)
+    assert slide.bag is not None
+    return features[KDTree(read_grid(slide.bag).coords).query(coords)[1]].astype(np.float32)

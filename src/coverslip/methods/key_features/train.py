@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.splits import assign_folds
-from coverslip.contract.covariates import encoded, fit_coding
+from coverslip.contract.coding import encode, fit_coding
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
+from coverslip.contract.parts import FitContext, Part
 from coverslip.core.errors import CoverslipError
-from coverslip.methods.key_features import KeyFeatureSettings, Learner
 from coverslip.methods.key_features.codebook import Codebook, by_patient
 from coverslip.methods.key_features.impact import Impacts, endpoints, impact, shares
 from coverslip.methods.key_features.learners import fit_learner
+from coverslip.methods.key_features.settings import KeyFeatureSettings, Learner
 
 FEATURES, COMBINED, CLINICAL_ALONE, UNFILTERED = "features", "combined", "clinical", "unfiltered"
 _INNER_FOLDS = 5
@@ -61,11 +61,11 @@ def _variants(
         if name in inputs
         for kind in get_args(Learner)
     ]
-    return (
-        compared
-        + [(settings.learner, UNFILTERED)] * filters
-        + [("ridge", CLINICAL_ALONE)] * (CLINICAL_ALONE in inputs)
-    )
+    if filters:
+        compared.append((settings.learner, UNFILTERED))
+    if CLINICAL_ALONE in inputs:
+        compared.append(("ridge", CLINICAL_ALONE))
+    return compared
 
 
 def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitContext) -> Part:
@@ -74,7 +74,7 @@ def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitConte
     book, coding = Codebook(context.earlier), fit_coding(data.units)
     if settings.clinical and not coding:
         raise CoverslipError("model.clinical needs columns in cohort.clinical. Name some.")
-    patients = by_patient(data, book.of_cohort(data, settings))
+    patients = by_patient(data, book.assign_cohort(data, settings))
     targets = endpoints(data.units, data.outcome)
     main, (positive, weights) = [*targets.items()][-1]
     mixes = (
@@ -85,18 +85,20 @@ def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitConte
     def impacts(own: np.ndarray) -> Impacts:
         return Impacts(*(impact(mix, positive, own, settings.shrinkage) for mix in mixes))
 
-    share = assign_folds(
+    inner_fold = assign_folds(
         data.units["patient"], pd.Series(positive + 2 * (weights == 0)), _INNER_FOLDS, context.seed
     )
-    apart = [impacts(weights * (share != k)) for k in range(_INNER_FOLDS)]
+    apart = [impacts(weights * (inner_fold != k)) for k in range(_INNER_FOLDS)]
     rows = (
         [
             apart[k].row(p, on, settings.counts == "shares")
-            for p, k in zip(patients, share, strict=True)
+            for p, k in zip(patients, inner_fold, strict=True)
         ]
         for on in (True, False)
     )
-    matrices = Matrices(*map(np.array, rows), encoded(data.units, coding) if coding else None)  # type: ignore[call-arg]
+    filtered, unfiltered = map(np.array, rows)
+    clinical = np.array([encode(own, coding) for own in data.clinical()]) if coding else None
+    matrices = Matrices(filtered, unfiltered, clinical)
     arrays = matrices.moments() | {
         f"impact.{name}": value for name, value in vars(impacts(weights)).items()
     }

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
-from coverslip.methods.multimodal_survival import NETWORK_NEEDS, SurvivalSettings
+from coverslip.contract.parts import FitContext, Part
+from coverslip.methods.multimodal_survival.settings import NETWORK_NEEDS, SurvivalSettings
 from coverslip.stats.ridge_cox import RiskSets
-from coverslip.tasks.survival.task import outcomes_of
+from coverslip.tasks.survival.columns import outcomes_of
 
 NETWORK = "network"
 # The spread of the prior on each candidate's log hazard ratio, around their common one.
@@ -49,7 +49,7 @@ def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
     risks = np.where(np.isnan(risks), np.nanmean(risks, axis=0), risks)
     weights = _weights(risks[known] / spread, outcomes) / spread
     blended = risks[known] @ weights
-    hazards = outcomes.cumulative_hazard(blended, np.array(data.outcome.horizons_years))  # type: ignore[union-attr]
+    hazards = outcomes.cumulative_hazard(blended, np.array(data.outcome.horizons_years))
     return {
         "weights": dict(zip(left_out, weights.tolist(), strict=True)),
         "median": float(np.median(blended)),

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from coverslip.contract.method import Part
+from coverslip.contract.parts import Part
 from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.cell_detection.finder import CellFinder
 from coverslip.methods.cell_detection.windows import CLASS, XY
-from coverslip.methods.multimodal_survival import CellSettings
+from coverslip.methods.multimodal_survival.settings import CellSettings
 from coverslip.slides.shapes import centres
 
 KINDS = ("lymphocyte", "tumour", "other")
@@ -27,18 +27,16 @@ class CellCounter:
         return CellFinder(self._detector)
 
     def cells(
-        self, slide: SlideInput, corners: np.ndarray, size0: int
+        self, slide: SlideInput, imported: pd.DataFrame | None, corners: np.ndarray, size0: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Places and `KINDS` of the cells in and around some tiles, if they can be had."""
-        if slide.shapes is not None:
-            marked = slide.shapes[
-                slide.shapes["label"].isin(
-                    [self._settings.lymphocyte, self._settings.tumour, "other"]
-                )
+        if imported is not None:
+            marked = imported[
+                imported["label"].isin([self._settings.lymphocyte, self._settings.tumour, "other"])
             ]
             xy, names = centres(marked["shape"]), marked["label"].to_numpy()
         elif self._detector.arrays:
-            found, _ = self._finder.on_slide(slide, corners, size0)
+            found = self._finder.on_slide(slide, corners, size0).cells
             xy = found[:, XY]
             names = np.array(self._detector.info["names"])[found[:, CLASS].astype(int)]
         else:

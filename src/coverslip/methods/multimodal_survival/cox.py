@@ -1,22 +1,25 @@
 """A ridge Cox model of each input."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from coverslip.contract.case import Case
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Baseline, FitContext, Part
-from coverslip.methods.multimodal_survival import (
+from coverslip.contract.method import Baseline
+from coverslip.contract.parts import FitContext, Part
+from coverslip.methods.multimodal_survival.inputs import Scaler, inner_folds, standardised
+from coverslip.methods.multimodal_survival.settings import (
     CLINICAL_INPUT,
     INNER_FOLDS,
     OMICS,
     SLIDES,
     SurvivalSettings,
 )
-from coverslip.methods.multimodal_survival.inputs import Scaler, inner_folds, standardised
 from coverslip.stats.ridge_cox import RiskSets, ridge_cox
-from coverslip.tasks.survival.task import outcomes_of
+from coverslip.tasks.survival.columns import outcomes_of
 
 # Penalties for each feature, so that they suit any width.
 _PENALTIES = {SLIDES: (2.6e-3, 1e-2), OMICS: (1.3e-3, 5e-3), CLINICAL_INPUT: (3e-3, 3e-2)}
@@ -50,15 +53,15 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
 
     A few hundred patients cannot choose a penalty reliably, so several are averaged.
     """
-    (time, event), share = outcomes_of(data.units), inner_folds(data, context.seed)
+    (time, event), inner_fold = outcomes_of(data.units), inner_folds(data, context.seed)
     arrays: dict[str, np.ndarray] = {}
     for name, x in Scaler(context.earlier["inputs"]).of_cohort(data).items():
         left_out = np.zeros(len(x))
         for k in range(INNER_FOLDS):
-            rest = share != k
+            rest = inner_fold != k
             seen = x[rest]
             weights = _weights(name, seen, time[rest], event[rest], settings.penalty)
-            # Centred on the other patients, so that a share's own mean says nothing of it.
+            # Centred on the other patients, so that a fold's own mean says nothing of it.
             left_out[~rest] = (x[~rest] - seen.mean(axis=0)) @ weights
         arrays[name] = _weights(name, x, time, event, settings.penalty).astype(np.float32)
         arrays[f"left_out.{name}"] = left_out
@@ -71,12 +74,12 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
     return Part(arrays)
 
 
-def plain_ridge(data: Dataset) -> Baseline:
+def plain_ridge(cases: Sequence[Case]) -> Baseline:
     """One untuned model of each modality, on clipped z-scores, with their standardised
     risks added."""
-    blocks = {SLIDES: data.bag_means()} if "bags" in data.reads else {}
-    if data.omics is not None:
-        blocks[OMICS] = data.omics.loc[data.units["patient"]].to_numpy()
+    blocks = {SLIDES: np.array([case.bag_mean() for case in cases])} if cases[0].slides else {}
+    if cases[0].omics is not None:
+        blocks[OMICS] = np.array([case.omics for case in cases])
 
     def learner(train: pd.DataFrame, seen: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         score = np.zeros(len(new))

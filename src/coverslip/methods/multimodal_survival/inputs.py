@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from coverslip.cohort.columns import CLINICAL
-from coverslip.cohort.omics import ENOUGH_OMICS, match_case
 from coverslip.cohort.splits import assign_folds
-from coverslip.contract.covariates import encoded, fit_coding
+from coverslip.contract.coding import encode, fit_coding
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
-from coverslip.core.errors import CoverslipError, format_list
+from coverslip.contract.parts import FitContext, Part
+from coverslip.core.errors import CoverslipError
 from coverslip.features.bags import require_width
-from coverslip.methods.multimodal_survival import (
+from coverslip.methods.multimodal_survival.settings import (
     CLINICAL_INPUT,
     INNER_FOLDS,
     OMICS,
@@ -27,6 +25,8 @@ from coverslip.methods.multimodal_survival import (
 from coverslip.stats.omics_scale import OmicsScale
 from coverslip.stats.quantiles import LEVELS, knots_of, normal_scores
 
+POOLED = "pooled"  # the networks' view of the slides
+Inputs = dict[str, np.ndarray]
 _LIMIT = 3  # standard deviations
 
 
@@ -61,13 +61,8 @@ def _fit_omics(
     return arrays, {"genes": genes, "extremes": OmicsScale(genes, knots).fit_extremes(scores)}
 
 
-def bag_summary(bag: np.ndarray) -> np.ndarray:
-    """What the Cox model sees of a bag."""
-    return bag.mean(axis=0, dtype="f8").astype("f4")
-
-
 def fit_inputs(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
-    """The scalers."""
+    """Fit the scalers of each input."""
     arrays, info = dict[str, Any](), dict[str, Any](modalities=[])
     if "bags" in data.reads:
         means, rng = data.bag_means(), np.random.default_rng(context.seed)
@@ -91,7 +86,7 @@ def fit_inputs(data: Dataset, settings: SurvivalSettings, context: FitContext) -
 
 
 def inner_folds(data: Dataset, seed: int) -> np.ndarray:
-    """Each training patient's share, the same for every part."""
+    """Assign each training patient to an inner fold, the same for every part."""
     return assign_folds(data.units["patient"], data.units["event"], INNER_FOLDS, seed)
 
 
@@ -129,20 +124,13 @@ class Scaler:
         return (bag - self.arrays["bag_mean"]) / self.arrays["tile_spread"]
 
     def of_cohort(self, data: Dataset) -> dict[str, np.ndarray]:
-        """Each input, with a row for each unit."""
+        """Scale each input of the training patients, with a row for each."""
         found = {}
         if SLIDES in self.modalities:
             found[SLIDES] = self.summaries(data.bag_means())
         if OMICS in self.modalities:
             assert data.omics is not None
-            omics = match_case(data.omics, self.genes)
-            absent = sorted(set(self.genes) - set(omics))
-            if len(self.genes) - len(absent) < ENOUGH_OMICS * len(self.genes):
-                raise CoverslipError(
-                    f"The cohort lacks {len(absent)} of the model's {len(self.genes)} omics"
-                    f" columns: {format_list(absent)}. It needs {ENOUGH_OMICS:.0%} of them."
-                )
-            found[OMICS] = self.omics(omics.loc[data.units["patient"]])
+            found[OMICS] = self.omics(data.omics.loc[data.units["patient"]])
         if self.coding:
-            found[CLINICAL_INPUT] = encoded(data.units.filter(like=CLINICAL), self.coding)
+            found[CLINICAL_INPUT] = np.array([encode(own, self.coding) for own in data.clinical()])
         return found

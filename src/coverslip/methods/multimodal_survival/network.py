@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
-from coverslip.methods.multimodal_survival import NETWORK_NEEDS, SLIDES, SurvivalSettings
+from coverslip.contract.parts import FitContext, Part
 from coverslip.methods.multimodal_survival.inputs import Scaler, inner_folds
+from coverslip.methods.multimodal_survival.settings import NETWORK_NEEDS, SLIDES, SurvivalSettings
 from coverslip.methods.shared.augment import class_balanced_weights
 from coverslip.nets.fusion import BINS, SurvivalNetwork, risk_of, survival_loss
 from coverslip.nets.pooling import pack
@@ -26,7 +26,7 @@ from coverslip.nets.training import (
     train,
 )
 from coverslip.stats.ridge_cox import RiskSets
-from coverslip.tasks.survival.task import outcomes_of
+from coverslip.tasks.survival.columns import outcomes_of
 
 _CHUNK = 8192  # tiles that go through the attention network at once
 
@@ -99,17 +99,17 @@ def _fit_member(
 
 
 def fit_networks(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
-    """Each member's risks are standardised on the share that it left out."""
-    share = inner_folds(data, context.seed)
+    """Each member's risks are standardised on the inner fold that it left out."""
+    inner_fold = inner_folds(data, context.seed)
     left_out = np.full(len(data.units), np.nan)
     moments = []
     usual = []
     with seeded(context.seed):
         members = _members(Scaler(context.earlier["inputs"]), settings)
         for k, member in enumerate(members):
-            risk, pooled = _fit_member(member, data, share == k, settings, context.member(k))  # type: ignore[arg-type]
+            risk, pooled = _fit_member(member, data, inner_fold == k, settings, context.member(k))  # type: ignore[arg-type]
             moments.append((float(risk.mean()), float(risk.std()) + 1e-9))
-            left_out[share == k] = (risk - moments[-1][0]) / moments[-1][1]
+            left_out[inner_fold == k] = (risk - moments[-1][0]) / moments[-1][1]
             usual.append(pooled)
     extra = {"left_out.network": left_out, "usual": np.array(usual)}
     return Part(to_arrays(members) | extra, {"moments": moments})

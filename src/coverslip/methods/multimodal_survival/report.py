@@ -1,55 +1,61 @@
 """The report's sections on modalities, omics, tile deletion and cells, over held-out patients."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control, ttest_ind
 
+from coverslip.contract.case import Case
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.slide_input import subsample
+from coverslip.contract.trained_model import TrainedModel
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
-from coverslip.evaluation.summary import primary_estimate
-from coverslip.methods.multimodal_survival import OMICS, SLIDES
 from coverslip.methods.multimodal_survival.blend import key_of
 from coverslip.methods.multimodal_survival.cells import KINDS, CellCounter, composition, per_tile
-from coverslip.methods.multimodal_survival.explain import attribute, importance, top_tiles
+from coverslip.methods.multimodal_survival.explain import importance, top_tiles
+from coverslip.methods.multimodal_survival.predictor import RiskPredictor
+from coverslip.methods.multimodal_survival.settings import OMICS, SLIDES
 from coverslip.reports import plots
 from coverslip.reports.overlays import dotted, side_by_side
 from coverslip.reports.sections import Figure, Section
 from coverslip.reports.survival import survival_curves
-from coverslip.tasks.survival.task import HIGH, LOW
-from coverslip.training.saved_model import Model
+from coverslip.tasks.answers import answered
+from coverslip.tasks.estimates import primary_estimate
+from coverslip.tasks.survival.columns import HIGH, LOW
 
 _GENES_DRAWN = 15
 _DELETED_FROM = 10  # patients of each fold
 
 
-def _deletion(
-    predictor: Any, data: Dataset, inputs: dict[str, np.ndarray]
-) -> Iterator[tuple[float, float]]:
-    """How far a risk moves without its top tenth of tiles, and without a random tenth."""
+def _deletion(predictor: RiskPredictor, cases: Sequence[Case]) -> Iterator[tuple[float, float]]:
+    """Measure how far a risk moves without its top tenth of tiles, and without a random tenth."""
     rng = np.random.default_rng(0)
-    for row in subsample(len(data.units), _DELETED_FROM):
-        bag, own = data.bag(data.units["patient"][row]), {k: x[[row]] for k, x in inputs.items()}
-        if len(bag) >= 10:
-            orders = np.argsort(-importance(predictor.of_bag(bag)[1])), rng.permutation(len(bag))
+    for case in (cases[row] for row in subsample(len(cases), _DELETED_FROM)):
+        bag, details = np.concatenate(case.bags()), predictor.predict(case).details
+        if details and len(bag) >= 10:
+            orders = np.argsort(-importance(details.tiles)), rng.permutation(len(bag))
             top, anywhere = (
-                predictor.scores(own | predictor.of_bag(bag[o[len(bag) // 10 :]])[0])[0]
+                predictor.scores(details.inputs | predictor.of_bag(bag[o[len(bag) // 10 :]])[0])[0]
                 for o in orders
             )
-            yield abs(top - predictor.scores(own)[0]), abs(anywhere - predictor.scores(own)[0])
+            (whole,) = predictor.scores(details.inputs)
+            yield abs(top - whole), abs(anywhere - whole)
 
 
-def _modalities(model: Model, table: pd.DataFrame, net: pd.DataFrame) -> Section:
+def _modalities(model: TrainedModel, table: pd.DataFrame, net: pd.DataFrame) -> Section:
     blend, rows, drawn = model.part("blend").info[key_of(list(net))], [], []
     shares = net.abs().sum() / net.abs().sum().sum()
     for name in net:
-        alone = table.assign(score=table[f"score:{name}"]) if f"score:{name}" in table else None
+        column = f"score:{name}"
+        alone = (
+            table.assign(score=table[column]).dropna(subset="score") if column in table else None
+        )
         rows.append(
-            (name, shares[name], "" if alone is None else str(primary_estimate(model, alone)))
+            (name, shares[name], "" if alone is None else str(primary_estimate(model.task, alone)))
         )
         if alone is not None:
             high = alone["score"] > alone["fold"].map(
@@ -89,7 +95,7 @@ def _genes(moved: pd.DataFrame, values: pd.DataFrame) -> Section:
     )
     figure = plots.strips("The leading features", "Change in risk", rows, shades)
     text = (
-        "Integrated Gradients, for each patient by the fit that held them out. Features that"
+        "Integrated Gradients, for each patient by the fold model that held them out. Features that"
         " go together share the credit."
     )
     return Section(
@@ -100,22 +106,22 @@ def _genes(moved: pd.DataFrame, values: pd.DataFrame) -> Section:
     )
 
 
-def _attributions(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+def _attributions(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
     nets, moved, values, gaps, changes, deletions = [], [], [], [], [], list[Any]()
-    for fold, rows in table.groupby("fold"):
-        own = data.of(set(rows["patient"])).blind()
-        predictor: Any = model.predictor(fold)
-        inputs = predictor.of_cohort(own)
-        found = attribute(predictor, inputs)
+    for (fold, _), rows in table.groupby(["fold", "based_on"]):
+        predictor, cases = model.predictor(fold), list(data.of(set(rows["patient"])).cases())
+        each = [predictor.predict(case).details.inputs for case in cases]
+        inputs = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+        found = predictor.attribute(inputs)
         nets.append(pd.DataFrame(found.by_modality()))
         gaps.append(found.gap)
         changes.append(found.change)
         if OMICS in inputs:
             moved.append(pd.DataFrame(found.of[OMICS], columns=predictor.scaler.genes))
             values.append(pd.DataFrame(inputs[OMICS], columns=predictor.scaler.genes))
-        deletions += _deletion(predictor, own, inputs) if SLIDES in inputs else []
-    if nets[0].shape[1] > 1:
-        yield _modalities(model, table, pd.concat(nets))
+        deletions += _deletion(predictor, cases) if SLIDES in inputs else []
+    if (net := pd.concat(nets)).shape[1] > 1:
+        yield _modalities(model, table, net)
     if moved:
         yield _genes(
             pd.concat(moved, ignore_index=True).fillna(0), pd.concat(values, ignore_index=True)
@@ -137,9 +143,9 @@ def _attributions(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[
 def _compared(found: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, list[Figure]]:
     rank = table.groupby("fold")["score"].rank(pct=True).loc[found.index]
     low, high = found[rank <= 0.25], found[rank > 0.75]
-    p = pd.Series(
-        ttest_ind(low, high, equal_var=False, nan_policy="omit").pvalue, found.columns
-    ).astype(float)
+    with warnings.catch_warnings(action="ignore"):  # a measure may be the same in everyone
+        tests = ttest_ind(low, high, equal_var=False, nan_policy="omit")
+    p = pd.Series(tests.pvalue, found.columns).astype(float)
     result = pd.DataFrame(
         {f"lowest risk (n={len(low)})": low.mean(), f"highest (n={len(high)})": high.mean(), "p": p}
     )
@@ -157,22 +163,23 @@ def _compared(found: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, l
     return result.rename_axis("measure").reset_index(), drawn
 
 
-def _cells(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
+def _cells(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Section:
     settings, rows, shown = model.settings().cells, {}, list[Figure]()
     counter = CellCounter(model.part("cells"), settings)
     pictured = model.task.example_patients(table)[::2]
     for unit in progress(
         table.sort_values("fold").itertuples(), "Counting cells", len(table), "patients"
     ):
-        predictor: Any = model.predictor(unit.fold)
-        counts = []
-        for slide, corners, size0 in top_tiles(
-            predictor, data.of([unit.patient]), settings.top_share
-        ):
-            if len(corners) and (cells := counter.cells(slide, corners, size0)):
+        patient, counts = data.of([unit.patient]), []
+        (case,) = patient.cases()
+        tiles = top_tiles(
+            case, model.predictor(unit.fold).predict(case).details.tiles, settings.top_share
+        )
+        for each, (slide, corners, size0) in zip(patient.slides, tiles, strict=True):
+            if len(corners) and (cells := counter.cells(slide, each.annotations(), corners, size0)):
                 counts.append(per_tile(*cells, corners, size0))
                 if unit.patient in pictured and slide.job.plan and slide.job.file.path.exists():
-                    (tile,) = slide.cut(corners[:1], size0, 256)[1]
+                    (tile,) = slide.read_tiles(corners[:1], size0, 256)[1]
                     xy = (cells[0] - corners[0]) * 256 / size0
                     inside = ((xy >= 0) & (xy < 256)).all(axis=1)
                     picture = side_by_side(dotted(tile, xy[inside], cells[1][inside], KINDS))
@@ -197,11 +204,12 @@ def _cells(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
     )
 
 
-def sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
     """Cells are counted where the study has a detector or detections."""
+    table = answered(model.task, table)
     yield from _attributions(model, data, table)
     if "bags" in data.reads and (
-        model.part("cells").arrays or data.slides["annotation"].notna().any()
+        model.part("cells").arrays or any(slide.annotation for slide in data.slides)
     ):
         try:
             yield _cells(model, data, table)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from coverslip.methods.nodal_burden import TUMOUR
 from coverslip.methods.nodal_burden.finder import NodeDetections, probabilities_in
+from coverslip.methods.nodal_burden.settings import TUMOUR
 from coverslip.methods.nodal_burden.staging import longest
 from coverslip.slides.shapes import area_of, polygons
 from coverslip.stats.matching import non_max_suppression

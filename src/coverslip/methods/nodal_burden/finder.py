@@ -1,6 +1,6 @@
 """Finding a slide's nodes and deposits."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.sparse import csr_array
 
-from coverslip.contract.method import Part
+from coverslip.contract.parts import Part
 from coverslip.contract.slide_input import SlideInput
-from coverslip.methods.nodal_burden import NODE, TUMOUR, NodalSettings
 from coverslip.methods.nodal_burden.maps import Map, Mapper
+from coverslip.methods.nodal_burden.settings import NODE, TUMOUR, NodalSettings
 from coverslip.methods.nodal_burden.staging import longest
 from coverslip.nets.training import from_arrays
 from coverslip.nets.unet import UNet
@@ -62,12 +61,6 @@ class NodeDetections:
     nodes: pd.DataFrame
     tumour: Map
     mpp: float
-
-    def packed(self) -> Callable[[], "NodeDetections"]:
-        """A way to get this back, that holds little memory: a map is mostly zeros."""
-        nodes, mpp, origin, step = self.nodes, self.mpp, self.tumour.origin, self.tumour.step
-        values = csr_array(self.tumour.values[0])
-        return lambda: NodeDetections(nodes, Map(values.toarray()[None], origin, step), mpp)
 
     def deposits(self, threshold: float, smallest_mm: float) -> Iterator[Any]:
         """Probabilities are resampled first: a resampled mask would inflate small deposits."""

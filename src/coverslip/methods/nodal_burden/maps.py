@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from coverslip.contract.method import Part
+from coverslip.contract.parts import Part
 from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.tile_label.predictor import tile_network
 from coverslip.nets.backbones import DenseTiles
@@ -89,13 +89,13 @@ class Mapper:
             )
         blocks = blocks_over(corners, size0, plan.bounds[:2], block0)
         places = np.rint((blocks - origin) / block0).astype(int)
-        inside, kept = ((places >= 0) & (places < count)).all(axis=1), list[int]()
-        windows = slide.noting(
-            blocks[inside] - self._margin * scale, round(self._side * scale), self._side, kept
+        inside = ((places >= 0) & (places < count)).all(axis=1)
+        windows = slide.iter_tiles(
+            blocks[inside] - self._margin * scale, round(self._side * scale), self._side
         )
         values, places = np.zeros((2, *count[::-1] * across), np.float32), places[inside] * across
         for index, (logits,) in enumerate(self._runtime.stream(windows)):
-            x, y = places[kept[index]]
+            x, y = places[windows.kept[index]]
             for channel, own in zip(values, logits, strict=False):
                 own = cv2.blur(own, (self._window,) * 2)[edge : edge + across, edge : edge + across]
                 channel[y : y + across, x : x + across] = expit(

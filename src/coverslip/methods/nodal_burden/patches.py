@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from coverslip.contract.patch_set import Patches
 from coverslip.contract.slide_input import SlideInput
-from coverslip.methods.nodal_burden import TUMOUR
+from coverslip.methods.nodal_burden.settings import TUMOUR
 from coverslip.methods.nodal_burden.staging import nodes_of
 from coverslip.slides.shapes import REGION, area_of, blocks_over, paint, points_in, polygons
 
@@ -17,14 +18,14 @@ MASK_SHRINK = 4  # of the tiles' masks
 _RIM_PX = 4  # a node less its rim is its core, and cores do not touch
 
 
-def extract_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> dict[str, np.ndarray]:
+def extract_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> Patches:
     """Overlapping windows over all tissue. The mask is 1 in a node's rim, and 2 in its core."""
     plan = slide.plan
     scale = mpp / slide.plan.slide_mpp
     nodes = nodes_of(shapes)["shape"].to_numpy()
     step = 0.75 * OVERVIEW_PX * scale
     corners = np.rint(blocks_over(plan.coords, plan.size0, plan.bounds[:2], step) - step / 6)
-    kept, pixels = slide.cut(corners, round(OVERVIEW_PX * scale), OVERVIEW_PX)
+    kept, pixels = slide.read_tiles(corners, round(OVERVIEW_PX * scale), OVERVIEW_PX)
     whole = shapely.union_all(nodes)
     cores = shapely.union_all(shapely.buffer(nodes, -_RIM_PX * scale))
     regions, masks = area_of(shapes, [REGION]), []
@@ -33,10 +34,10 @@ def extract_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> di
             paint(area, corner, scale, OVERVIEW_PX) for area in (whole, cores, regions)
         )
         masks.append(np.where(known | node | regions.is_empty, node.view(np.uint8) + core, UNKNOWN))
-    return {"pixels": pixels, "truth_mask": np.array(masks, np.uint8)}
+    return Patches({"pixels": pixels}, {"mask": np.array(masks, np.uint8)})
 
 
-def extract_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[str, np.ndarray]:
+def extract_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> Patches:
     """Tiles in nodes: half clear of tumour, a quarter in it, and a quarter on deposits' edges, of
     each deposit as many whatever its size. The mask is 1 in tumour."""
     nodes: Any = shapely.union_all(nodes_of(shapes)["shape"].to_numpy())
@@ -52,7 +53,7 @@ def extract_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[s
         )
     corners = np.rint(np.vstack(middles) - size0 / 2)
     corners = corners[np.lexsort(corners.T)]
-    kept, pixels = slide.cut(corners, size0, slide.tile_px)
+    kept, pixels = slide.read_tiles(corners, size0, slide.tile_px)
     side = slide.tile_px // MASK_SHRINK
     masks = [
         np.where(
@@ -60,4 +61,4 @@ def extract_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> dict[s
         )
         for at in corners[kept]
     ]
-    return {"pixels": pixels, "truth_mask": np.array(masks, np.uint8).reshape(-1, side, side)}
+    return Patches({"pixels": pixels}, {"mask": np.array(masks, np.uint8).reshape(-1, side, side)})

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,25 +12,27 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from coverslip.cohort.outcomes import NodalOutcome
+from coverslip.contract.case import Case
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.overlay import Overlay
+from coverslip.contract.parts import Part
+from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.contract.slide_input import SlideInput, subsample
-from coverslip.core.progress import progress
-from coverslip.evaluation.report_sections import heatmap_figures
-from coverslip.methods.nodal_burden import NODE, TILES, TUMOUR, NodalSettings, comparison, staging
+from coverslip.methods.nodal_burden import comparison, staging
 from coverslip.methods.nodal_burden.finder import NodeDetections, NodeFinder
+from coverslip.methods.nodal_burden.outcome import NodalOutcome
+from coverslip.methods.nodal_burden.settings import NODE, TILES, TUMOUR, NodalSettings
 from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.reports.overlays import outlined
-from coverslip.reports.sections import Figure
 from coverslip.slides.qupath import tile_shapes
 from coverslip.slides.shapes import EXCLUSION, load_shapes, points_in, save_shapes
-from coverslip.slides.source import Grid, SlideError
+from coverslip.slides.source import Grid
 
 OTHER_THRESHOLDS = (0.25, 0.75)
 _EMBEDDED = 12  # tiles of each slide
 _MEASURES = ["area_mm2", "tumour_mm2", "ratio", "largest_mm"]
 _HEATMAP_UM = 32
+_OF_PATIENT = ("predicted", "risk_group", "flag")  # one slide has no stage
 
 
 def _coarse_map(slide: SlideInput, detections: NodeDetections) -> tuple[Grid, np.ndarray]:
@@ -49,7 +52,20 @@ def _coarse_map(slide: SlideInput, detections: NodeDetections) -> tuple[Grid, np
     return grid, values[shown][inside]
 
 
-class NodalPredictor(Predictor):
+@dataclass(frozen=True)
+class SlideNodes:
+    """A slide's outlines, its table of measured nodes, and its heatmap's tiles.
+
+    `detections` is None where the outlines are a reviewer's, or come from the cache.
+    """
+
+    shapes: pd.DataFrame
+    nodes: pd.DataFrame
+    heat: pd.DataFrame | None
+    detections: NodeDetections | None
+
+
+class NodalPredictor(Predictor[list[SlideNodes]]):
     """The score is the number of positive nodes."""
 
     def __init__(
@@ -71,7 +87,7 @@ class NodalPredictor(Predictor):
         corners = points_in(nodes, _EMBEDDED, np.random.default_rng(0)) - size0 / 2
         return list(self._embedder.on_slide(slide, corners, size0).features)
 
-    def familiar(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    def reference_embeddings(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
         tiles, side = data.patch_set(TILES), self._embedder.side_px
         rows = subsample(len(tiles), 1000 if len(tiles[0]) >= side else 0)
         return self._embedder.run(tiles[row] for row in rows)[1], tiles.patients[rows]
@@ -83,123 +99,94 @@ class NodalPredictor(Predictor):
         cutoff = self._parts["cutoff"].info["cutoff"]
         together = pd.concat([own for own in nodes if len(own)] or nodes, ignore_index=True)
         row = staging.stage(together, cutoff, self._settings, self._outcome)
-        bare = sum(own.empty for own in nodes) if len(together) else 0
-        return row | {
-            "flag": "; ".join(
-                filter(None, [row["flag"], f"no node on {bare} of the slides" * bool(bare)])
-            )
+        if len(together) and (bare := sum(own.empty for own in nodes)):
+            row["flag"] = "; ".join(filter(None, [row["flag"], f"no node on {bare} of the slides"]))
+        return row
+
+    def _detected(self, slide: SlideInput) -> tuple[pd.DataFrame, NodeDetections | None]:
+        """Find a slide's outlines and heatmap tiles, in one table, which is cached."""
+        if slide.cache_path and slide.cache_path.exists():
+            return load_shapes(slide.cache_path), None
+        detections = self.finder.find(slide)
+        outlines = detections.shapes(self._settings.threshold, self._settings.min_deposit_mm)
+        grid, values = _coarse_map(slide, detections)
+        found = pd.concat([outlines, tile_shapes(grid, {"peak": values})], ignore_index=True)
+        if slide.cache_path and not slide.damaged:
+            save_shapes(found, slide.cache_path)
+        return found, detections
+
+    def _nodes_of(self, slide: SlideInput) -> SlideNodes:
+        shapes, heat, detections = slide.corrections, None, None
+        if shapes is None:
+            found, detections = self._detected(slide)
+            shapes, heat = found[found["label"] != ""], found[found["label"] == ""]
+        nodes, corrected = self._measured(slide, shapes), heat is None
+        doubt = 0.0 if corrected else staging.doubt(nodes, self._settings, self._settings.threshold)
+        centres = shapely.get_coordinates(shapely.centroid(nodes["shape"].to_numpy()))
+        x, y = (centres - slide.plan.bounds[:2]).round().T
+        nodes = nodes.assign(x=x, y=y, doubt=doubt, corrected=corrected)
+        return SlideNodes(shapes, nodes, heat, detections)
+
+    def predict(self, case: Case) -> Prediction[list[SlideNodes]]:
+        if case.blank_slides:  # it may be a failed scan of the slide with the tumour
+            return Prediction(refusal=f"no tissue on {', '.join(case.blank_slides)}")
+        found = [self._nodes_of(slide) for slide in case.slides]
+        row = self._staged([own.nodes for own in found])
+        row["corrected_slides"] = sum(slide.corrections is not None for slide in case.slides)
+        embeddings = [
+            np.array([] if slide.corrections is not None else self._embedding(slide, own.shapes))
+            for slide, own in zip(case.slides, found, strict=True)
+        ]
+        shown = ["slide", "name", "x", "y", *_MEASURES, "deposit", "positive", "doubt", "corrected"]
+        return Prediction(
+            {key: value for key, value in row.items() if key not in _OF_PATIENT},
+            embeddings,
+            found,
+            "" if row["examined"] else "no node was found",
+            patient_row={key: row[key] for key in _OF_PATIENT},
+            tables={"nodes": pd.concat([own.nodes[shown] for own in found])},
+        )
+
+    def overlays(self, case: Case, details: list[SlideNodes]) -> list[Overlay]:
+        return [_overlay(slide, found) for slide, found in zip(case.slides, details, strict=True)]
+
+    def diagnostics(
+        self, case: Case, details: list[SlideNodes], annotations: Sequence[pd.DataFrame | None]
+    ) -> dict[str, Any]:
+        """Stage at other thresholds, and compare with the outlines of the slides that have any."""
+        by_threshold: dict[float, list[pd.DataFrame]] = {at: [] for at in OTHER_THRESHOLDS}
+        true_nodes, counts, scores = [], Counter[str](), []
+        for slide, found, outlines in zip(case.slides, details, annotations, strict=True):
+            assert found.detections is not None  # evaluation has no cache and no corrections
+            for at, tables in by_threshold.items():
+                shapes = found.detections.shapes(at, self._settings.min_deposit_mm)
+                tables.append(self._measured(slide, shapes))
+            if outlines is not None:
+                true_nodes.append(true := self._measured(slide, outlines))
+                tumour = comparison.tumour_areas(found.shapes, outlines, true)
+                counts.update(
+                    comparison.node_counts(found.nodes, true, tumour, slide.plan.slide_mpp)
+                )
+                scores.append(comparison.scores_by_truth(found.detections, true, tumour[1]))
+        whole = len(true_nodes) == len(case.slides)
+        return {
+            **{f"score:{at}": self._staged(own)["score"] for at, own in by_threshold.items()},
+            "details": json.dumps(scores),
+            "outlined_t_mln": self._staged(true_nodes)["t_mln"] if whole else np.nan,
+            **{f"outlines:{name}": value for name, value in counts.items()},
         }
 
-    def _against_outlines(
-        self, slide: SlideInput, detections: NodeDetections, found: pd.DataFrame
-    ) -> tuple[Any, ...]:
-        assert slide.shapes is not None
-        true = self._measured(slide, slide.shapes)
-        tumour = comparison.tumour_areas(found, slide.shapes, true)
-        counts = comparison.node_counts(self._measured(slide, found), true, tumour, detections.mpp)
-        return true, counts, comparison.scores_by_truth(detections, true, tumour[1])
 
-    def predict(self, data: Dataset) -> Prediction:
-        rows, embeddings, details, smallest = [], [], list[Any](), self._settings.min_deposit_mm
-        for positions in progress(data.slides_of_units(), "Staging", unit="patients"):
-            slides = [data.slide_input(position) for position in positions]
-            try:
-                found = [self.finder.find(slide) for slide in slides]
-            except SlideError as error:
-                rows.append({"score": np.nan, "predicted": None, "flag": str(error)})
-                embeddings.append(np.empty(0))
-                details.append([])
-                continue
-            by_threshold = {
-                at: [each.shapes(at, smallest) for each in found]
-                for at in (*OTHER_THRESHOLDS, self._settings.threshold)
-            }
-            staged = {
-                at: self._staged(list(map(self._measured, slides, own)))
-                for at, own in by_threshold.items()
-            }
-            rows.append(
-                staged[self._settings.threshold]
-                | {f"score:{at}": staged[at]["score"] for at in OTHER_THRESHOLDS}
-            )
-            shapes = by_threshold[self._settings.threshold]
-            embeddings.append(
-                np.array(
-                    [v for pair in zip(slides, shapes, strict=True) for v in self._embedding(*pair)]
-                )
-            )
-            details.append([(each.packed(), own) for each, own in zip(found, shapes, strict=True)])
-        return Prediction(pd.DataFrame(rows), embeddings, details)
-
-    def compare(self, prediction: Prediction, data: Dataset) -> pd.DataFrame:
-        rows = []
-        for positions, details in zip(data.slides_of_units(), prediction.details, strict=True):
-            slides = zip(map(data.slide_input, positions), details, strict=False)
-            each = [
-                self._against_outlines(s, unpack(), shapes)
-                for s, (unpack, shapes) in slides
-                if s.annotation
-            ]
-            row: dict[str, Any] = {
-                "details": json.dumps([scores for _, _, scores in each]),
-                "outlined_t_mln": np.nan,
-            }
-            if len(each) == len(positions):
-                row["outlined_t_mln"] = self._staged([true for true, _, _ in each])["t_mln"]
-            total = Counter[str]()
-            for _, counts, _ in each:
-                total.update(counts)
-            rows.append(row | {f"outlines:{name}": value for name, value in total.items()})
-        return prediction.table.join(pd.DataFrame(rows))
-
-    def _outlines(self, slide: SlideInput) -> tuple[pd.DataFrame, Overlay]:
-        """A slide's shapes, and its heatmap. They are kept, so a second look costs no network."""
-        if slide.shapes is not None:
-            return slide.shapes, Overlay()
-        if slide.memo and slide.memo.exists():
-            kept = load_shapes(slide.memo)
-        else:
-            detections = self.finder.find(slide)
-            found = detections.shapes(self._settings.threshold, self._settings.min_deposit_mm)
-            grid, values = _coarse_map(slide, detections)
-            kept = pd.concat([found, tile_shapes(grid, {"peak": values})], ignore_index=True)
-            if slide.memo and not any(slide.damaged):
-                save_shapes(kept, slide.memo)
-        tiles = kept[kept["label"] == ""]
-        boxes = shapely.bounds(tiles["shape"].to_numpy()).reshape(-1, 4).astype(np.int64)
-        grid = Grid(
-            boxes[:, :2], int((boxes[:, 2] - boxes[:, 0]).max(initial=1)), slide.plan.bounds
-        )
-        return kept[kept["label"] != ""], Overlay({"tumour": tiles["peak"].to_numpy(float)}, grid)
-
-    def score(self, slides: list[SlideInput]) -> SlideScore:
-        tables, overlays, embeddings = [], [], []
-        for slide in slides:
-            shapes, heat = self._outlines(slide)
-            nodes, reviewed = self._measured(slide, shapes), slide.shapes is not None
-            doubt = (
-                0.0 if reviewed else staging.doubt(nodes, self._settings, self._settings.threshold)
-            )
-            x, y = (
-                shapely.get_coordinates(shapely.centroid(nodes["shape"].to_numpy()))
-                - slide.plan.bounds[:2]
-            ).T
-            tables.append(nodes.assign(x=x.round(), y=y.round(), doubt=doubt, corrected=reviewed))
-            others = shapes.loc[
-                shapes["label"].isin([TUMOUR, EXCLUSION]), ["shape", "label", "name"]
-            ]
-            drawn = pd.concat([tables[-1][["shape", "label", "name", *_MEASURES, "doubt"]], others])
-            drawn["label"] = pd.Categorical(drawn["label"], [NODE, TUMOUR, EXCLUSION])
-            picture = outlined(slide.plan, drawn[drawn["label"] != EXCLUSION], [NODE, TUMOUR])
-            overlays.append(
-                Overlay(heat.tiles, heat.grid, {"annotation": drawn}, {"outlines": picture})
-            )
-            embeddings.append(np.array([] if reviewed else self._embedding(slide, shapes)))
-        row = self._staged(tables) | {"corrected_slides": sum(s.shapes is not None for s in slides)}
-        shown = ["slide", "name", "x", "y", *_MEASURES, "deposit", "positive", "doubt", "corrected"]
-        nodes = pd.concat([table[shown] for table in tables])
-        refusal = "" if row["examined"] else "no node was found"
-        return SlideScore(row, np.empty(0), overlays, refusal, (), {"nodes": nodes}, embeddings)
-
-    def explain(self, data: Dataset) -> list[Figure]:
-        return heatmap_figures(self, data)
+def _overlay(slide: SlideInput, found: SlideNodes) -> Overlay:
+    others = found.shapes.loc[
+        found.shapes["label"].isin([TUMOUR, EXCLUSION]), ["shape", "label", "name"]
+    ]
+    drawn = pd.concat([found.nodes[["shape", "label", "name", *_MEASURES, "doubt"]], others])
+    drawn["label"] = pd.Categorical(drawn["label"], [NODE, TUMOUR, EXCLUSION])
+    picture = outlined(slide.plan, drawn[drawn["label"] != EXCLUSION], [NODE, TUMOUR])
+    overlay = Overlay(objects={"annotation": drawn}, pictures={"outlines": picture})
+    if found.heat is None:
+        return overlay
+    boxes = shapely.bounds(found.heat["shape"].to_numpy()).reshape(-1, 4).astype(np.int64)
+    grid = Grid(boxes[:, :2], int((boxes[:, 2] - boxes[:, 0]).max(initial=1)), slide.plan.bounds)
+    return replace(overlay, tiles={"tumour": found.heat["peak"].to_numpy(float)}, grid=grid)

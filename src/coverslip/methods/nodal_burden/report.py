@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.columns import READING
 from coverslip.contract.dataset import Dataset
-from coverslip.evaluation.summary import metrics_table, reported
+from coverslip.contract.trained_model import TrainedModel
 from coverslip.methods.nodal_burden.comparison import LEVELS
+from coverslip.methods.nodal_burden.outcome import READING
 from coverslip.methods.nodal_burden.predictor import OTHER_THRESHOLDS
 from coverslip.reports import plots
 from coverslip.reports.sections import Figure, Section
 from coverslip.stats.froc import FALSE_POSITIVES, froc_curve, froc_score
 from coverslip.stats.intervals import bootstrap
 from coverslip.stats.metrics import binary_auc
+from coverslip.tasks.estimates import metrics_table
 from coverslip.tasks.survival.marker_analysis import Marker, prognosis_sections
-from coverslip.training.saved_model import Model
 
 
-def _stage_names(model: Model, counts: pd.Series) -> pd.Series:
+def _stage_names(model: TrainedModel, counts: pd.Series) -> pd.Series:
     names = pd.CategoricalDtype(model.outcome.stage_names, ordered=True)
     return counts.map(model.outcome.stage, na_action="ignore").astype(names)
 
 
 def _restaging(
-    model: Model, title: str, before: pd.Series, after: pd.Series, names: tuple[str, str]
+    model: TrainedModel, title: str, before: pd.Series, after: pd.Series, names: tuple[str, str]
 ) -> Figure:
     counts = pd.crosstab(
         *(
@@ -39,7 +39,7 @@ def _restaging(
     return Figure(plots.matrix(title, names[1], names[0], counts))
 
 
-def _stages(model: Model, table: pd.DataFrame) -> Section:
+def _stages(model: TrainedModel, table: pd.DataFrame) -> Section:
     plain, settings = table[["patient", "reference"]], model.settings()
     tried = {f"{at:g}": plain.assign(score=table[f"score:{at}"]) for at in OTHER_THRESHOLDS}
     tried[f"{settings.threshold:g}"] = plain.assign(score=table["score"])
@@ -63,7 +63,11 @@ def _stages(model: Model, table: pd.DataFrame) -> Section:
     return Section(
         "Stages",
         text,
-        {"By threshold of tumour": metrics_table(model, dict(sorted(tried.items())))},
+        {
+            "By threshold of tumour": metrics_table(
+                model.task, model.unit, dict(sorted(tried.items()))
+            )
+        },
         drawn,
     )
 
@@ -71,7 +75,7 @@ def _stages(model: Model, table: pd.DataFrame) -> Section:
 def _deposits(table: pd.DataFrame) -> Iterator[Section]:
     owned = [
         (p, slide)
-        for p, text in table[["patient", "details"]].to_numpy()
+        for p, text in table[["patient", "details"]].dropna().to_numpy()
         for slide in json.loads(text)
     ]
     if not owned:
@@ -96,12 +100,12 @@ def _deposits(table: pd.DataFrame) -> Iterator[Section]:
     yield Section(
         "Deposits",
         text,
-        {"Maps against outlines": pd.DataFrame(rows, columns=["figure", "value"])},
+        {"Maps against outlines": pd.DataFrame(rows, columns=["metric", "value"])},
         [Figure(figure)],
     )
 
 
-def _readings(model: Model, table: pd.DataFrame) -> Iterator[Section]:
+def _readings(model: TrainedModel, table: pd.DataFrame) -> Iterator[Section]:
     readings = {
         name.removeprefix(READING): table[name] for name in table if name.startswith(READING)
     }
@@ -126,7 +130,7 @@ def _readings(model: Model, table: pd.DataFrame) -> Iterator[Section]:
     plain = table[["patient", "reference"]]
     tables = {
         "Readings against the reference": metrics_table(
-            model, {n: plain.assign(score=c) for n, c in readings.items()}
+            model.task, model.unit, {n: plain.assign(score=c) for n, c in readings.items()}
         ),
         f"Changes from {first}": pd.DataFrame(
             rows[1:],
@@ -147,9 +151,9 @@ def _readings(model: Model, table: pd.DataFrame) -> Iterator[Section]:
     yield Section("Readings", "Nodes added and dropped are net, for each patient.", tables, drawn)
 
 
-def sections(model: Model, data: Dataset, everyone: pd.DataFrame) -> Iterator[Section]:
+def sections(model: TrainedModel, data: Dataset, everyone: pd.DataFrame) -> Iterator[Section]:
     """Prognosis is over all held-out patients, by the model's own stages."""
-    table = reported(model, everyone)
+    table = model.reported(everyone)
     if table["score"].notna().any():
         yield _stages(model, table)
         yield from _deposits(table)
@@ -159,7 +163,7 @@ def sections(model: Model, data: Dataset, everyone: pd.DataFrame) -> Iterator[Se
         cutoff = model.part("cutoff").info["cutoff"]
         high = (rows["risk_group"] == "high").where(rows["t_mln"].notna())
         how = (
-            "Each fit's cut-off comes from its training patients, or the study file; the"
+            "Each fold's cut-off comes from its training patients, or the study file; the"
             f" final one is {cutoff:.3g}."
         )
         marker = Marker("T/MLN", rows["t_mln"], high, how)

@@ -9,8 +9,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
 
-from coverslip.cohort.outcomes import NodalOutcome
-from coverslip.methods.nodal_burden import NODE, TUMOUR, Staging
+from coverslip.methods.nodal_burden.outcome import NodalOutcome
+from coverslip.methods.nodal_burden.settings import NODE, TUMOUR, Staging
 from coverslip.slides.shapes import EXCLUSION, area_of, polygons, shape_table
 
 CLASSES = ("negative", "isolated cells", "micro", "macro")
@@ -93,7 +93,7 @@ def stage(
     if not row["examined"]:
         return row | {"score": np.nan, "predicted": None, "risk_group": None, "flag": "no node"}
     group = "no positive node" if not row["score"] else "high" if row["t_mln"] > cutoff else "low"
-    few = f"under {settings.min_nodes} nodes" * (row["examined"] < settings.min_nodes)
+    few = f"under {settings.min_nodes} nodes" if row["examined"] < settings.min_nodes else ""
     return row | {"predicted": outcome.stage(row["score"]), "risk_group": group, "flag": few}
 
 

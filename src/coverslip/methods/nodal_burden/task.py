@@ -1,15 +1,17 @@
 """Evaluating N stage against the table's, and nodes against outlines where there are any."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import NodalOutcome
-from coverslip.contract.task import Plot, Task, roc, roc_plot
-from coverslip.evaluation.baselines import ridge_scores
+from coverslip.contract.task import Plot, Task
 from coverslip.stats import agreement
 from coverslip.stats.metrics import BoundedMetric, Metric, mean_of, proportion, ratio_of
+from coverslip.tasks.curves import roc, roc_plot
+from coverslip.tasks.linear import ridge_scores
 
-# A metric: its title, and the counts of `truth.node_counts` that it divides.
+# A metric: its title, and the counts of `comparison.node_counts` that it divides.
 _OF_OUTLINES = {
     "nodes_separated": ("Share of outlined nodes found apart", "separated", "nodes"),
     "node_sensitivity": ("Nodes with any deposit: sensitivity", "deposit_hit", "deposit_true"),
@@ -26,12 +28,11 @@ _OF_OUTLINES = {
 class NodalStaging(Task):
     """Agreement is over the patients who got a stage; `evaluable` says how many did."""
 
-    chance = 0.0
-    truth = ("reference",)
+    primary, chance = "stage_kappa", 0.0
     lower_is_better = frozenset({"t_mln_error"})
 
-    def __init__(self, outcome: NodalOutcome) -> None:
-        self.outcome = outcome
+    def __init__(self, fewest_nodes: Sequence[int]) -> None:
+        self.fewest_nodes = fewest_nodes  # that are positive in each stage, from the lowest
         self.titles = {
             "stage_kappa": "Weighted kappa of N stage",
             "stage_accuracy": "Same N stage",
@@ -49,12 +50,7 @@ class NodalStaging(Task):
 
     def stages(self, counts: pd.Series) -> np.ndarray:
         """The number of each count's stage."""
-        return (
-            np.searchsorted(
-                sorted(self.outcome.stages.values()), counts.fillna(0).round().clip(0), "right"
-            )
-            - 1
-        )
+        return np.searchsorted(self.fewest_nodes, counts.fillna(0).round().clip(0), "right") - 1
 
     def _of_outlines(self, table: pd.DataFrame) -> dict[str, Metric]:
         def column(name: str) -> np.ndarray:
@@ -97,8 +93,8 @@ class NodalStaging(Task):
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
         """The lowest stage or the highest: whichever is further, or whichever is a wrong call."""
-        stages, most = self.stages(table["reference"]), max(self.outcome.stages.values())
-        middle = (len(self.outcome.stages) - 1) / 2
+        stages, most = self.stages(table["reference"]), self.fewest_nodes[-1]
+        middle = (len(self.fewest_nodes) - 1) / 2
         return [pd.DataFrame({"score": np.where(stages < at, most, 0)}) for at in (middle, 1)]
 
     def baseline(
@@ -107,7 +103,6 @@ class NodalStaging(Task):
         return ridge_scores(train["reference"], inputs, new)
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:
-        table = table.dropna(subset="score")
         return [
             roc_plot(
                 roc(

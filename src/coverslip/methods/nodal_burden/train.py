@@ -12,15 +12,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
+from coverslip.contract.parts import FitContext, Part
 from coverslip.contract.patch_set import PatchSet
 from coverslip.core.errors import CoverslipError
-from coverslip.methods.nodal_burden import OVERVIEWS, TILES, NodalSettings
 from coverslip.methods.nodal_burden.patches import MASK_SHRINK, UNKNOWN
+from coverslip.methods.nodal_burden.settings import OVERVIEWS, TILES, NodalSettings
 from coverslip.methods.nodal_burden.staging import burden, measure
 from coverslip.methods.shared.augment import class_balanced_weights, dihedral, jitter_stain
 from coverslip.methods.shared.holdout import train_val_split
-from coverslip.methods.tile_label import TileBackbone
+from coverslip.methods.tile_label.settings import TileBackbone
 from coverslip.nets.backbones import DenseTiles, TileNetwork
 from coverslip.nets.schedule import PixelSchedule
 from coverslip.nets.training import (
@@ -51,7 +51,7 @@ class _Masked:
     def pair(
         self, row: int, rng: np.random.Generator | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        pixels, mask = self.patches[row], self.patches.of_patch("truth_mask", row)
+        pixels, mask = self.patches[row], self.patches.label_of_patch("mask", row)
         pixels = cv2.resize(pixels, (len(pixels) // self.shrink,) * 2, interpolation=cv2.INTER_AREA)
         if rng is None:
             return pixels, mask
@@ -65,7 +65,7 @@ class _Masked:
 
     def marked(self) -> np.ndarray:
         """How many pixels of each mask are marked."""
-        masks = (self.patches.of_patch("truth_mask", row) for row in range(len(self.patches)))
+        masks = (self.patches.label_of_patch("mask", row) for row in range(len(self.patches)))
         return np.array([((mask > 0) & (mask != UNKNOWN)).sum() for mask in masks])
 
 
@@ -137,8 +137,7 @@ def _fit_nodes(data: Dataset, settings: NodalSettings, context: FitContext) -> P
 
 
 def _dense(data: Dataset, settings: TileBackbone, shrink: int) -> DenseTiles:
-    assert data.recipe is not None
-    tiling = data.recipe.tiling
+    tiling = data.tiling
     info = {"tile_px": tiling.tile_px // shrink, "classes": 2, "stride": settings.stride}
     info |= {"mpp": tiling.mpp * shrink, "scaling": [1, 0, 0], "dense": True}  # type: ignore[dict-item]
     return DenseTiles(TileNetwork(settings.backbone, settings.pretrained, info))
@@ -153,16 +152,13 @@ def _fit_tumour(data: Dataset, settings: NodalSettings, context: FitContext) -> 
 
 def _fit_screen(data: Dataset, settings: NodalSettings, context: FitContext) -> Part:
     """A poor screen gets a low threshold, and so costs time rather than deposits."""
-    assert data.recipe is not None
     source = _Masked(data.patch_set(TILES), settings.screen.shrink)
     with seeded(context.seed):
         dense = _dense(data, settings.screen, settings.screen.shrink)
         rows = _fit_masks(
             dense, source, partial(_tumour_loss, any_tumour=True), settings.screen, context
         )
-    rows = rows[
-        source.marked()[rows] * (MASK_SHRINK * data.recipe.tiling.mpp) ** 2 >= _MUST_SEE_UM2
-    ]
+    rows = rows[source.marked()[rows] * (MASK_SHRINK * data.tiling.mpp) ** 2 >= _MUST_SEE_UM2]
     threshold = 0.0
     if len(rows):
         peaks = in_batches(dense, (source.pair(row)[0] for row in rows), settings.screen.batch_size)
@@ -173,11 +169,10 @@ def _fit_screen(data: Dataset, settings: NodalSettings, context: FitContext) -> 
 def _fit_cutoff(data: Dataset, settings: NodalSettings, context: FitContext) -> Part:
     """The median T/MLN in the outlines of the training patients who have a positive node."""
     found: dict[str, list[pd.DataFrame]] = {}
-    for patient, slide in zip(data.slides["patient"], data.slide_inputs(), strict=True):
-        if slide.shapes is not None:
-            found.setdefault(patient, []).append(
-                measure(slide.shapes, slide.plan.slide_mpp, settings)
-            )
+    for slide in data.slides:
+        if (shapes := slide.annotations()) is not None:
+            mpp = data.slide_input(slide).plan.slide_mpp
+            found.setdefault(slide.patient, []).append(measure(shapes, mpp, settings))
     ratios = pd.Series(
         [burden(pd.concat(own, ignore_index=True))["t_mln"] for own in found.values()]
     ).dropna()
@@ -185,4 +180,9 @@ def _fit_cutoff(data: Dataset, settings: NodalSettings, context: FitContext) -> 
     return Part({}, {"cutoff": settings.cutoff or round(median, 4), "patients": len(ratios)})
 
 
-FITTERS = {"nodes": _fit_nodes, "tumour": _fit_tumour, "screen": _fit_screen, "cutoff": _fit_cutoff}
+FIT_PART = {
+    "nodes": _fit_nodes,
+    "tumour": _fit_tumour,
+    "screen": _fit_screen,
+    "cutoff": _fit_cutoff,
+}

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from coverslip.contract.dataset import Dataset
-from coverslip.methods.cell_detection import CELLS
+from coverslip.methods.cell_detection.settings import CELLS
 from coverslip.methods.cell_detection.windows import CLASS, MARGIN_PX, XY, marked_cells, valid_mask
-from coverslip.methods.pdl1_tps import CLASSIFIERS, Pdl1Settings
+from coverslip.methods.pdl1_tps.settings import CLASSIFIERS, Pdl1Settings, classifier_px
 from coverslip.methods.tile_label.train import Examples
 
 NEGATIVE, POSITIVE, IMMUNE, OTHER = range(4)
@@ -34,10 +34,9 @@ def category(part: str, present: np.ndarray) -> int | None:
 
 def examples(part: str, data: Dataset, settings: Pdl1Settings) -> Examples:
     """Overlapping tiles from wherever cells were marked."""
-    assert data.recipe is not None
     windows, role, found = data.patch_set(CELLS), roles(settings), []
-    side = data.recipe.tiling.tile_px // (1 + (part == "small_tiles"))
-    starts = range(0, data.recipe.tiling.tile_px + 2 * MARGIN_PX - side + 1, MARGIN_PX)
+    side = classifier_px(part, data.tiling.tile_px)
+    starts = range(0, data.tiling.tile_px + 2 * MARGIN_PX - side + 1, MARGIN_PX)
     for row, cells in enumerate(marked_cells(windows)):
         area = cv2.integral(valid_mask(windows, row))
         for x, y in ((x, y) for y in starts for x in starts):

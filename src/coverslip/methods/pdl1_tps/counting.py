@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from coverslip.cohort.outcomes import ScoreOutcome, group_of
-from coverslip.methods.pdl1_tps import Pdl1Settings
 from coverslip.methods.pdl1_tps.categories import IMMUNE, NEGATIVE, POSITIVE, roles
+from coverslip.methods.pdl1_tps.groups import group_of
+from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
+from coverslip.methods.pdl1_tps.settings import Pdl1Settings
 from coverslip.stats.intervals import clopper_pearson
 
 SKIPPED, COUNTED, FILTERED = -1, 0, 1  # what a workflow does with a quarter of a tile

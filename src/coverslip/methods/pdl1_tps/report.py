@@ -8,28 +8,28 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.columns import SUBGROUP
-from coverslip.cohort.outcomes import group_names
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.slide_input import subsample
-from coverslip.evaluation.summary import group_columns, groups_of, metrics_table, reported
-from coverslip.methods.cell_detection import CELLS
-from coverslip.methods.cell_detection.predictor import against_truth, in_regions
-from coverslip.methods.cell_detection.task import f1_metrics, f1_titles
-from coverslip.methods.pdl1_tps import CLASSIFIERS
+from coverslip.contract.trained_model import TrainedModel
+from coverslip.methods.cell_detection.task import f1_metrics, f1_titles, tally
+from coverslip.methods.cell_detection.windows import annotated_cells
+from coverslip.methods.pdl1_tps.groups import group_names
+from coverslip.methods.pdl1_tps.settings import CLASSIFIERS
 from coverslip.methods.pdl1_tps.task import groups
 from coverslip.reports import plots
 from coverslip.reports.sections import Figure, Section
 from coverslip.slides import stains
+from coverslip.slides.shapes import REGION, area_of
 from coverslip.slides.source import SlideError
 from coverslip.stats.agreement import mcnemar
 from coverslip.stats.intervals import bootstrap
-from coverslip.training.saved_model import Model
+from coverslip.tasks.estimates import group_columns, groups_of, metrics_table
 
 _SLIDES_PER_ASSAY, _TILES_PER_SLIDE = 12, 12
 _MATCH_UM = 3.0
 
 
-def _agreement(model: Model, table: pd.DataFrame) -> Section:
+def _agreement(model: TrainedModel, table: pd.DataFrame) -> Section:
     scored, cutoffs = table.dropna(subset="score"), model.outcome.cutoffs
     by = (
         groups_of(scored, key)
@@ -57,13 +57,13 @@ def _agreement(model: Model, table: pd.DataFrame) -> Section:
     text = (
         f"The model differs from the reference by {limits[1]:.1f} on average, with limits of"
         f" agreement of {limits[0]:.1f} to {limits[2]:.1f}. Of {len(table)} slides,"
-        f" {len(table) - len(scored)} are not evaluable and {(table['flag'] != '').sum()}"
-        " are flagged for review."
+        f" {len(table) - len(scored)} are not evaluable and"
+        f" {(table['flag'].fillna('') != '').sum()} are flagged for review."
     )
     return Section("Agreement", text, figures=[Figure(png) for png in drawn])
 
 
-def _workflows(model: Model, tables: Mapping[str, pd.DataFrame]) -> Section:
+def _workflows(model: TrainedModel, tables: Mapping[str, pd.DataFrame]) -> Section:
     cutoffs, tests = model.outcome.cutoffs, []
     for first, second in combinations(tables, 2):
         both = tables[first]["score"].notna() & tables[second]["score"].notna()
@@ -87,13 +87,13 @@ def _workflows(model: Model, tables: Mapping[str, pd.DataFrame]) -> Section:
         " registered, as the study file chose; choosing by this table would flatter it."
     )
     found = {
-        "Workflows": metrics_table(model, tables),
+        "Workflows": metrics_table(model.task, model.unit, tables),
         "Paired tests": pd.DataFrame(tests, columns=columns),
     }
     return Section("Workflows", text, found)
 
 
-def _ablation(model: Model, tables: Mapping[str, pd.DataFrame]) -> Section:
+def _ablation(model: TrainedModel, tables: Mapping[str, pd.DataFrame]) -> Section:
     cutoff, rows = model.outcome.cutoffs[0], []
     for name, table in tables.items():
         low, called = (groups(table[c], (cutoff,)) for c in ("reference", "score"))
@@ -124,7 +124,7 @@ def _ablation(model: Model, tables: Mapping[str, pd.DataFrame]) -> Section:
     )
 
 
-def _networks(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
+def _networks(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Section:
     recalls = [
         (part, name, recall)
         for part, classes in CLASSIFIERS.items()
@@ -136,35 +136,35 @@ def _networks(model: Model, data: Dataset, table: pd.DataFrame) -> Section:
         )
     }
     classes, rows, patients = model.settings().cells, [], []
-    for fold, held in table.groupby("fold"):
-        own, predictor = data.of(set(held["patient"])), model.predictor(fold)
-        finder, windows = predictor.finder, own.patch_set(CELLS)  # type: ignore[attr-defined]
-        for slide in np.unique(windows.slide):
-            cells, _ = in_regions(finder, windows, slide)
-            rows.append(
-                against_truth(cells, windows, slide, classes, _MATCH_UM / finder.info["mpp"])
-            )
-            patients.append(own.slides["patient"].iloc[slide])
+    for fold, held in table.dropna(subset="tumour_cells").groupby("fold"):
+        for each in (slide for slide in data.slides if slide.job.file.id in set(held["slide"])):
+            if (shapes := each.annotations()) is not None:
+                slide, region = data.slide_input(each), area_of(shapes, [REGION])
+                plan, finder = slide.plan, model.predictor(fold).finder
+                cells = finder.on_slide(slide, plan.coords, plan.size0, region).cells
+                marked = annotated_cells(shapes, classes)
+                rows.append(tally(cells, marked, classes, _MATCH_UM / plan.slide_mpp))
+                patients.append(each.patient)
     if rows:
         estimates = bootstrap(f1_metrics(pd.DataFrame(rows), classes), np.array(patients))
         named = [(f1_titles(classes)[key], str(value)) for key, value in estimates.items()]
-        found["Detector on held-out regions"] = pd.DataFrame(named, columns=["figure", "value"])
+        found["Detector on held-out regions"] = pd.DataFrame(named, columns=["metric", "value"])
     text = f"{len(rows)} held-out slides have marked cells, matched within {_MATCH_UM:g} µm."
     none = "No held-out slide has marked cells, so the detector is judged only through the scores."
     return Section("The networks", text if rows else none, found)
 
 
 def _densities(data: Dataset, names: pd.Series) -> dict[str, np.ndarray]:
-    samples = []
-    for position in np.flatnonzero(
-        data.slides["slide"].isin(names.iloc[subsample(len(names), _SLIDES_PER_ASSAY)])
-    ):
-        pixels = data.slide_input(int(position)).sample(_TILES_PER_SLIDE)["pixels"]
-        samples.append(stains.describe_ihc(pixels))
+    chosen = set(names.iloc[subsample(len(names), _SLIDES_PER_ASSAY)])
+    samples = [
+        stains.describe_ihc(data.slide_input(slide).sample(_TILES_PER_SLIDE)["pixels"])
+        for slide in data.slides
+        if slide.job.file.id in chosen
+    ]
     return {stain: np.vstack([each[stain] for each in samples]) for stain in samples[0]}
 
 
-def _stains(model: Model, data: Dataset) -> Iterator[Section]:
+def _stains(model: TrainedModel, data: Dataset) -> Iterator[Section]:
     if (key := SUBGROUP + model.settings().assay) not in data.units:
         return
     try:
@@ -201,9 +201,9 @@ def _stains(model: Model, data: Dataset) -> Iterator[Section]:
     yield Section("Stains", text, {"Stains by assay": pd.DataFrame(rows, columns=columns)}, drawn)
 
 
-def sections(model: Model, data: Dataset, everyone: pd.DataFrame) -> Iterator[Section]:
+def sections(model: TrainedModel, data: Dataset, everyone: pd.DataFrame) -> Iterator[Section]:
     """Workflows are compared on the headline slides, and groups on all held-out ones."""
-    table = reported(model, everyone)
+    table = model.reported(everyone)
     if table["score"].notna().sum() > 1:
         yield _agreement(model, table)
     plain = table.drop(columns="combined", errors="ignore")
@@ -215,12 +215,12 @@ def sections(model: Model, data: Dataset, everyone: pd.DataFrame) -> Iterator[Se
         yield _ablation(model, tables)
     by_group = {
         f"Agreement by {title}": metrics_table(
-            model, dict(list(everyone.groupby(groups_of(everyone, column))))
+            model.task, model.unit, dict(list(everyone.groupby(groups_of(everyone, column))))
         )
         for column, title in group_columns(everyone).items()
         if everyone[column].nunique() <= 8
     }
     if by_group:
-        yield Section("Each figure by group", "Over all held-out slides.", by_group)
+        yield Section("Each metric by subgroup", "Over all held-out slides.", by_group)
     yield _networks(model, data, everyone)
     yield from _stains(model, data)

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import ScoreOutcome, group_names
-from coverslip.contract.task import Plot, Task, roc, roc_plot
-from coverslip.evaluation.baselines import ridge_scores
+from coverslip.contract.task import Plot, Task
+from coverslip.methods.pdl1_tps.groups import group_names
 from coverslip.stats import agreement
 from coverslip.stats.metrics import Metric, proportion
+from coverslip.tasks.curves import roc, roc_plot
+from coverslip.tasks.linear import ridge_scores
 
 
 def groups(values: pd.Series, cutoffs: tuple[float, ...]) -> np.ndarray:
@@ -18,21 +19,24 @@ def groups(values: pd.Series, cutoffs: tuple[float, ...]) -> np.ndarray:
 class ScoreAgreement(Task):
     """Agreement is over the slides that got a score; `evaluable` says how many did."""
 
-    chance = 0.0
-    scale = 100.0
-    truth = ("reference",)
-    lower_is_better = frozenset()
+    primary, chance, score_range = "kappa", 0.0, 100.0
 
-    def __init__(self, outcome: ScoreOutcome) -> None:
-        self.outcome = outcome
-        kinds = ("Sensitivity", "Specificity", "Precision", "Accuracy", "F1")
+    def __init__(self, cutoffs: tuple[float, ...], combined_cutoffs: tuple[float, ...]) -> None:
+        self.cutoffs, self.combined_cutoffs = cutoffs, combined_cutoffs
+        kinds = {
+            "sensitivity": "Sensitivity",
+            "specificity": "Specificity",
+            "precision": "PPV",
+            "accuracy": "Accuracy",
+            "f1": "F1",
+        }
         self.titles = {
             "kappa": "Kappa of the score's categories",
             "correlation": "Correlation",
             **{
-                f"{k.lower()}_at_{c:g}": f"{k}, for a score ≥ {c:g}"
-                for c in outcome.cutoffs
-                for k in kinds
+                f"{k}_at_{c:g}": f"{title}, for a score ≥ {c:g}"
+                for c in cutoffs
+                for k, title in kinds.items()
             },
             "evaluable": "Share of slides that are evaluable",
             "combined_kappa": "Kappa of CPS categories",
@@ -52,8 +56,8 @@ class ScoreAgreement(Task):
         score = table["score"]
         reference = table["reference"]
         scored = table["score"].notna().to_numpy()
-        found = self._agreement(score, reference, self.outcome.cutoffs)
-        for cutoff in self.outcome.cutoffs:
+        found = self._agreement(score, reference, self.cutoffs)
+        for cutoff in self.cutoffs:
             calls = agreement.two_by_two(
                 (score >= cutoff).to_numpy(), (reference >= cutoff).to_numpy(), scored
             )
@@ -61,7 +65,7 @@ class ScoreAgreement(Task):
         found["evaluable"] = proportion(scored)
         if {"combined", "reference_combined"} <= set(table):
             combined = self._agreement(
-                table["combined"], table["reference_combined"], self.outcome.combined_cutoffs
+                table["combined"], table["reference_combined"], self.combined_cutoffs
             )
             found |= {f"combined_{name}": metric for name, metric in combined.items()}
         return found
@@ -70,18 +74,18 @@ class ScoreAgreement(Task):
         counts = (
             table["patient"][table["score"].notna()].groupby(table["reference_group"]).nunique()
         )
-        names = group_names(self.outcome.cutoffs)
+        names = group_names(self.cutoffs)
         return {f"with a score of {name}": int(counts.get(name, 0)) for name in names}
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
         """0 or the highest score: the wrong side of each cut-off in turn, and then the further."""
-        top, combined = max(100, *self.outcome.cutoffs), {}
+        top, combined = max(100, *self.cutoffs), {}
         if "reference_combined" in table:
-            reached = table["reference_combined"] >= self.outcome.combined_cutoffs[0]
+            reached = table["reference_combined"] >= self.combined_cutoffs[0]
             combined["combined"] = np.where(reached, 0, 100)
         return [
             pd.DataFrame({"score": np.where(table["reference"] >= at, 0, top), **combined})
-            for at in (*self.outcome.cutoffs, top / 2)
+            for at in (*self.cutoffs, top / 2)
         ]
 
     def baseline(
@@ -90,15 +94,10 @@ class ScoreAgreement(Task):
         return ridge_scores(train["reference"], inputs, new)
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:
-        table = table.dropna(subset="score")
         score, reference = table["score"].to_numpy(), table["reference"].to_numpy()
         return [
             roc_plot(
-                [
-                    c
-                    for at in self.outcome.cutoffs
-                    for c in roc(f"score ≥ {at:g}", reference >= at, score)
-                ]
+                [c for at in self.cutoffs for c in roc(f"score ≥ {at:g}", reference >= at, score)]
             )
         ]
 

@@ -9,7 +9,6 @@ import torch
 from captum.attr import NoiseTunnel, Saliency
 from torch import Tensor
 
-from coverslip.contract.patch_set import PatchSet
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
@@ -76,7 +75,7 @@ def _heatmaps(members: Iterable[Any], tiles: np.ndarray) -> list[np.ndarray]:
     return [tiles, *map(signed, smooth)]
 
 
-def extreme_patches(members: Iterable[Any], patches: PatchSet, scores: np.ndarray) -> Figure:
+def extreme_patches(members: Iterable[Any], patches: np.ndarray, scores: np.ndarray) -> Figure:
     """A patient's patches with the highest and the lowest scores."""
     order = np.argsort(-scores)
     rows = _heatmaps(members, np.array([patches[k] for k in (*order[:_SHOWN], *order[-_SHOWN:])]))
@@ -94,7 +93,7 @@ def region_figure(members: Iterable[Any], slide: SlideInput, region: Box) -> Fig
         )
     corners = np.indices((down, across)).reshape(2, -1).T[:, ::-1] * size0 + region[:2]
     tiles = np.full((len(corners), side, side, 3), 255, np.uint8)
-    kept, pixels = slide.cut(corners, size0, side)
+    kept, pixels = slide.read_tiles(corners, size0, side)
     tiles[kept] = pixels
     panels = [
         own.reshape(down, across, side, side, 3).swapaxes(1, 2).reshape(down * side, -1, 3)

@@ -4,24 +4,23 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.case import Case
+from coverslip.contract.overlay import Overlay
+from coverslip.contract.parts import Part
+from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.contract.slide_input import SlideInput
-from coverslip.core.progress import progress
-from coverslip.methods.receptor_status import PATCHES, ReceptorSettings
 from coverslip.methods.receptor_status.member import Member, pool
-from coverslip.methods.receptor_status.train import patient_rows
+from coverslip.methods.receptor_status.settings import PATCHES, ReceptorSettings
 from coverslip.methods.shared.referral import DecisionRule
 from coverslip.nets.stacks import StackedRuntime
 from coverslip.nets.training import from_arrays
 from coverslip.reports.sections import Figure
 from coverslip.slides.source import Box, Grid
 from coverslip.stats.calibration import calibrated
-from coverslip.tasks.classification.task import class_table
+from coverslip.tasks.classification.columns import class_columns
 
 _STACK = 8
 _OUTPUTS = ("logits", "scores", "features")
@@ -39,7 +38,15 @@ class _Together(nn.Module):
         return torch.stack(logits, 1), torch.stack(scores, 1), features[0]
 
 
-class PatchPredictor(Predictor):
+Outputs = list[dict[str, np.ndarray]]  # each slide's `_OUTPUTS`, and its patches' `coords`
+
+
+def patches_of(case: Case) -> np.ndarray:
+    """Read the patches of all of a patient's slides."""
+    return np.concatenate([slide.patches(PATCHES)["pixels"] for slide in case.slides])
+
+
+class PatchPredictor(Predictor[Outputs]):
     """The patches are drawn alike on every run, so a slide's prediction repeats."""
 
     def __init__(self, part: Part, settings: ReceptorSettings, classes: Sequence[str]) -> None:
@@ -60,44 +67,39 @@ class PatchPredictor(Predictor):
         example = np.zeros((self._side, self._side, 3), np.uint8)
         return StackedRuntime(_Together(self.members), example, _STACK)
 
-    def _pooled(self, logits: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-        by_member = [torch.from_numpy(x).transpose(0, 1) for x in (logits, scores)]
-        each = pool(by_member[0], by_member[1], self._settings.pooling).numpy()
-        table = self._rule.table(calibrated(each.mean(axis=0)[None], self._scaling))
-        return table.assign(
-            disagreement=class_table(calibrated(each, self._scaling), self._classes)["score"].std()
+    def _run(self, slide: SlideInput) -> dict[str, np.ndarray]:
+        patches = slide.patches(PATCHES)
+        outputs = self._runtime.run(patches["pixels"])
+        return dict(zip(_OUTPUTS, outputs, strict=True), coords=patches["coords"])
+
+    def _scores(self, logits: np.ndarray) -> np.ndarray:
+        return class_columns(calibrated(logits, self._scaling), self._classes)["score"]
+
+    def predict(self, case: Case) -> Prediction[Outputs]:
+        found = [slide.cached(partial(self._run, slide)) for slide in case.slides]
+        logits, scores = (
+            torch.from_numpy(np.concatenate([own[key] for own in found])).transpose(0, 1)
+            for key in ("logits", "scores")
         )
+        by_member = pool(logits, scores, self._settings.pooling).numpy()
+        row = self._rule.columns(calibrated(by_member.mean(axis=0)[None], self._scaling)[0])
+        row["disagreement"] = self._scores(by_member).std(ddof=1)
+        return Prediction(row, [own["features"].mean(axis=0) for own in found], found)
 
-    def predict(self, data: Dataset) -> Prediction:
-        patches, rows, means = data.patch_set(PATCHES), [], []
-        for bag in progress(patient_rows(data, patches), "Predicting", unit="patients"):
-            logits, scores, features = self._runtime.run(patches[k] for k in bag)
-            rows.append(self._pooled(logits, scores))
-            means.append(features.mean(axis=0))
-        return Prediction(pd.concat(rows, ignore_index=True), np.array(means))
+    def overlays(self, case: Case, details: Outputs) -> list[Overlay]:
+        return [
+            Overlay(
+                {"tile_score": self._scores(own["logits"].mean(axis=1))},
+                Grid(own["coords"], slide.plan.size0, slide.plan.bounds),
+            )
+            for slide, own in zip(case.slides, details, strict=True)
+        ]
 
-    def _patches_of(self, slide: SlideInput) -> dict[str, np.ndarray]:
-        sample = slide.sample(self._settings.patches_per_slide)
-        outputs = self._runtime.run(sample["pixels"])
-        return dict(zip(_OUTPUTS, outputs, strict=True), coords=sample["coords"])
-
-    def _overlay(self, slide: SlideInput, found: dict[str, np.ndarray]) -> Overlay:
-        own = class_table(calibrated(found["logits"].mean(axis=1), self._scaling), self._classes)
-        grid = Grid(found["coords"], slide.plan.size0, slide.plan.bounds)
-        return Overlay({"tile_score": own["score"].to_numpy()}, grid)
-
-    def score(self, slides: list[SlideInput]) -> SlideScore:
-        found = [slide.remembered(partial(self._patches_of, slide)) for slide in slides]
-        logits, scores, features = (np.concatenate([own[key] for own in found]) for key in _OUTPUTS)
-        row = self._pooled(logits, scores).iloc[0].to_dict()
-        return SlideScore(row, features.mean(axis=0), list(map(self._overlay, slides, found)))
-
-    def explain(self, data: Dataset) -> list[Figure]:
+    def explain(self, case: Case, details: Outputs) -> list[Figure]:
         from coverslip.methods.receptor_status.explain import extreme_patches
 
-        patches = data.patch_set(PATCHES)
-        logits = self._runtime.run(patches[k] for k in range(len(patches)))[0].mean(axis=1)
-        return [extreme_patches(self.members, patches, logits[:, -1] - logits[:, 0])]
+        logits = np.concatenate([own["logits"] for own in details]).mean(axis=1)
+        return [extreme_patches(self.members, patches_of(case), logits[:, -1] - logits[:, 0])]
 
     def explain_region(self, slide: SlideInput, region: Box) -> Figure:
         from coverslip.methods.receptor_status.explain import region_figure

@@ -12,17 +12,17 @@ from scipy.stats import spearmanr
 
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.slide_input import subsample
+from coverslip.contract.trained_model import TrainedModel
 from coverslip.core.errors import CoverslipError
-from coverslip.methods.receptor_status import PATCHES
 from coverslip.methods.receptor_status.explain import contrast, lrp, smoothgrad
 from coverslip.methods.receptor_status.member import Member
+from coverslip.methods.receptor_status.settings import PATCHES
 from coverslip.nets.training import seeded
 from coverslip.reports import plots
 from coverslip.reports.sections import Figure, Section
 from coverslip.slides.shapes import paint
 from coverslip.stats.intervals import Estimate, estimate
 from coverslip.stats.metrics import ratio_of
-from coverslip.training.saved_model import Model
 
 _PATIENTS, _SCREENED, _EACH = 24, 48, 2
 _BLOCKS = 8  # a side
@@ -107,16 +107,17 @@ def _by_type(
 ) -> Iterator[tuple[str, float, int]]:
     """For one patient: each type, the relevance within it, and its pixels."""
     patches = data.patch_set(PATCHES)
-    for position, slide in enumerate(data.slide_inputs()):
-        if slide.shapes is None:
+    for position, each in enumerate(data.slides):
+        if (marked := each.annotations()) is None:
             continue
+        slide = data.slide_input(each)
         rows = np.array(patches.patches_of(position))[
             subsample(len(patches.patches_of(position)), _SCREENED)
         ]
         maps, side = lrp(member, np.array([patches[row] for row in rows])), slide.tile_px
         rest = np.ones(maps.shape, bool)
         for name in types:
-            shapes = slide.shapes["shape"][slide.shapes["label"] == name].to_numpy()
+            shapes = marked["shape"][marked["label"] == name].to_numpy()
             area = shapely.union_all(
                 shapely.buffer(
                     shapes, (shapely.area(shapes) == 0) * _CELL_UM / slide.plan.slide_mpp
@@ -133,7 +134,7 @@ def _by_type(
         yield "unmarked", maps[rest].sum(), rest.sum()
 
 
-def _types_section(model: Model, rows: list[Any]) -> Section:
+def _types_section(model: TrainedModel, rows: list[Any]) -> Section:
     table = pd.DataFrame(rows, columns=["patient", "type", "relevance", "pixels"])
     scale = (table["relevance"].abs().sum() / table["pixels"].sum()) or 1
     found = [
@@ -157,10 +158,10 @@ def _types_section(model: Model, rows: list[Any]) -> Section:
     return Section("Relevance by annotated type", text, {"Relevance by type": shown})
 
 
-def _sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
-    chosen, measured, curves, parsed = table.iloc[subsample(len(table), _PATIENTS)], [], [], []
+def _sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+    chosen, measured, curves, by_type = table.iloc[subsample(len(table), _PATIENTS)], [], [], []
     for fold, rows in chosen.groupby("fold"):
-        member, tiles, owners = model.predictor(fold).members[0], [], list[str]()  # type: ignore[attr-defined]
+        member, tiles, owners = model.predictor(fold).members[0], [], list[str]()
         plain: list[np.ndarray] = []
         for patient in rows["patient"]:
             own = data.of([patient])
@@ -170,7 +171,7 @@ def _sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Sect
             tiles += list(sample[telling[:_EACH]])
             plain += [sample[telling[-1]]] * (len(tiles) - len(plain))
             owners += [patient] * (len(tiles) - len(owners))
-            parsed += [
+            by_type += [
                 (patient, *row) for row in _by_type(member, own, model.settings().tissue_types)
             ]
         found, own_curves = _measures(member, np.array(tiles), np.array(plain))
@@ -200,11 +201,11 @@ def _sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Sect
         {"Explanation quality": pd.DataFrame(figures_by_name)},
         [Figure(figure)],
     )
-    if parsed:
-        yield _types_section(model, parsed)
+    if by_type:
+        yield _types_section(model, by_type)
 
 
-def sections(model: Model, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
+def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
     """A backbone that LRP cannot follow gets a sentence that says so."""
     try:
         yield from _sections(model, data, table)

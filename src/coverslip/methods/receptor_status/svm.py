@@ -1,5 +1,7 @@
 """The baseline of Couture et al. 2018: an SVM on frozen features, with isotonic calibration."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from sklearn.calibration import CalibratedClassifierCV
@@ -8,28 +10,25 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from coverslip.cohort.outcomes import ClassOutcome
-from coverslip.contract.dataset import Dataset
+from coverslip.contract.case import Case
 from coverslip.contract.method import Baseline
 from coverslip.contract.slide_input import subsample
 from coverslip.core.progress import progress
-from coverslip.methods.receptor_status import PATCHES
-from coverslip.methods.receptor_status.train import patient_rows
+from coverslip.methods.receptor_status.predictor import patches_of
 from coverslip.nets.backbones import TileNetwork
 from coverslip.nets.runtime import Runtime
-from coverslip.tasks.classification.task import class_indices, class_table
+from coverslip.tasks.classification.columns import class_columns, class_indices
 
 _PATCHES = 64  # of each patient
 
 
-def svm_baseline(data: Dataset, backbone: str) -> Baseline:
-    """On the mean features of each patient's patches."""
-    assert isinstance(data.outcome, ClassOutcome)
-    patches, classes, means = data.patch_set(PATCHES), data.outcome.classes, []
-    network = TileNetwork(backbone, True, {"tile_px": len(patches[0]), "classes": 1, "stride": 16})
-    runtime = Runtime(network, patches[0])
-    for bag in progress(patient_rows(data, patches), "Baseline features", unit="patients"):
-        outputs = runtime.stream(patches[k] for k in bag[subsample(len(bag), _PATCHES)])
+def svm_baseline(cases: Sequence[Case], classes: Sequence[str], backbone: str) -> Baseline:
+    """Build the baseline on the mean features of each patient's patches."""
+    example, means = patches_of(cases[0])[0], []
+    network = TileNetwork(backbone, True, {"tile_px": len(example), "classes": 1, "stride": 16})
+    runtime = Runtime(network, example)
+    for patches in map(patches_of, progress(cases, "Baseline features", unit="patients")):
+        outputs = runtime.stream(patches[subsample(len(patches), _PATCHES)])
         means.append(np.mean([features for _, features in outputs], axis=0))
 
     def learner(train: pd.DataFrame, seen: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
@@ -43,6 +42,6 @@ def svm_baseline(data: Dataset, backbone: str) -> Baseline:
         fitted = CalibratedClassifierCV(best, method="isotonic", cv=folds).fit(
             seen.to_numpy(), labels
         )
-        return class_table(fitted.predict_proba(new.to_numpy()), classes)
+        return pd.DataFrame(class_columns(fitted.predict_proba(new.to_numpy()), classes))
 
     return Baseline(pd.DataFrame(means), learner)

@@ -8,27 +8,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.cohort.splits import assign_folds
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
+from coverslip.contract.parts import FitContext, Part
 from coverslip.contract.patch_set import PatchSet
 from coverslip.contract.slide_input import subsample
-from coverslip.methods.receptor_status import PATCHES, EnsembleTraining
 from coverslip.methods.receptor_status.member import Member, pool
+from coverslip.methods.receptor_status.settings import PATCHES, EnsembleTraining
 from coverslip.methods.shared.augment import class_balanced_weights, dihedral, jitter_stain
 from coverslip.methods.shared.referral import calibration_part
 from coverslip.nets.runtime import best_device
 from coverslip.nets.training import Batch, Objective, in_batches, seeded, train
 from coverslip.stats.calibration import calibrated, fit_scaling
 from coverslip.stats.logistic import linear_start
-from coverslip.tasks.classification.task import class_indices
+from coverslip.tasks.classification.columns import class_indices
 
 _BATCH = 128
 
 
-def patient_rows(data: Dataset, patches: PatchSet) -> list[np.ndarray]:
-    """For each unit, its patches."""
+def _patient_rows(data: Dataset, patches: PatchSet) -> list[np.ndarray]:
+    """Give the positions of each patient's patches."""
     return [
         np.concatenate([patches.patches_of(slide) for slide in own]).astype(int)
         for own in data.slides_of_units()
@@ -99,10 +98,11 @@ def _fit_member(
 
 def fit_ensemble(data: Dataset, settings: EnsembleTraining, context: FitContext) -> Part:
     """Every training patient validates one member, and so helps to calibrate and to refer."""
-    assert isinstance(data.outcome, ClassOutcome)
     patches, classes = data.patch_set(PATCHES), data.outcome.classes
-    bags, labels = patient_rows(data, patches), class_indices(data.units["label"], classes)
-    share = assign_folds(data.units["patient"], data.units["label"], settings.members, context.seed)
+    bags, labels = _patient_rows(data, patches), class_indices(data.units["label"], classes)
+    inner_fold = assign_folds(
+        data.units["patient"], data.units["label"], settings.members, context.seed
+    )
     logits, members = np.zeros((len(labels), len(classes)), np.float32), nn.ModuleList()
     with seeded(context.seed):
         info = {"classes": len(classes), "pooling": settings.pooling, "tile_px": len(patches[0])}
@@ -116,15 +116,15 @@ def fit_ensemble(data: Dataset, settings: EnsembleTraining, context: FitContext)
         )
         middle = means.mean(axis=0)
         spread = means.std(axis=0) + 0.1 * means.std(axis=0).mean() + 1e-9
-        start = linear_start((means - middle) / spread, labels, share, None)
+        start = linear_start((means - middle) / spread, labels, inner_fold, None)
         # Training weighs the classes alike, so the start's prior is taken out.
         prior = np.log(np.bincount(labels, minlength=len(classes)) + 1)
         for k in range(settings.members):
             member, weight = copy.deepcopy(first), start.weights[k] / spread
             member.head.weight.data.copy_(torch.from_numpy(weight))
             member.head.bias.data.copy_(torch.from_numpy(start.biases[k] - weight @ middle - prior))
-            logits[share == k] = _fit_member(
-                member, patches, bags, labels, share == k, settings, context.member(k)
+            logits[inner_fold == k] = _fit_member(
+                member, patches, bags, labels, inner_fold == k, settings, context.member(k)
             )
             members.append(member)
     return calibration_part(members, first.info, logits, labels)

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
-from coverslip.contract.method import Part
-from coverslip.methods.shared.classifier import ReferralSettings
+from coverslip.contract.parts import Part
+from coverslip.methods.shared.referral_settings import ReferralSettings
 from coverslip.nets.training import to_arrays
 from coverslip.stats.calibration import calibrated, fit_scaling
 from coverslip.stats.thresholds import paper_threshold, safe_threshold
-from coverslip.tasks.classification.task import REFER, class_table
+from coverslip.tasks.classification.columns import REFER, class_columns
 
 
 def calibration_part(
@@ -30,7 +29,7 @@ def calibration_part(
 
 
 class DecisionRule:
-    """`thresholds` has, for each of two classes, the probability from which it is called."""
+    """Calls one of two classes from its probability in `thresholds`, or else abstains."""
 
     def __init__(self, part: Part, classes: Sequence[str], settings: ReferralSettings) -> None:
         self._classes, self.thresholds = classes, list[float]()
@@ -46,11 +45,16 @@ class DecisionRule:
                     )
                 self.thresholds.append(found)
 
-    def table(self, probabilities: np.ndarray) -> pd.DataFrame:
-        """`class_table`, with each row's `decision`."""
-        table = class_table(probabilities, self._classes)
-        if self.thresholds:
-            sure = probabilities >= np.array(self.thresholds) - 1e-6
-            called = np.array(self._classes, object)[sure.argmax(axis=1)]
-            table.insert(2, "decision", np.where(sure.sum(axis=1) == 1, called, REFER))
-        return table
+    def columns(self, probabilities: np.ndarray) -> dict[str, Any]:
+        """Give `class_columns` with the `decision`, for one case or for rows of probabilities."""
+        found = class_columns(probabilities, self._classes)
+        if not self.thresholds:
+            return found
+        sure = probabilities >= np.array(self.thresholds) - 1e-6
+        called = np.where(sure.sum(axis=-1) == 1, sure.argmax(axis=-1), -1)
+        decision = np.array([*self._classes, REFER], object)[called]
+        return {
+            "score": found["score"],
+            "predicted": found["predicted"],
+            "decision": decision,
+        } | found

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from coverslip.contract.trained_model import TrainedModel
 from coverslip.methods.shared.referral import DecisionRule
 from coverslip.reports.sections import Section
 from coverslip.stats.intervals import Estimate, estimate
 from coverslip.stats.metrics import proportion
-from coverslip.tasks.classification.task import REFER
-from coverslip.training.saved_model import Model
+from coverslip.tasks.classification.columns import REFER
 
 
 def _calls(rows: pd.DataFrame, name: str) -> tuple[int, int]:
@@ -23,7 +23,7 @@ def _precision(table: pd.DataFrame, name: str) -> Estimate:
     return estimate(proportion(right, called), table["patient"].to_numpy())
 
 
-def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[Section]:
+def referral_sections(model: TrainedModel, table: pd.DataFrame, part: str) -> Iterator[Section]:
     """Decisions pooled over all held-out units, and each fit's thresholds."""
     if "decision" not in table:
         return
@@ -61,7 +61,7 @@ def referral_sections(model: Model, table: pd.DataFrame, part: str) -> Iterator[
         "paper": "from the most precise threshold that called over"
         f" {rule.min_coverage:.0%} in validation",
     }
-    unit = model.method.unit
+    unit = model.unit
     text = (
         f"A class is called {how[rule.rule]}. Of all {len(table)} held-out {unit}s,"
         f" {(table['decision'] == REFER).sum()} are referred. Calling everyone one class would give"

@@ -1,33 +1,33 @@
 """Scoring bags with a fitted ensemble."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Part, Prediction, Predictor, SlideScore
-from coverslip.contract.slide_input import SlideInput
-from coverslip.core.errors import CoverslipError
-from coverslip.evaluation.report_sections import by_slide, heatmap_figures
-from coverslip.features.bags import read_bags, require_width
+from coverslip.contract.case import Case
+from coverslip.contract.overlay import Overlay, by_slide
+from coverslip.contract.parts import Part
+from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.methods.shared.referral import DecisionRule
-from coverslip.methods.slide_label import SlideLabelSettings
-from coverslip.nets.pooling import BagEnsemble, OneBag
-from coverslip.nets.runtime import Outputs, Runtime
+from coverslip.methods.slide_label.settings import SlideLabelSettings
+from coverslip.methods.slide_label.train import build_ensemble
+from coverslip.nets.pooling import OneBag
+from coverslip.nets.runtime import Runtime
 from coverslip.nets.training import from_arrays
-from coverslip.reports.sections import Figure
 from coverslip.stats.calibration import calibrated
-from coverslip.tasks.classification.task import class_table
+from coverslip.tasks.classification.columns import class_columns
 
 
-def build(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
-    """An untrained ensemble."""
-    return BagEnsemble(
-        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
-    )
+@dataclass(frozen=True)
+class TileOutputs:
+    """The attention and the logits of each of a patient's tiles."""
+
+    attention: np.ndarray
+    logits: np.ndarray
 
 
-class BagPredictor(Predictor):
+class BagPredictor(Predictor[TileOutputs]):
     """Pools every tile of a patient's slides into calibrated probabilities."""
 
     def __init__(self, part: Part, settings: SlideLabelSettings, classes: Sequence[str]) -> None:
@@ -35,35 +35,18 @@ class BagPredictor(Predictor):
         self._scaling = np.array(part.info["scaling"])
         self._attends = settings.pooling == "attention"
         self._rule = DecisionRule(part, classes, settings.referral)
-        network = build(self._width, len(classes), settings)
+        network = build_ensemble(self._width, len(classes), settings)
         from_arrays(network, part.arrays)
         self._runtime = Runtime(OneBag(network), np.zeros((3, self._width), "f4"), ragged=True)
 
-    def _run(self, bags: Iterable[np.ndarray], means: list[np.ndarray]) -> Iterator[Outputs]:
-        def checked(bag: np.ndarray) -> np.ndarray:
-            require_width(bag, self._width)
-            means.append(bag.mean(axis=0, dtype=float))
-            return bag.astype(np.float32, copy=False)
+    def predict(self, case: Case) -> Prediction[TileOutputs]:
+        bags = case.bags(self._width)
+        ((pooled, attention, logits),) = self._runtime.stream([np.concatenate(bags, dtype="f4")])
+        row = self._rule.columns(calibrated(pooled[None], self._scaling)[0])
+        means = [bag.mean(axis=0, dtype=float) for bag in bags]
+        return Prediction(row, means, TileOutputs(attention, logits))
 
-        return self._runtime.stream(map(checked, bags))
-
-    def predict(self, data: Dataset) -> Prediction:
-        means: list[np.ndarray] = []
-        logits = [pooled for pooled, *_ in self._run(map(data.bag, data.units["patient"]), means)]
-        probabilities = calibrated(np.array(logits), self._scaling)
-        return Prediction(self._rule.table(probabilities), np.array(means))
-
-    def score(self, slides: list[SlideInput]) -> SlideScore:
-        bags = read_bags([slide.bag for slide in slides], self._width)
-        if not bags:
-            raise CoverslipError("slide-label scores bags of features.")
-        means: list[np.ndarray] = []
-        ((pooled, attention, logits),) = self._run([np.concatenate(bags)], means)
-        tile_score = class_table(calibrated(logits, self._scaling), self._classes)["score"]
-        values = {"attention": attention} if self._attends else {}
-        values["tile_score"] = tile_score.to_numpy()
-        table = self._rule.table(calibrated(pooled[None], self._scaling))
-        return SlideScore(table.iloc[0].to_dict(), np.array(means), by_slide(values, bags))
-
-    def explain(self, data: Dataset) -> list[Figure]:
-        return heatmap_figures(self, data)
+    def overlays(self, case: Case, details: TileOutputs) -> list[Overlay]:
+        values = {"attention": details.attention} if self._attends else {}
+        tiles = class_columns(calibrated(details.logits, self._scaling), self._classes)
+        return by_slide(values | {"tile_score": tiles["score"]}, case.slides)

@@ -1,7 +1,7 @@
 """Training the ensemble.
 
-The training patients are dealt into one share for each member. A member learns from the other
-shares and is validated on its own, so every patient helps to stop training and to calibrate.
+The training patients are split into one inner fold for each member. A member learns from the other
+folds and is validated on its own, so every patient helps to stop training and to calibrate.
 """
 
 from collections.abc import Iterator
@@ -11,17 +11,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.cohort.splits import assign_folds
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
+from coverslip.contract.parts import FitContext, Part
 from coverslip.methods.shared.referral import calibration_part
-from coverslip.methods.slide_label import SlideLabelSettings
-from coverslip.methods.slide_label.predictor import build
-from coverslip.nets.pooling import pack
+from coverslip.methods.slide_label.settings import SlideLabelSettings
+from coverslip.nets.pooling import BagEnsemble, pack
 from coverslip.nets.training import Batch, Objective, on_device, seeded, train
 from coverslip.stats.logistic import linear_start
-from coverslip.tasks.classification.task import class_indices
+from coverslip.tasks.classification.columns import class_indices
 
 _PACK_TILES = 8192
 
@@ -50,14 +48,15 @@ def _moments(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContext) -> Part:
     """Fit the ensemble and its calibration."""
-    assert isinstance(data.outcome, ClassOutcome)
     patients, classes = data.units["patient"].tolist(), data.outcome.classes
     labels = torch.from_numpy(class_indices(data.units["label"], classes))
-    share = assign_folds(data.units["patient"], data.units["label"], settings.members, context.seed)
-    learns = torch.from_numpy(share[:, None] != np.arange(settings.members)).float()
+    inner_fold = assign_folds(
+        data.units["patient"], data.units["label"], settings.members, context.seed
+    )
+    learns = torch.from_numpy(inner_fold[:, None] != np.arange(settings.members)).float()
     means, scale = _moments(data)
     mean = means.mean(axis=0)
-    start = linear_start((means - mean) / scale, labels.numpy(), share, settings.penalty)
+    start = linear_start((means - mean) / scale, labels.numpy(), inner_fold, settings.penalty)
     (penalties,) = on_device([torch.tensor(start.penalties).float()])
     penalties /= len(patients) * settings.members
 
@@ -74,10 +73,10 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
 
     def held_out_logits() -> Tensor:
         logits = [network(*on_device(pack(bags)), len(bags)).cpu() for bags in _packs(data)]
-        return torch.cat(logits)[np.arange(len(share)), share]
+        return torch.cat(logits)[np.arange(len(inner_fold)), inner_fold]
 
     with seeded(context.seed):
-        network = build(len(mean), len(classes), settings)
+        network = build_ensemble(len(mean), len(classes), settings)
         network.mean.copy_(torch.from_numpy(mean))
         network.scale.copy_(torch.from_numpy(scale))
         network.linear.weight.data.copy_(torch.from_numpy(start.weights).flatten(0, 1))
@@ -89,3 +88,10 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
     with torch.no_grad():
         logits = held_out_logits().numpy()
     return calibration_part(network, {"width": len(mean)}, logits, labels.numpy())
+
+
+def build_ensemble(width: int, classes: int, settings: SlideLabelSettings) -> BagEnsemble:
+    """Build an untrained ensemble."""
+    return BagEnsemble(
+        width, classes, settings.members, settings.hidden, settings.dropout, settings.pooling
+    )

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from coverslip.contract.patch_set import Patches
 from coverslip.contract.slide_input import SlideInput, subsample
-from coverslip.methods.tile_label import TileLabelSettings
+from coverslip.methods.tile_label.settings import TileLabelSettings
 from coverslip.slides.shapes import REGION, area_of, covered_shares, polygons
 
 
@@ -20,14 +21,17 @@ def _areas(shapes: pd.DataFrame, classes: Sequence[str]) -> list[Any]:
 
 
 def extract_outlined(
-    slide: SlideInput, classes: Sequence[str], settings: TileLabelSettings
-) -> dict[str, np.ndarray]:
-    """Tiles of the slide's grid that lie in one class, and one in the middle of each outline that
+    slide: SlideInput,
+    shapes: pd.DataFrame | None,
+    classes: Sequence[str],
+    settings: TileLabelSettings,
+) -> Patches:
+    """Cut the grid's tiles that lie in one class, and one in the middle of each outline that
     the grid would miss."""
-    if slide.shapes is None:
-        return {}
+    if shapes is None:
+        return Patches()
     plan, chosen = slide.plan, []
-    for label, area in enumerate(_areas(slide.shapes, classes)):
+    for label, area in enumerate(_areas(shapes, classes)):
         corners = plan.coords[covered_shares(area, plan.coords, plan.size0) >= settings.purity]
         parts = polygons(area)
         hit = shapely.STRtree(parts).query(shapely.points(corners + plan.size0 / 2), "within")[1]
@@ -39,5 +43,5 @@ def extract_outlined(
         chosen.append(np.column_stack([corners, np.full(len(corners), label)]))
     rows = np.vstack(chosen)
     rows = rows[np.lexsort(rows.T[:2])]
-    kept, pixels = slide.cut(rows[:, :2], plan.size0, slide.tile_px)
-    return {"pixels": pixels, "coords": rows[kept, :2], "truth_label": rows[kept, 2]}
+    kept, pixels = slide.read_tiles(rows[:, :2], plan.size0, slide.tile_px)
+    return Patches({"pixels": pixels, "coords": rows[kept, :2]}, {"label": rows[kept, 2]})

@@ -4,21 +4,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from coverslip.contract.case import Case
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Overlay, Part, Prediction, Predictor, SlideScore
+from coverslip.contract.overlay import Overlay
+from coverslip.contract.parts import Part
+from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.progress import progress
 from coverslip.methods.shared.augment import cropped, dihedral
 from coverslip.methods.shared.referral import DecisionRule
-from coverslip.methods.tile_label import TileLabelSettings
+from coverslip.methods.tile_label.settings import TileLabelSettings
 from coverslip.nets.backbones import TileNetwork
 from coverslip.nets.runtime import Runtime
 from coverslip.nets.training import from_arrays
 from coverslip.reports.sections import Figure
 from coverslip.slides.source import Grid
 from coverslip.stats.calibration import calibrated
-from coverslip.tasks.classification.task import class_table
+from coverslip.tasks.classification.columns import class_columns
 
 _MOST_EMBEDDED = 2000
 
@@ -61,25 +65,22 @@ class TileClassifier:
 
     def on_slide(self, slide: SlideInput, coords: np.ndarray, size0: int) -> Classified:
         """Classify squares of a slide."""
-        kept = list[int]()
-        tiles = slide.noting(coords, size0, self.side_px, kept)
+        tiles = slide.iter_tiles(coords, size0, self.side_px)
         probabilities, features = self.run(tiles, len(coords) // _MOST_EMBEDDED + 1)
-        return Classified(np.array(kept, int), probabilities, features)
+        return Classified(np.array(tiles.kept, int), probabilities, features)
 
 
-class TilePredictor(Predictor):
+SlideTiles = list[tuple[Grid, np.ndarray]]  # each slide's tiles, and their probabilities
+
+
+class TilePredictor(Predictor[SlideTiles]):
     """A slide's probabilities are the mean of its tiles'."""
 
     def __init__(self, part: Part, classes: Sequence[str], settings: TileLabelSettings) -> None:
         self._classes, self._classifier = classes, TileClassifier(part, settings.views)
         self._rule = DecisionRule(part, classes, settings.referral)
 
-    def predict(self, data: Dataset) -> Prediction:
-        pixels, patches = data.pixels(), progress(data.units["patch"], "Predicting", unit="tiles")
-        probabilities, features = self._classifier.run(pixels[patch] for patch in patches)
-        return Prediction(self._rule.table(probabilities), features)
-
-    def _classified(self, slide: SlideInput) -> tuple[Grid, Classified]:
+    def _classify(self, slide: SlideInput) -> tuple[Grid, Classified]:
         """A network that learnt from crops covers each tile with as many as fit."""
         plan, across = slide.plan, slide.tile_px // self._classifier.side_px
         size0 = round(self._classifier.side_px * slide.scale)
@@ -88,28 +89,33 @@ class TilePredictor(Predictor):
         found = self._classifier.on_slide(slide, coords, size0)
         return Grid(coords[found.kept], size0, plan.bounds), found
 
-    def score(self, slides: list[SlideInput]) -> SlideScore:
-        results = [self._classified(slide) for slide in slides]
-        probabilities = np.concatenate([found.probabilities for _, found in results])
-        row = class_table(probabilities.mean(axis=0)[None], self._classes).iloc[0].to_dict()
+    def predict(self, case: Case) -> Prediction[SlideTiles]:
+        slides = [self._classify(slide) for slide in case.slides]
+        outputs = [(found.probabilities, found.features) for _, found in slides]
+        outputs = outputs or [self._classifier.run(progress(case.tiles, "Scoring", unit="tiles"))]
+        probabilities = np.concatenate([own for own, _ in outputs])
+        row = class_columns(probabilities.mean(axis=0), self._classes)
         called = np.bincount(probabilities.argmax(axis=1), minlength=len(self._classes))
         row |= {f"share_{n}": k / called.sum() for n, k in zip(self._classes, called, strict=True)}
-        overlays = [
-            Overlay(
-                {"tile_score": class_table(found.probabilities, self._classes)["score"].to_numpy()},
-                grid,
-            )
-            for grid, found in results
-        ]
-        return SlideScore(row, np.concatenate([found.features for _, found in results]), overlays)
+        return Prediction(
+            row,
+            [features for _, features in outputs],
+            [(grid, found.probabilities) for grid, found in slides],
+            tile_rows=pd.DataFrame(self._rule.columns(probabilities)),
+        )
 
-    def explain(self, data: Dataset) -> list[Figure]:
+    def overlays(self, case: Case, details: SlideTiles) -> list[Overlay]:
+        return [
+            Overlay({"tile_score": class_columns(probabilities, self._classes)["score"]}, grid)
+            for grid, probabilities in details
+        ]
+
+    def reference_embeddings(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        (case,) = data.cases()
+        return self.predict(case).embeddings[0], data.units["patient"].to_numpy()
+
+    def explain(self, case: Case, details: SlideTiles) -> list[Figure]:
         from coverslip.methods.tile_label.explain import attribution_figure
 
-        network, side = self._classifier.network, self._classifier.side_px
-        return [
-            attribution_figure(
-                network, np.array(cropped(data.pixels()[unit.patch], side)), unit.tile
-            )
-            for unit in data.units.groupby("patient").head(1).itertuples()
-        ]
+        tile = np.array(cropped(case.tiles[0], self._classifier.side_px))
+        return [attribution_figure(self._classifier.network, tile, case.name)]

@@ -8,18 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from coverslip.cohort.outcomes import ClassOutcome
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import FitContext, Part
+from coverslip.contract.parts import FitContext, Part
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.methods.shared.augment import augment_tile, class_balanced_weights, cropped
 from coverslip.methods.shared.holdout import train_val_split
 from coverslip.methods.shared.referral import calibration_part
-from coverslip.methods.tile_label import TileTraining
+from coverslip.methods.tile_label.settings import TileTraining
 from coverslip.nets.backbones import TileNetwork
 from coverslip.nets.training import Batch, Objective, in_batches, seeded, train
 from coverslip.stats.calibration import calibrated
-from coverslip.tasks.classification.task import class_indices
+from coverslip.tasks.classification.columns import class_indices
 
 _MOST_VALIDATED = 4000
 
@@ -36,19 +35,16 @@ class Examples:
 
 
 def labelled_tiles(data: Dataset, crop_px: int | None) -> Examples:
-    """A tile-label study's tiles."""
-    assert isinstance(data.outcome, ClassOutcome)
-    pixels, patches = data.pixels(), data.units["patch"].to_numpy()
-    side = len(pixels[patches[0]])
+    """Gather a tile-label study's tiles and labels."""
+    tiles = data.tiles()
+    side = len(tiles[0])
     if (crop_px or side) > side:
         raise CoverslipError(
             f"model.crop_px is {crop_px}, and the tiles are {side} wide. Lower it."
         )
     labels = class_indices(data.units["label"], data.outcome.classes)
     patients = data.units["patient"].to_numpy()
-    return Examples(
-        data.outcome.classes, labels, patients, lambda i: pixels[patches[i]], crop_px or side
-    )
+    return Examples(data.outcome.classes, labels, patients, tiles.__getitem__, crop_px or side)
 
 
 def fit_classifier(examples: Examples, settings: TileTraining, context: FitContext) -> Part:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.contract.dataset import Dataset
-from coverslip.contract.method import Choice, Part, Range
+from coverslip.contract.parts import Choice, Part, Range
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, write_json
 from coverslip.core.hashing import digest
@@ -46,7 +46,9 @@ class _Job:
     @property
     def last_epoch(self) -> int | None:
         """The epoch whose weights training keeps; None if it keeps the best one."""
-        outer, _, inner = next(iter(self.trainer.method.parts[self.part].space)).partition(".")
+        outer, _, inner = next(
+            iter(self.trainer.parts(self.data, self.base)[self.part].space)
+        ).partition(".")
         section = getattr(self.base, outer) if inner else self.base
         return (
             section.epochs if isinstance(section, Schedule) and section.patience is None else None
@@ -202,15 +204,15 @@ def search(
     share: Mapping[str, float],
     store: Path,
 ) -> Record:
-    """The best `settings` on `data`, part by part, and the `trials`. Ray must be running.
+    """Find the best `settings` on `data`, part by part, and list the `trials`. Ray must be running.
 
     The first trial is the defaults. Settings that the study gives are not searched. Each trial
     gets `share` of a node, and journals are kept below `store`.
     """
     settings, records = base, list[Any]()
-    for part, spec in trainer.method.parts.items():
+    for part, spec in trainer.parts(data, base).items():
         space = {key: values for key, values in spec.space.items() if not base.is_set(key)}
-        if not space or part in trainer.given or not trainer.method.trains(part, base, data.reads):
+        if not space or part in trainer.given or not spec.enabled:
             continue
         earlier = trainer.fit(data, settings, before=part).parts if spec.after else {}
         key = [trainer.keys(data, settings)[part], [*space]]

@@ -11,8 +11,8 @@ from coverslip.cohort.splits import TEST
 from coverslip.contract.dataset import Dataset
 from coverslip.core.errors import CoverslipError
 from coverslip.core.settings import flattened
-from coverslip.evaluation import summary as evaluation
 from coverslip.evaluation.baselines import baseline_predictions
+from coverslip.evaluation.held_out import held_out
 from coverslip.features.recipe import mismatch
 from coverslip.mlops.gate import statistical_checks as statistics
 from coverslip.mlops.gate.policy import Policy
@@ -20,8 +20,10 @@ from coverslip.mlops.gate.signoffs import signoffs_of
 from coverslip.mlops.gate.verdict import SIGNABLE, Check, Verdict, judged
 from coverslip.mlops.tracking.audit import Audit
 from coverslip.mlops.tracking.registry import Registry, Version
+from coverslip.tasks.answers import unanswered, with_unanswered_wrong
+from coverslip.tasks.estimates import fewest_events, gain, group_columns, with_predictions
 from coverslip.training.membership import pseudonyms
-from coverslip.training.saved_model import Model
+from coverslip.training.saved_model import SavedModel
 
 _LINEAGE = ("git.commit", "code.hash", "data.dataset", "data.files", "split.hash", "study.method")
 _COMPARISON = "non-inferiority"
@@ -31,7 +33,7 @@ _COMPARISON = "non-inferiority"
 class _Scored:
     """A registered model, its fresh held-out predictions if it takes this data, and its logged."""
 
-    model: Model
+    model: SavedModel
     fresh: pd.DataFrame | None
     logged: pd.DataFrame | None
 
@@ -43,7 +45,9 @@ class _Scored:
         numeric = [name for name in self.logged if name == "score" or name.startswith("p_")]
         # Where neither run gave a score they agree; where only one did, they do not.
         pairs = [(both[name].fillna(-1e9), both[f"{name} logged"].fillna(-1e9)) for name in numeric]
-        gaps = [(fresh - logged).abs().max() / self.model.task.scale for fresh, logged in pairs]
+        gaps = [
+            (fresh - logged).abs().max() / self.model.task.score_range for fresh, logged in pairs
+        ]
         return len(both), float(pd.Series(gaps).max(skipna=False))
 
 
@@ -52,7 +56,7 @@ def _score(registry: Registry, version: Version, data: Dataset, audit: Audit) ->
     model.require_membership()
     if _classes(model) == _classes(data):
         try:
-            fresh = model.held_out(data)
+            fresh = held_out(model, data)
         except CoverslipError:
             pass  # the data is of another recipe; the message may name a patient, so is not kept
         else:
@@ -95,9 +99,9 @@ def _reproduction(candidate: _Scored, policy: Policy) -> Check:
     return judged("reproducibility", gap <= policy.tolerance, detail)
 
 
-def _seal(model: Model, data: Dataset, others: set[str]) -> Check:
+def _seal(model: SavedModel, data: Dataset, others: set[str]) -> Check:
     trained = model.members(TEST, "train") | set(pseudonyms(model.trained_on(data)))
-    sealed = model.sealed | others
+    sealed = model.test_set | others
     if not sealed:
         return Check("test-set seal", "n/a", "no test set; predictions are out of fold")
     if leaked := len(trained & sealed):
@@ -106,43 +110,43 @@ def _seal(model: Model, data: Dataset, others: set[str]) -> Check:
     return Check("test-set seal", "pass", f"trained on none of {len(sealed)} sealed patients")
 
 
-def _comparison(model: Model, table: pd.DataFrame, champion: _Scored, policy: Policy) -> Check:
+def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, policy: Policy) -> Check:
     rows, gap = champion.drift()
     fresh = rows > 0 and gap <= policy.tolerance
     current = champion.fresh if fresh else champion.logged
     keys = ["patient", *table.filter(["slide", "tile"])]
-    comparable = champion.model.method.unit == model.method.unit and _classes(
-        champion.model
-    ) == _classes(model)
+    comparable = champion.model.unit == model.unit and _classes(champion.model) == _classes(model)
     if current is None or not comparable or not _same_outcome(model, table, champion, keys):
         detail = f"{champion.model.name} has other classes or another outcome; use a new study name"
         return Check(_COMPARISON, "not computable", detail)
-    predictions = current.drop(columns=list(model.task.truth))
+    predictions = current.drop(columns=list(model.outcome.required))
     paired = table[keys].reset_index().merge(predictions, on=keys).set_index("index")
     shared, task = table.loc[paired.index], model.task
-    answered = shared[~task.unanswered(shared)]
+    answered = shared[~unanswered(task, shared)]
     patients = answered["patient"].nunique()
-    if patients < policy.min_patients or task.events(answered) < policy.min_events:
+    if patients < policy.min_patients or fewest_events(task, answered) < policy.min_events:
         detail = f"it scores only {patients} patients who are held out from {champion.model.name}"
         return Check(_COMPARISON, "not computable", detail)
-    sides = (shared, evaluation.with_predictions(shared, paired))
-    gain = evaluation.gain(model, *map(task.with_unanswered_wrong, sides))
-    status = statistics.compare(gain, policy.margin)
-    detail = f"differs from {champion.model.name} by {gain}"
+    sides = (shared, with_predictions(shared, paired))
+    gained = gain(model.task, *(with_unanswered_wrong(task, side) for side in sides))
+    status = statistics.compare(gained, policy.margin)
+    detail = f"differs from {champion.model.name} by {gained}"
     detail += f" on {shared['patient'].nunique()} patients"
     if declined := len(shared) - len(answered):
-        detail += f", with no score for {declined} {model.method.unit}s"
+        detail += f", with no score for {declined} {model.unit}s"
     detail += f"; the margin is {policy.margin:g}"
     if not fresh:
         detail += "; the champion takes other features, so its logged predictions were used"
-    if model.sealed and (folded := paired["patient"][paired["fold"] != TEST].nunique()):
+    if model.test_set and (folded := paired["patient"][paired["fold"] != TEST].nunique()):
         detail += f"; the champion's fold models scored the {folded} that it trained on"
     return Check(_COMPARISON, status, detail)
 
 
-def _same_outcome(model: Model, table: pd.DataFrame, champion: _Scored, keys: list[str]) -> bool:
+def _same_outcome(
+    model: SavedModel, table: pd.DataFrame, champion: _Scored, keys: list[str]
+) -> bool:
     """A column of another name is the same outcome only if it says the same of each patient."""
-    titles = {each.task.titles[each.method.primary_metric] for each in (model, champion.model)}
+    titles = {each.task.titles[each.task.primary] for each in (model, champion.model)}
     if len(titles) > 1 and model.method.name == champion.model.method.name:
         return False  # as with AUCs at two horizons
     names = [
@@ -153,11 +157,11 @@ def _same_outcome(model: Model, table: pd.DataFrame, champion: _Scored, keys: li
     ]
     if names[0] == names[1] or champion.logged is None:
         return names[0] == names[1]
-    same = table.merge(champion.logged, on=[*keys, *model.task.truth])
+    same = table.merge(champion.logged, on=[*keys, *model.outcome.required])
     return len(same) == len(table.merge(champion.logged, on=keys))
 
 
-def _classes(subject: Model | Dataset) -> Any:
+def _classes(subject: SavedModel | Dataset) -> Any:
     return getattr(subject.outcome, "classes", None)
 
 
@@ -186,12 +190,12 @@ def _signed(
 
 @dataclass(frozen=True)
 class Gate:
-    """Judges versions on a study's current data. `sealed` is that data's own test set."""
+    """Judges versions on a study's current data. `test_set` is that data's own test set."""
 
     registry: Registry
     audit: Audit
     data: Dataset
-    sealed: list[str]
+    test_set: list[str]
     policy: Policy
 
     def judge(self, version: Version, champion: Version | None, champion_absent: bool) -> Verdict:
@@ -226,38 +230,33 @@ class Gate:
             yield Check("integrity", "fail", str(error))
             return
         model, everyone, policy = candidate.model, candidate.fresh, self.policy
-        others = set(pseudonyms(self.sealed))
+        others = set(pseudonyms(self.test_set))
         if current and not policy.allow_new_test_set:
-            others |= current.model.sealed
+            others |= current.model.test_set
         yield _seal(model, self.data, others)
-        if everyone is None or evaluation.reported(model, everyone).empty:
+        if everyone is None or model.reported(everyone).empty:
             why = mismatch(model.recipe, self.data.recipe) or "other classes, features or patients"
             detail = f"the study's present data does not suit it ({why}); check out its commit"
             yield Check("fresh scoring", "not computable", detail)
             return
-        table, applies = evaluation.reported(model, everyone), model.method.gate_checks
+        table = model.reported(everyone)
         yield _reproduction(candidate, policy)
         yield statistics.sample_size(model, table, policy)
         yield from statistics.floors(model, table, policy)
         yield from statistics.within_hospitals(model, everyone, policy)
-        strict = model.task.with_unanswered_wrong(everyone)
-        if "baselines" in applies or policy.beat_baselines:
-            names = {"hospital", "clinical", *policy.beat_baselines}
-            split = model.split_of(self.data)
-            baselines = baseline_predictions(model, self.data, split, names, table.index)
-            yield from statistics.baselines(model, strict.loc[table.index], baselines, policy)
-            logged = self.registry.record(version, "evaluation.json")
-            yield from statistics.logged_baselines(logged, baselines)
-        if current and "non_inferiority" in applies:
+        strict = with_unanswered_wrong(model.task, everyone)
+        names, split = {"hospital", "clinical", *policy.beat_baselines}, model.split_of(self.data)
+        baselines = baseline_predictions(model, self.data, split, names, table.index)
+        yield from statistics.baselines(model, strict.loc[table.index], baselines, policy)
+        logged = self.registry.record(version, "evaluation.json")
+        yield from statistics.logged_baselines(logged, baselines)
+        if current:
             yield _comparison(model, table, current, policy)
         else:
             yield Check(_COMPARISON, "n/a", "there is no other champion to compare with")
-        if "subgroups" in applies:
-            inherited = current.logged if current and current.logged is not None else pd.DataFrame()
-            yield from statistics.subgroups(
-                model, strict, policy, evaluation.group_columns(inherited)
-            )
-        if "calibration" in applies:
-            yield statistics.calibration(model, strict.loc[table.index], policy)
+        inherited = current.logged if current and current.logged is not None else pd.DataFrame()
+        yield from statistics.subgroups(model, strict, policy, group_columns(inherited))
+        yield from statistics.calibration(model, strict.loc[table.index], policy)
+        yield from statistics.out_of_distribution(model, table)
         if "decision" in table:
             yield statistics.referral(table, model.outcome.classes)

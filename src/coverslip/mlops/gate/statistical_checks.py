@@ -1,4 +1,4 @@
-"""The gate's judgements of held-out predictions. Tables are those of `Model.held_out`."""
+"""The gate's judgements of held-out predictions. Tables are those of `held_out`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
@@ -8,40 +8,50 @@ import pandas as pd
 from scipy.stats import norm
 
 from coverslip.cohort.columns import SUBGROUP
-from coverslip.evaluation import summary as evaluation
 from coverslip.mlops.gate.policy import Policy
 from coverslip.mlops.gate.verdict import Check, judged
 from coverslip.reports.pages import interval
 from coverslip.stats.intervals import Estimate, bootstrap, difference, on_rows
 from coverslip.stats.metrics import proportion
-from coverslip.training.saved_model import Model
+from coverslip.tasks import estimates
+from coverslip.tasks.answers import each_way_wrong, unanswered
+from coverslip.tasks.estimates import (
+    fewest_events,
+    gain_over_baseline,
+    group_columns,
+    groups_of,
+    primary,
+    primary_estimate,
+    with_predictions,
+)
+from coverslip.training.saved_model import SavedModel
 
 _FALSE_ALARM = 0.05  # for all subgroups together
 
 
-def sample_size(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
+def sample_size(model: SavedModel, table: pd.DataFrame, policy: Policy) -> Check:
     """Enough patients who got a score, and enough of them with the rarest outcome."""
-    declined = model.task.unanswered(table)
+    declined = unanswered(model.task, table)
     patients, counts = table["patient"][~declined].nunique(), model.task.counts(table[~declined])
     rarest = min(counts, key=lambda words: counts[words])
     detail = (
-        f"{patients} {'sealed' if model.sealed else 'out-of-fold'} patients, {counts[rarest]}"
+        f"{patients} {'test-set' if model.test_set else 'out-of-fold'} patients, {counts[rarest]}"
         f" {rarest}; needs {policy.min_patients} and {policy.min_events}"
     )
     if declined.any():
         detail += (
-            f"; {declined.sum()} more {model.method.unit}s got no score, and count as wrong in"
+            f"; {declined.sum()} more {model.unit}s got no score, and count as wrong in"
             " the other checks"
         )
     enough = patients >= policy.min_patients and counts[rarest] >= policy.min_events
     return judged("sample size", enough, detail)
 
 
-def within_hospitals(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
+def within_hospitals(model: SavedModel, table: pd.DataFrame, policy: Policy) -> list[Check]:
     """Hospitals differ in their patients and their slides, so a model that only recognises the
     hospital beats chance overall. It does not among the patients of one hospital."""
     name, chance = "within hospitals", model.task.chance
-    if (found := evaluation.within_hospitals(model, table)) is None:
+    if (found := estimates.within_hospitals(model.task, table)) is None:
         return []
     detail = f"{found} over all held-out patients"
     if not policy.within_hospitals:
@@ -56,24 +66,24 @@ def _lower_bound(found: Estimate) -> float:
     return -np.inf if found.low is None else found.low
 
 
-def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
+def floors(model: SavedModel, table: pd.DataFrame, policy: Policy) -> list[Check]:
     """Lower bounds above their floors. The primary metric's is at least chance."""
-    task, primary = model.task, model.method.primary_metric
-    wanted = {primary: task.chance} | {
-        primary if name == "primary" else name: floor for name, floor in policy.floors.items()
+    task = model.task
+    wanted = {task.primary: task.chance} | {
+        task.primary if name == "primary" else name: floor for name, floor in policy.floors.items()
     }
-    wanted[primary] = max(wanted[primary], task.chance)
-    estimates, checks = dict[str, Estimate](), []
-    for filled in task.each_way_wrong(table):
+    wanted[task.primary] = max(wanted[task.primary], task.chance)
+    lowest, checks = dict[str, Estimate](), []
+    for filled in each_way_wrong(task, table):
         metrics = task.metrics(filled)
         if "evaluable" in metrics:
-            metrics["evaluable"] = proportion(~task.unanswered(table).to_numpy())
+            metrics["evaluable"] = proportion(~unanswered(task, table).to_numpy())
         metrics = {name: own for name, own in metrics.items() if name not in task.lower_is_better}
         known = {name: metrics[name] for name in wanted if name in metrics}
         for name, own in bootstrap(known, table["patient"].to_numpy()).items():
-            estimates[name] = min(estimates.get(name, own), own, key=_lower_bound)
+            lowest[name] = min(lowest.get(name, own), own, key=_lower_bound)
     for name, floor in wanted.items():
-        title, found = f"{task.titles.get(name, name)} floor", estimates.get(name)
+        title, found = f"{task.titles.get(name, name)} floor", lowest.get(name)
         if found is None:
             checks.append(Check(title, "not computable", f"floors apply to {', '.join(metrics)}"))
         elif found.low is None:
@@ -85,7 +95,7 @@ def floors(model: Model, table: pd.DataFrame, policy: Policy) -> list[Check]:
 
 
 def baselines(
-    model: Model, table: pd.DataFrame, baselines: Mapping[str, pd.DataFrame], policy: Policy
+    model: SavedModel, table: pd.DataFrame, baselines: Mapping[str, pd.DataFrame], policy: Policy
 ) -> list[Check]:
     """The gain over each baseline: shown, or required to be above zero.
 
@@ -98,10 +108,8 @@ def baselines(
             detail = "required, but the study has no such baseline; see cohort.site and .clinical"
             checks.append(Check(title, "not computable", detail))
             continue
-        theirs = evaluation.primary_estimate(
-            model, evaluation.with_predictions(table, baselines[name])
-        )
-        gain = evaluation.gain_over_baseline(model, table, baselines[name])
+        theirs = primary_estimate(model.task, with_predictions(table, baselines[name]))
+        gain = gain_over_baseline(model.task, table, baselines[name])
         detail = f"{theirs}; the model gains {gain}"
         if name not in policy.beat_baselines:
             worse = gain.high is not None and gain.high < 0
@@ -143,25 +151,33 @@ def compare(
     return "fail" if gain.high < 0 else "inconclusive"
 
 
-def calibration(model: Model, table: pd.DataFrame, policy: Policy) -> Check:
-    """Fails when the error is over the limit by more than chance explains."""
-    found = model.task.calibration(table)
-    if found is None:
-        return Check("calibration", "not computable", "the method gives no probabilities")
+def calibration(model: SavedModel, table: pd.DataFrame, policy: Policy) -> list[Check]:
+    """Fail if the calibration error is over the limit by more than chance explains."""
+    if (found := model.task.calibration(table)) is None:
+        return []
     (error, chance), limit = found, policy.max_calibration_error
+    if np.isnan(error):
+        return [Check("calibration", "not computable", "the method gives no probabilities")]
     allowed = float(np.hypot(limit, chance))  # a true error and noise add roughly as squares
     detail = f"error {error:.3f}; at most {allowed:.3f} passes ({limit:g}, plus sampling noise)"
-    return judged("calibration", error <= allowed, detail)
+    return [judged("calibration", error <= allowed, detail)]
+
+
+def out_of_distribution(model: SavedModel, table: pd.DataFrame) -> list[Check]:
+    """Show how many of the scores that were judged `predict` would withhold by default."""
+    count = int(table["unfamiliar"].eq(True).sum()) if "unfamiliar" in table else 0
+    detail = f"{count} of {len(table)} {model.unit}s; `predict` needs --allow-unfamiliar for them"
+    return [Check("out of distribution", "shown", detail)] if count else []
 
 
 def subgroups(
-    model: Model, table: pd.DataFrame, policy: Policy, inherited: Iterable[str] = ()
+    model: SavedModel, table: pd.DataFrame, policy: Policy, inherited: Iterable[str] = ()
 ) -> list[Check]:
     """A group fails when it is demonstrably worse than everyone else by more than the margin.
 
     The columns that the policy names, or else those `inherited` from the champion, must be there.
     """
-    columns, table = evaluation.group_columns(table), model.task.pooled(table)
+    columns, table = group_columns(table), model.task.pooled(table)
     if policy.subgroups is not None:
         inherited = [name if name == "site" else SUBGROUP + name for name in policy.subgroups]
     detail = "the policy or the champion has it, but cohort.site and cohort.subgroups do not"
@@ -172,13 +188,16 @@ def subgroups(
     ]
     gaps, sizes = {}, {}
     for column in columns:
-        groups = evaluation.groups_of(table, column)
+        groups = groups_of(table, column)
         sizes[column] = groups.nunique()
         for group in groups.unique():
             inside = (groups == group).to_numpy()
             sides = [np.flatnonzero(inside), np.flatnonzero(~inside)]
-            if min(model.task.events(table.iloc[s]) for s in sides) >= policy.subgroup_min_events:
-                own, rest = (on_rows(evaluation.primary(model, table.iloc[s]), s) for s in sides)
+            if (
+                min(fewest_events(model.task, table.iloc[s]) for s in sides)
+                >= policy.subgroup_min_events
+            ):
+                own, rest = (on_rows(primary(model.task, table.iloc[s]), s) for s in sides)
                 gaps[f"{column}\0{group}"] = difference(own, rest)
     found = bootstrap(gaps, table["patient"].to_numpy(), resamples=1000)
     z = norm.isf(_FALSE_ALARM / max(1, len(gaps)))

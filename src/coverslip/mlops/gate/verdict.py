@@ -42,9 +42,15 @@ def judged(name: str, passed: bool, detail: str) -> Check:
     return Check(name, "pass" if passed else "fail", detail)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Verdict:
-    """Whether `candidate` may replace `champion` under one policy."""
+    """Whether `candidate` may replace `champion` under one policy.
+
+    Attributes:
+        checks: Each check's `name`, `status` and `detail`.
+        passed: No check refuses it.
+        headline: The verdict in a sentence.
+    """
 
     candidate: str
     model_hash: str
@@ -87,7 +93,7 @@ class Verdict:
         return cls(**values)
 
     def table(self) -> str:
-        """For a terminal."""
+        """Lay the checks out for a terminal."""
         from tabulate import tabulate
 
         rows = [
@@ -97,6 +103,9 @@ class Verdict:
         label = f"Policy: {self.policy_label}\n" if self.policy_label else ""
         return f"{table}\n\n{label}{self.headline}"
 
+    def __repr__(self) -> str:
+        return self.table()
+
     def markdown(self) -> str:
-        """For a pull request."""
+        """Lay the checks out for a pull request."""
         return render("verdict.md", verdict=self)

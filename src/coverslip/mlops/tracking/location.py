@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from coverslip.core.errors import CoverslipError
-
 HASH_TAG = "model_hash"
 _LOCATION_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -71,16 +69,8 @@ class Location:
                         {"old": old, "new": self.artifacts.as_uri()},
                     )
 
-    def holds(self, study: str, model_hash: str) -> bool:
-        """Whether a model is registered. False where the store cannot be asked."""
-        if self.configured:
-            from coverslip.mlops.tracking.registry import open_registry
-
-            try:
-                with open_registry(self, study) as registry:
-                    return registry.find(model_hash) is not None
-            except CoverslipError:
-                return False
+    def holds_locally(self, study: str, model_hash: str) -> bool:
+        """Tell whether the project's own database has a model. False if it cannot be read."""
         if not self.database.exists() or not (self.artifacts / study).exists():
             return False
         try:

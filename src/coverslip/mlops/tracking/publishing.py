@@ -149,7 +149,7 @@ def _upload_model(registry: Registry, model_id: str, run_id: str, model: Path) -
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         code, saved = Path(scratch, "coverslip"), Path(scratch, "saved")
         shutil.copytree(
-            Path(__file__).parents[1], code, ignore=shutil.ignore_patterns("__pycache__")
+            Path(__file__).parents[2], code, ignore=shutil.ignore_patterns("__pycache__")
         )
         mlflow.pyfunc.save_model(
             str(saved),

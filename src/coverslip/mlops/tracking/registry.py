@@ -22,7 +22,7 @@ from coverslip.core.hashing import folder_digest
 from coverslip.mlops.tracking.location import HASH_TAG, Location, sqlite_uri
 
 if TYPE_CHECKING:
-    from coverslip.training.saved_model import Model
+    from coverslip.inference.model import Model
 
 ALIAS = "champion"
 MODEL_PATH = "data/model"  # where MLflow puts a pyfunc's data folder
@@ -144,8 +144,8 @@ class Registry:
 
     def load(self, version: Version, afresh: bool = False) -> "Model":
         """A version's model, checked against its hash. `afresh` passes over the local copy."""
+        from coverslip.inference.model import Model
         from coverslip.training import membership
-        from coverslip.training.saved_model import Model
 
         copy = self.location.state / "downloads" / f"{version.hash}.files" / "model"
         whole = copy.exists() and folder_digest(copy) == version.hash

@@ -10,7 +10,7 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.git import now, user_name
 
 if TYPE_CHECKING:
-    from coverslip.training.saved_model import Model
+    from coverslip.training.saved_model import SavedModel
 
 Scoring = dict[str, str]
 
@@ -32,9 +32,9 @@ def append_scorings(path: Path, scorings: Iterable[Scoring]) -> None:
             file.write(lines)
 
 
-def record_scoring(path: Path, model: "Model", purpose: str) -> None:
+def record_scoring(path: Path, model: "SavedModel", purpose: str) -> None:
     """Note that a model scored its test set, if it has one."""
-    if model.sealed:
+    if model.test_set:
         path.parent.mkdir(parents=True, exist_ok=True)
         scoring = {"format": "1", "id": uuid.uuid4().hex[:16], "at": now(), "model": model.hash}
         append_scorings(path, [scoring | {"by": user_name(path.parent), "purpose": purpose}])

@@ -6,26 +6,26 @@ from pathlib import Path
 import pandas as pd
 
 from coverslip.core.files import read_json
-from coverslip.evaluation.summary import gain, reported
 from coverslip.pipeline.data.loading import existing
 from coverslip.pipeline.project import Project
 from coverslip.reports import plots
 from coverslip.reports.pages import interval
 from coverslip.reports.sections import Figure, Section, write_analysis
 from coverslip.stats.intervals import Estimate
-from coverslip.training.saved_model import Model
+from coverslip.tasks.estimates import gain
+from coverslip.training.saved_model import SavedModel
 
 
 def _paired(project: Project, names: Sequence[str]) -> list[Estimate | str]:
     """Each study's gain over the first, where both held out the same units with the same truth."""
-    model = Model(project.work(names[0]) / "model")
+    model = SavedModel(project.work(names[0]) / "model")
     tables = [pd.read_parquet(existing(project.work(name) / "held_out.parquet")) for name in names]
-    first, found = reported(model, tables[0]), list[Estimate | str]([""])
-    keys = [*first.filter(["patient", "slide", "tile", "fold"]), *model.task.truth]
+    first, found = model.reported(tables[0]), list[Estimate | str]([""])
+    keys = [*first.filter(["patient", "slide", "tile", "fold"]), *model.outcome.required]
     for name, table in zip(names[1:], tables[1:], strict=True):
-        same = Model(project.work(name) / "model").task.titles == model.task.titles
+        same = SavedModel(project.work(name) / "model").task.titles == model.task.titles
         same = same and table.filter(keys).equals(tables[0][keys])
-        found.append(gain(model, table.loc[first.index], first) if same else "")
+        found.append(gain(model.task, table.loc[first.index], first) if same else "")
     return found
 
 

@@ -1,7 +1,7 @@
 """Validating a frozen model on another cohort."""
 
-import copy
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,18 +9,19 @@ from typing import Any
 from pydantic import Field
 
 from coverslip.cohort.cohort import Cohort
-from coverslip.cohort.columns import CLINICAL
-from coverslip.cohort.outcomes import classes_compatible
+from coverslip.cohort.labels import classes_compatible
 from coverslip.cohort.settings import CohortSettings, SplitSettings
 from coverslip.cohort.splits import TEST, Fold, Split, draw_split
-from coverslip.contract.covariates import unusable
+from coverslip.contract.coding import unusable
 from coverslip.contract.dataset import Dataset
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.output_folder import OutputFolder
 from coverslip.core.progress import log
 from coverslip.core.settings import Settings, read_yaml
 from coverslip.evaluation.baselines import baseline_predictions
+from coverslip.evaluation.held_out import held_out
 from coverslip.evaluation.metrics_files import write_results
+from coverslip.evaluation.recipe import describe_recipe
 from coverslip.evaluation.report_sections import report_sections
 from coverslip.evaluation.summary import summarise
 from coverslip.features.recipe import Recipe
@@ -28,7 +29,7 @@ from coverslip.features.store import each_slide
 from coverslip.inference.scorer import Scorer
 from coverslip.mlops.tracking.test_set_log import record_scoring
 from coverslip.pipeline.data import slide_outputs
-from coverslip.pipeline.data.patch_extraction import PatchExtractor
+from coverslip.pipeline.data.patch_extraction import patch_extractor
 from coverslip.pipeline.data.tile_folders import pack_tiles, tile_paths
 from coverslip.pipeline.data.validation import validate_cohort
 from coverslip.pipeline.project import Project
@@ -36,8 +37,9 @@ from coverslip.pipeline.study import Study, parse_study
 from coverslip.reports.sections import write_sections
 from coverslip.reports.study import draw_figures, write_report
 from coverslip.slides.settings import AnnotationSettings, StainMethod
+from coverslip.tasks.estimates import fewest_events
 from coverslip.training.membership import pseudonyms
-from coverslip.training.saved_model import Model
+from coverslip.training.saved_model import SavedModel
 
 # A cohort that gives a key does not inherit these from the model's outcome.
 _GOES_WITH = {
@@ -57,16 +59,16 @@ class CohortFile(Settings):
     stain: StainMethod | None = Field(None, description="normalise, though the model did not")
 
 
-def _study(model: Model, path: Path) -> Study:
-    given = read_yaml(path)
-    file, read = CohortFile.parse(given, path), model.predictor().columns
-    if file.stain:
-        if "bags" in model.reads or model.require_pixels().tiling.stain:
-            raise CoverslipError(f"{path}: stain is for a pixel model that does not normalise.")
-        recipe = model.require_pixels()
-        model.recipe = Recipe(tiling=recipe.tiling.model_copy(update={"stain": file.stain}))
-    omics = [name for name in read if not name.startswith(CLINICAL)]
-    clinical = [name.removeprefix(CLINICAL) for name in read if name.startswith(CLINICAL)]
+def _with_stain(model: SavedModel, stain: StainMethod, path: Path) -> SavedModel:
+    if "bags" in model.reads or (tiling := model.require_pixels().tiling).stain:
+        raise CoverslipError(f"{path}: stain is for a pixel model that does not normalise.")
+    recipe = Recipe(tiling=tiling.model_copy(update={"stain": stain}))
+    return SavedModel(model.folder, model.name, recipe)
+
+
+def _study(model: SavedModel, given: Mapping[str, Any], path: Path) -> Study:
+    file, covariates = CohortFile.parse(given, path), model.predictor().covariates
+    omics, clinical = list(covariates.genes), covariates.clinical
     values = {
         "method": model.method.name,
         "cohort": given["cohort"]
@@ -87,7 +89,7 @@ def _study(model: Model, path: Path) -> Study:
     return parse_study(path.stem, values, shared, path, trains=False)
 
 
-def _in_model_terms(model: Model, study: Study, cohort: Cohort) -> Cohort:
+def _in_model_terms(model: SavedModel, study: Study, cohort: Cohort) -> Cohort:
     theirs, ours = (getattr(outcome, "classes", ()) for outcome in (study.outcome, model.outcome))
     if not classes_compatible(theirs, ours):
         raise CoverslipError(
@@ -100,22 +102,19 @@ def _in_model_terms(model: Model, study: Study, cohort: Cohort) -> Cohort:
 
 
 def _prepare(
-    project: Project, study: Study, model: Model, cohort: Cohort, out: Path
+    project: Project, study: Study, model: SavedModel, cohort: Cohort, out: Path
 ) -> tuple[Cohort, Dataset]:
     if study.cohort.tiles:
         patches = out / ".store" / "pixels.npy"
         recipe = pack_tiles(tile_paths(project, study, cohort.units), patches, study.cohort.mpp)
         units = cohort.units.assign(patch=range(len(cohort.units)))
-        return cohort, Dataset(units, cohort.slides, model.outcome, recipe, patches)
-    scorer, store = Scorer(model), project.store("slides")
+        return cohort, Dataset(units, [], model.outcome, recipe, patches)
+    scorer = Scorer(model, store := project.store("slides"))
     jobs = slide_outputs.jobs_of(project, study, cohort.slides)
-    jobs = each_slide(lambda job: scorer.prepare(job, store), jobs, "Preparing")
+    jobs = each_slide(scorer.prepare, jobs, "Preparing")
     if "pixels" in study.reads:
-        shapes, tiling = slide_outputs.annotations_of(cohort.slides, store), study.config.tiling
-        cut = PatchExtractor(
-            store, study.method, study.model_settings, study.outcome, tiling, shapes
-        )
-        jobs = each_slide(cut, jobs, "Cutting")
+        shapes = slide_outputs.annotations_of(cohort.slides, store)
+        jobs = each_slide(patch_extractor(study, store, shapes), jobs, "Cutting")
     slide_outputs.require_allowed(study, jobs)
     return slide_outputs.dataset_of(
         replace(study, outcome=model.outcome), cohort, jobs, model.recipe, store
@@ -123,15 +122,17 @@ def _prepare(
 
 
 def evaluate(
-    project: Project, name: str, model: Model, cohort_file: Path, out: Path
+    project: Project, name: str, model: SavedModel, cohort_file: Path, out: Path
 ) -> dict[str, Any]:
     """Score another cohort, and write a report, metrics and predictions into `out`."""
     if any(out.resolve() == project.results(other) for other in project.studies):
         raise CoverslipError(f"{out} holds a study's own results. Choose another folder.")
-    model = copy.copy(model)  # its recipe may change
-    study = _study(model, cohort_file)
+    given = read_yaml(cohort_file)
+    if stain := CohortFile.parse(given, cohort_file).stain:
+        model = _with_stain(model, stain, cohort_file)
+    study = _study(model, given, cohort_file)
     cohort = _in_model_terms(model, study, validate_cohort(project, study, split=False).require())
-    if seen := model.trained_on(Dataset(cohort.units, cohort.slides, model.outcome)):
+    if seen := model.trained_on(cohort):
         raise CoverslipError(
             f"{model.name} was trained on {len(seen)} of these patients, by id or by file content:"
             f" {format_list(sorted(seen))}. Remove them; if two hospitals only share ids, prefix"
@@ -147,34 +148,31 @@ def evaluate(
     cohort, data = _prepare(project, study, model, cohort, out)
     for reason, count in Counter(cohort.left_out.values()).items():
         log.info("Left out, %s: %d", reason, count)
-    table = model.held_out(data, mark_unfamiliar=True)
+    if data.omics is not None:
+        model.predictor().covariates.require_scale(data.omics.loc[data.units["patient"]])
+    table, notes = held_out(model, data), []
     patients = sorted(set(cohort.units["patient"]))
-    if sealed := len(model.sealed & set(pseudonyms(patients))):
+    if sealed := len(model.test_set & set(pseudonyms(patients))):
         record_scoring(project.scorings(name), model, "external")
-        cohort.notes.append(f"{sealed} of these patients are in the study's own test set.")
-    cohort.notes.append(
-        f"{table['unfamiliar'].sum()} of {len(table)} {model.method.unit}s are unlike the"
-        " training cohort."
+        notes.append(f"{sealed} of these patients are in the study's own test set.")
+    notes.append(
+        f"{table['unfamiliar'].sum()} of {len(table)} {model.unit}s are out of distribution."
         " They count here, though `predict` would decline such slides."
     )
-    coding, facts = model.predictor().coding, data.units.filter(like=CLINICAL).to_dict("records")
-    lacking = Counter(why for each in facts for why in unusable(each, coding).values())
-    cohort.notes.extend(
-        f"For {n} patients {why}; it counts as average." for why, n in lacking.items()
-    )
+    coding = model.predictor().covariates.coding
+    lacking = Counter(why for each in data.clinical() for why in unusable(each, coding).values())
+    notes += [f"For {count} patients {why}." for why, count in lacking.items()]
     try:
         folds = draw_split(data.units, SplitSettings(test_fraction=0))
         baselines = (
-            baseline_predictions(model, data, folds) if model.task.events(table) >= 5 else {}
+            baseline_predictions(model, data, folds)
+            if fewest_events(model.task, table) >= 5
+            else {}
         )
-        cohort.notes.append("Baselines are cross-validated within this cohort, which favours them.")
+        notes.append("Baselines are cross-validated within this cohort, which favours them.")
     except CoverslipError:
         baselines = {}
     summary = summarise(model, table, baselines) | {"evaluated_on": "external"}
-    manifest = model.description() | {
-        "recipe": model.recipe and model.recipe.to_json(),
-        "simulated": model.manifest.get("simulated") or study.cohort.simulated,
-    }
     with folder.writing(source) as scratch:
         write_results(scratch, model, table, summary)
         write_sections(scratch / "explanations", report_sections(model, data, table))
@@ -183,8 +181,12 @@ def evaluate(
             f"External validation: {model.name} on {study.name}",
             model.method.summary,
             summary,
-            replace(cohort, split=Split({TEST: Fold(patients, [])}, "The model saw none of them.")),
-            manifest,
+            replace(
+                cohort.with_notes(*notes),
+                split=Split({TEST: Fold(patients, [])}, "The model saw none of them."),
+            ),
+            describe_recipe(model),
+            model.manifest.simulated or study.cohort.simulated,
             draw_figures(summary, {}),
         )
     return summary

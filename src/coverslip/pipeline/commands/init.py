@@ -7,26 +7,15 @@ from pathlib import Path
 
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.git import git
-from coverslip.core.hashing import files_below
 from coverslip.demo import COHORTS, simulate
 from coverslip.pipeline.versioning import raw_data
+from coverslip.pipeline.versioning.templates import template_files
 
-TEMPLATES = Path(__file__).with_name("templates")
 _DVC_CONFIG = {
     "core.analytics": "false",
     "core.check_update": "false",
     "cache.type": "reflink,hardlink,copy",
 }
-
-
-def template_files(kind: str) -> dict[Path, Path]:
-    """The files of the template `project` or `demo`, by their place in a project.
-
-    A template spells some dots as `dot-`, since packaging tools skip hidden files, and DVC would
-    take a `.dvc` file here for its own.
-    """
-    folder = TEMPLATES / kind
-    return {Path(str(p.relative_to(folder)).replace("dot-", ".")): p for p in files_below(folder)}
 
 
 def dvc(root: Path, *arguments: str) -> None:

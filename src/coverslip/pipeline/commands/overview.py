@@ -7,13 +7,18 @@ from coverslip.pipeline.project import Project
 from coverslip.reports.pages import headline
 
 
-def _standing(project: Project, study: str, model_hash: str) -> str:
+def last_verdict(project: Project, study: str, model_hash: str) -> Verdict | None:
+    """Read what the `gate` stage last said, if that was of this model."""
     path = project.results(study) / "gate.json"
-    verdict = read_json(path) if path.exists() else {}
-    if verdict.get("model_hash") != model_hash:
+    stored = read_json(path) if path.exists() else {}
+    return Verdict.parse(stored) if stored.get("model_hash") == model_hash else None
+
+
+def _standing(project: Project, study: str, model_hash: str) -> str:
+    if not (verdict := last_verdict(project, study, model_hash)):
         return f"It has not been gated. Run `dvc repro gate@{study}`."
-    said = Verdict.parse(verdict).headline
-    if not verdict["passed"]:
+    said = verdict.headline
+    if not verdict.passed:
         return f"{said} See results/{study}/gate.md"
     if ChampionFile.read(project.registry(study) / "champion.yaml").champion == model_hash:
         return said.replace("passes the gate", "is the champion", 1)

@@ -8,14 +8,15 @@ from pydantic import Field
 from coverslip.cohort import assembly
 from coverslip.cohort.columns import ColumnParser
 from coverslip.cohort.expectations import validate
-from coverslip.cohort.outcomes import ClassOutcome, SurvivalOutcome
 from coverslip.cohort.plausibility import unconfirmed
 from coverslip.cohort.settings import TableSettings
 from coverslip.cohort.sources import read_sources
 from coverslip.core.errors import CoverslipError, bulleted
 from coverslip.core.settings import Settings, read_yaml
 from coverslip.reports.sections import Section, write_analysis
+from coverslip.tasks.classification.outcome import ClassOutcome
 from coverslip.tasks.survival.marker_analysis import Marker, prognosis_sections
+from coverslip.tasks.survival.outcome import SurvivalOutcome
 
 
 class PrognosisCohort(TableSettings):
@@ -53,23 +54,23 @@ def _patients(file: PrognosisFile, folder: Path) -> tuple[pd.DataFrame, dict[str
     """Those who can be analysed, and why each other one cannot."""
     sources = read_sources(file.cohort, lambda name: folder / Path(name).expanduser())
     parser, marker = ColumnParser(sources, file.cohort.confirmed), file.marker
-    parser.survival(file.outcome)
+    file.outcome.read(parser)
     parsed = parser.parsed
     parsed.outcome_columns = parser.columns_read
     if file.stage:
-        parser.classes(file.stage, "stage")
+        file.stage.read(parser, "stage")
     values = parser.measured(marker.column, -1e12, 1e12)
     if marker.over:
         values /= parser.measured(marker.over, 0, 1e12).where(lambda bottom: bottom > 0)
     parser.keep("marker", marker.column, values)
-    parser.clinical(file.cohort.clinical, [file.cohort.patient])
+    parser.clinical(file.cohort.clinical, [file.cohort.patient], ["label"])
     if problems := parsed.absent or [
         *(p for finding in validate(parsed.rules, sources[0].name) for p in finding.problems),
         *parsed.misused,
         *unconfirmed(parsed.doubts, file.cohort.confirmed),
     ]:
         raise CoverslipError(bulleted("The table cannot be used:", problems))
-    cohort = assembly.with_outcomes(assembly.from_rows(parsed.rows), file.outcome)
+    cohort = assembly.with_outcomes(assembly.from_rows(parsed.rows), file.outcome.required)
     for reason, lacking in {
         "no marker": lambda units: units["marker"].isna(),
         "no stage": lambda units: units.get("label", units["patient"]).isna(),
@@ -86,9 +87,18 @@ def _patients(file: PrognosisFile, folder: Path) -> tuple[pd.DataFrame, dict[str
 
 
 def prognosis(path: Path | str, out: Path | str) -> dict[str, pd.DataFrame]:
-    """Analyse the marker that a YAML file describes, write a report, and return its tables.
+    """Relate a marker in a table to survival, as `coverslip prognosis` does.
 
-    Paths in the file are relative to the current folder.
+    Args:
+        path: A YAML file with `cohort`, `outcome` and `marker`. Its paths are relative to the
+            current folder.
+        out: The folder for the report.
+
+    Returns:
+        The report's tables, by title.
+
+    Example:
+        >>> prognosis("ratio.yaml", "ratio")["Hazard ratios"]  # doctest: +SKIP
     """
     path, out = Path(path), Path(out)
     file = PrognosisFile.parse(read_yaml(path), path)

@@ -15,7 +15,7 @@ from coverslip.core.hashing import digest
 from coverslip.core.progress import progress
 from coverslip.features.bags import read_grid
 from coverslip.pipeline.data.file_checks import stated
-from coverslip.pipeline.fingerprints.code import code_digest
+from coverslip.pipeline.fingerprints.code import code_digest, dotted_name
 from coverslip.pipeline.fingerprints.inventory import FolderIndex
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
@@ -96,7 +96,7 @@ def annotate(
     recipe = [
         settings.to_json() | {"folder": ""},
         asdict(schema),
-        code_digest([labelling.__name__]),
+        code_digest([dotted_name(labelling.read_labels), dotted_name(labelling.frame_of)]),
     ]
     problems, names, counts, outside = [], {}, {}, 0
     annotated = cohort.slides[cohort.slides["slide"].isin(matched)]
@@ -122,13 +122,15 @@ def annotate(
             f" and slides like {format_list(cohort.slides['slide'], 2)}. Rename them, or set"
             " annotations.suffix."
         )
-    elif not problems and (unseen := [name for name in schema.classes if not total[name]]):
+    elif not (problems or schema.optional) and (
+        unseen := [name for name in schema.classes if not total[name]]
+    ):
         problems += [f"Nothing is marked as {format_list(unseen)}. Mark some, or drop the class."]
-        problems *= not schema.optional
     notes = [
         f"{len(names)} slides are annotated: {format_list(f'{n} {c}' for c, n in total.items())}."
     ]
-    notes += [f"{outside} marked cells lie in no region, and are not used."] * (outside > 0)
+    if outside:
+        notes.append(f"{outside} marked cells lie in no region, and are not used.")
     cohort = replace(
         cohort,
         slides=cohort.slides.assign(annotation=cohort.slides["slide"].map(names).astype(object)),

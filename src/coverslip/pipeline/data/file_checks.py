@@ -94,10 +94,11 @@ def unlike_bags(infos: dict[str, BagInfo]) -> list[str]:
     ]
 
 
-def bag_doubts(slides: pd.DataFrame, means: Sequence[np.ndarray]) -> list[Doubt]:
+def bag_doubts(
+    names: Sequence[str], patients: Sequence[str], means: Sequence[np.ndarray]
+) -> list[Doubt]:
     """Bags of two patients whose `means` are nearly the same, as of one slide encoded twice."""
-    names, patients = slides["slide"].tolist(), slides["patient"].to_numpy()
-    pairs = near_duplicates(np.array(means), patients) if len(means) else []
+    pairs = near_duplicates(np.array(means), np.array(patients)) if len(means) else []
     if not pairs:
         return []
     shown = format_list((f"{names[first]} and {names[second]}" for first, second in pairs), 5)

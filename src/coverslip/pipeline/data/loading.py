@@ -40,7 +40,7 @@ def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
         recipe = Recipe.parse(_index(work / "tiles")["recipe"], work)
         units = cohort.units.assign(patch=range(len(cohort.units)))
         pixels = work / "tiles" / "pixels.npy"
-        return cohort, Dataset(units, cohort.slides, study.outcome, recipe, pixels)
+        return cohort, Dataset(units, [], study.outcome, recipe, pixels)
     jobs, found = slide_outputs.jobs_of(project, study, cohort.slides), None
     if study.cohort.features:
         existing(project.path(study.cohort.features))

@@ -1,47 +1,37 @@
 """The patch sets that a method cuts from each slide, kept in the store."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from coverslip.contract.method import Method
-from coverslip.contract.patch_set import save_patches
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.hashing import digest
-from coverslip.core.settings import Settings
 from coverslip.features.recipe import Recipe
 from coverslip.features.store import SlideJob
-from coverslip.pipeline.fingerprints.code import code_digest
-from coverslip.slides.settings import Tiling
-from coverslip.slides.source import SlideError
+from coverslip.pipeline.fingerprints.code import method_code
+from coverslip.pipeline.study import Study
+from coverslip.slides.shapes import load_shapes
 
 
-@dataclass(frozen=True)
-class PatchExtractor:
-    """Cuts into `folder`. `annotations` has each annotated slide's file of shapes."""
+def patch_extractor(
+    study: Study, folder: Path, annotations: Mapping[str, Path]
+) -> Callable[[SlideJob], SlideJob]:
+    """Make the work that cuts a slide into `folder`. `annotations` has files of shapes by slide."""
+    tiling, settings = study.config.tiling, study.model_settings
+    code = method_code(study.method, "extract_patches")
 
-    folder: Path
-    method: Method[Any]
-    settings: Settings
-    outcome: Any
-    tiling: Tiling
-    annotations: dict[str, Path]
-
-    def __call__(self, job: SlideJob) -> SlideJob:
+    def extract(job: SlideJob) -> SlideJob:
         if job.status != "ok":
             return job
-        slide = SlideInput(job, self.tiling, self.annotations.get(job.file.id))
-        code = code_digest([type(self.method).__module__], drawing=False)
-        source = [job.key(Recipe(tiling=self.tiling)), slide.annotation and slide.annotation.name]
-        sets = {}
-        for name, keys in self.method.patch_sets.items():
-            key = digest([source, code, name, self.settings.subset(keys)])
-            sets[name] = self.folder / f"{key}.safetensors"
-            try:
-                if not sets[name].exists():
-                    save_patches(
-                        self.method.cut(name, slide, self.settings, self.outcome), sets[name]
-                    )
-            except SlideError as error:
-                return job.failed(error)
+        slide, labels, sets = SlideInput(job, tiling), annotations.get(job.file.id), {}
+        source = [job.key(Recipe(tiling=tiling)), labels and labels.name, code]
+        for name, keys in study.setup.patch_sets.items():
+            sets[name] = folder / f"{digest([source, name, settings.subset(keys)])}.safetensors"
+            if not sets[name].exists():
+                shapes = load_shapes(labels) if labels else None
+                study.method.extract_patches(name, slide, shapes, settings, study.outcome).save(
+                    sets[name]
+                )
         return replace(job, sets=sets)
+
+    return extract

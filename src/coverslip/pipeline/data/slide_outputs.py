@@ -4,10 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from coverslip.cohort.cohort import Cohort
-from coverslip.contract.dataset import SET, Dataset
+from coverslip.contract.dataset import CohortSlide, Dataset
+from coverslip.contract.patch_set import PatchSet
 from coverslip.core.errors import CoverslipError, bulleted, by_cause
 from coverslip.core.files import atomic, link, write_json
 from coverslip.features.recipe import Recipe
@@ -94,25 +96,42 @@ def dataset_of(
         for job in jobs
         if job.status != "ok"
     }
-    cohort = cohort.without_slides(lost, study.method.needs_every_slide)
-    by_id = {job.file.id: job for job in jobs}
-    jobs = [by_id[name] for name in cohort.slides["slide"]]
-    made = [[p.name for p in (job.bag or job.plan, *job.sets.values()) if p] for job in jobs]
-    slides = cohort.slides.assign(
-        job=jobs,
-        tiles=[job.tiles for job in jobs],
-        bag=[job.bag and str(job.bag) for job in jobs],
-        key=cohort.slides["digest"] if study.cohort.features else list(map(" ".join, made)),
-        annotation=cohort.slides["slide"].map(annotations_of(cohort.slides, annotations)),
-        **{
-            SET + name: [str(job.sets[name]) for job in jobs]
-            for name in (jobs[0].sets if jobs else ())
-        },
+    cohort = cohort.without_slides(lost, study.outcome.sums_over_slides)
+    by_id, shapes, slides = (
+        {job.file.id: job for job in jobs},
+        annotations_of(cohort.slides, annotations),
+        [],
     )
+    for name, patient in cohort.slides[["slide", "patient"]].to_numpy():
+        job = by_id[name]
+        made = " ".join(path.name for path in (job.bag or job.plan, *job.sets.values()) if path)
+        slides.append(
+            CohortSlide(
+                job, patient, job.digest if study.cohort.features else made, shapes.get(name)
+            )
+        )
     data = Dataset(cohort.units, slides, study.outcome, recipe, omics=cohort.omics)
     if study.method.unit == "tile":
-        (patch_set,) = study.method.patch_sets
-        data = data.as_tiles(patch_set, study.outcome.classes)
+        data = _as_tiles(data, data.patch_set(*study.setup.patch_sets))
         bare = set(cohort.units["patient"]) - set(data.units["patient"])
         cohort = cohort.without_patients(dict.fromkeys(sorted(bare), "no tile fits their outlines"))
     return cohort, data
+
+
+def _as_tiles(data: Dataset, patches: PatchSet) -> Dataset:
+    """Make a unit of each patch, from its `coords` and its `label`."""
+    names, filled = np.array([slide.job.file.id for slide in data.slides]), np.unique(patches.slide)
+    coords = np.concatenate([patches.of_slide("coords", slide) for slide in filled])
+    labels = np.concatenate([patches.labels_of_slide("label", slide) for slide in filled])
+    by_slide = data.units.drop(columns="label").drop_duplicates("slide").set_index("slide")
+    units, places = (
+        by_slide.loc[names[patches.slide]].reset_index(),
+        [f" at {x}, {y}" for x, y in coords.tolist()],
+    )
+    units = units.assign(
+        tile=units["slide"] + places,
+        digest=units["digest"] + places,
+        label=np.array(data.outcome.classes, object)[labels],
+        patch=range(len(units)),
+    )
+    return replace(data, units=units, patches=patches)

@@ -16,7 +16,6 @@ from coverslip.cohort.omics import ENOUGH_OMICS, gather_omics
 from coverslip.cohort.plausibility import Doubt, unconfirmed
 from coverslip.cohort.sources import read_sources
 from coverslip.cohort.splits import TEST, draw_split
-from coverslip.contract.dataset import Dataset
 from coverslip.core.errors import CoverslipError, bulleted, by_cause, first_of, format_list
 from coverslip.core.hashing import files_below
 from coverslip.core.progress import log
@@ -58,8 +57,9 @@ class CohortValidation:
     @property
     def _needs_every_slide(self) -> bool:
         """A cohort that is only scored is held to the rule of `predict`."""
-        method = self.study.method
-        return method.needs_every_slide or (method.unit == "patient" and not self.trains)
+        return self.study.outcome.sums_over_slides or (
+            self.study.method.unit == "patient" and not self.trains
+        )
 
     def run(self) -> None:
         if self.study.cohort.tiles:
@@ -118,7 +118,13 @@ class CohortValidation:
             self._note("The table can be read", [str(error)])
             return None
         self._note("The table can be read", [])
-        parsed = parse_table(sources, self.study.cohort, self.study.outcome, per_slide)
+        parsed = parse_table(
+            sources,
+            self.study.cohort,
+            self.study.outcome.read,
+            self.study.outcome.required,
+            per_slide,
+        )
         self._note("The columns exist", parsed.absent)
         rules, pattern = parsed.rules, self.study.cohort.patient_from_slide
         if files is not None:  # whoever has no file is left out, whatever their row holds
@@ -156,7 +162,7 @@ class CohortValidation:
                 dict.fromkeys(short, "a listed slide has no file") | cohort.left_out
             )
         if not self.study.schema:  # the files of patients with no outcome need not open
-            cohort = assembly.with_outcomes(cohort, self.study.outcome)
+            cohort = assembly.with_outcomes(cohort, self.study.outcome.required)
         return self._opened(cohort, folder)
 
     def _from_slides(self) -> None:
@@ -170,7 +176,7 @@ class CohortValidation:
             if self.study.schema and not self.study.schema.optional:
                 key = "slide" if "slide" in cohort.units else "patient"
                 train_only = cohort.units[key].isin(cohort.slides.dropna(subset="annotation")[key])
-        cohort = assembly.with_outcomes(cohort, self.study.outcome, train_only)
+        cohort = assembly.with_outcomes(cohort, self.study.outcome.required, train_only)
         if self.omics is not None and len(self.omics):
             lacking = sorted(set(cohort.units["patient"]) - set(self.omics.index))
             cohort = cohort.without_patients(dict.fromkeys(lacking, "no omics"))
@@ -182,7 +188,7 @@ class CohortValidation:
                 f"{self.omics.shape[1]} omics columns;"
                 f" {self.omics.isna().mean(axis=None):.1%} of values are missing."
             )
-            cohort = replace(cohort, omics=self.omics, notes=[*cohort.notes, note])
+            cohort = replace(cohort, omics=self.omics).with_notes(note)
         self.cohort = cohort
 
     def _opened(self, cohort: Cohort, folder: Path) -> Cohort:
@@ -192,23 +198,37 @@ class CohortValidation:
             failures, infos, means = file_checks.inspect_bags(folder, cohort.slides, store)
             if self._note("All bags were made in one way", file_checks.unlike_bags(infos)):
                 filled = cohort.slides[cohort.slides["slide"].isin(means)]
-                doubts = file_checks.bag_doubts(filled, [means[name] for name in filled["slide"]])
+                doubts = file_checks.bag_doubts(
+                    list(filled["slide"]),
+                    list(filled["patient"]),
+                    [means[name] for name in filled["slide"]],
+                )
                 self._doubt("No two patients have nearly the same bag", doubts)
             tiles = {slide: info.tiles for slide, info in infos.items()}
             empty = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
-            cohort.slides["tiles"] = [tiles.get(slide, 0) for slide in cohort.slides["slide"]]
+            cohort = replace(
+                cohort,
+                slides=cohort.slides.assign(
+                    tiles=[tiles.get(slide, 0) for slide in cohort.slides["slide"]]
+                ),
+            )
         elif files_below(folder):
             failures, notes = file_checks.inspect_slides(
                 folder, cohort.slides, settings.mpp, self.study.config.tiling
             )
-            cohort.slides["note"] = [notes.get(slide, "") for slide in cohort.slides["slide"]]
+            cohort = replace(
+                cohort,
+                slides=cohort.slides.assign(
+                    note=[notes.get(slide, "") for slide in cohort.slides["slide"]]
+                ),
+            )
         else:
             return cohort  # known from the inventory alone; the store has its tiles, or says not
         self.failed = len(failures)
         allowed = self.failed <= settings.allow_failed_slides
         advice = "To go on without such files, set cohort.allow_failed_slides."
         self._note("Every file opens", [] if allowed else [*by_cause(failures.values()), advice])
-        return cohort.without_slides(empty, self.study.method.needs_every_slide).without_slides(
+        return cohort.without_slides(empty, self.study.outcome.sums_over_slides).without_slides(
             {slide: ("unreadable slide", why) for slide, why in failures.items()},
             self._needs_every_slide,
         )
@@ -217,7 +237,10 @@ class CohortValidation:
         settings, files = self.study.cohort, self._files()
         if files is not None:
             self.cohort, findings = assembly.from_tiles(
-                files.drop(columns="id"), settings, self.study.outcome
+                files.drop(columns="id"),
+                settings,
+                self.study.outcome.meanings,
+                self.study.outcome.exclude,
             )
             self.findings += findings
             if files_below(self.project.path(str(settings.tiles))):
@@ -226,29 +249,27 @@ class CohortValidation:
                     "Tiles are readable squares of one size", file_checks.inspect_tiles(paths)
                 )
 
-    def _train_only(self, cohort: Cohort) -> set[str]:
-        """The patients who cannot be held out: they have no outcome, or a reused model saw them."""
-        units, data = cohort.units, Dataset(cohort.units, cohort.slides, self.study.outcome)
-        known = units.filter(self.study.outcome.required).notna().all(axis=1)
-        reused = [
-            each.model for each in reused_parts(self.project, self.study).values() if each.teacher
-        ]
+    def _train_only(self, cohort: Cohort) -> tuple[set[str], list[str]]:
+        """Find the patients who cannot be held out, and give notes that say why."""
+        patients, reused = cohort.units["patient"], reused_parts(self.project, self.study).values()
+        known = cohort.units.filter(self.study.outcome.required).notna().all(axis=1)
+        seen = [part.model.trained_on(cohort) for part in reused if part.shapes_scores]
         kinds = {
-            "have annotations and no outcome": set(units["patient"]) - set(units["patient"][known]),
-            "shaped a reused model": set().union(*(model.trained_on(data) for model in reused)),
+            "have annotations and no outcome": set(patients) - set(patients[known]),
+            "shaped a reused model": set().union(*seen),
         }
-        cohort.notes.extend(
+        notes = [
             f"{len(p)} patients {why}, so are never held out." for why, p in kinds.items() if p
-        )
-        train_only = set().union(*kinds.values())
-        if train_only == set(units["patient"]):
-            raise CoverslipError(f"Nobody can be held out. {cohort.notes[-1]} Add other patients.")
-        return train_only
+        ]
+        if (train_only := set().union(*kinds.values())) == set(patients):
+            raise CoverslipError(f"Nobody can be held out. {notes[-1]} Add other patients.")
+        return train_only, notes
 
     def _split(self, cohort: Cohort) -> None:
         units, folds = cohort.units, self.study.cohort.folds
         try:
-            train_only = self._train_only(cohort)
+            train_only, notes = self._train_only(cohort)
+            cohort = cohort.with_notes(*notes)
             if folds:
                 patient_of = {patient.casefold(): patient for patient in units["patient"]}
                 for slide, path, patient in cohort.slides.reindex(
@@ -273,8 +294,8 @@ class CohortValidation:
             reasons
         )
         if self.study.trained_parts:
-            needs = self.study.method.task(self.study.outcome).needs(self.cohort.units)
-            self.findings += validate(count_rules(self.cohort, self.study.outcome, needs))
+            groups = self.study.outcome.required_groups(self.cohort.units)
+            self.findings += validate(count_rules(self.cohort, groups))
 
 
 def validate_cohort(project: Project, study: Study, split: bool = True) -> CohortValidation:

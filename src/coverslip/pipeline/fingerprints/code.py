@@ -1,50 +1,144 @@
-"""Hashes of the code that a stage runs, found by following its imports."""
+"""Hashes of the code that a piece of work can run, so that no other edit repeats it.
+
+From some entry points, names are followed through imports to the functions, classes and constants
+that they mean. A class's member counts once any such code names it. Comments, docstrings, layout,
+type annotations, the wording of errors, and which file something is in, are left out.
+"""
 
 import ast
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from coverslip.contract.method import Method
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.methods.catalogue import GROUP
 
 _OWN = "coverslip"
-# Coverslip's own imports are absolute and plain, so a pattern finds them, many times faster.
-_IMPORT = re.compile(r"^\s*(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
-_DRAWING = re.compile(r"coverslip\.reports|.*[._](explain|analysis)$")
+_SOURCE = Path(__file__).parents[3]
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+_ALWAYS_CALLED = {"forward"}  # by PyTorch, whichever class it is in
 
-Found = tuple[str, list[str]]  # a hash, and the modules that are imported
+
+class _WithoutWords(ast.NodeTransformer):
+    """Drops whatever cannot change a result."""
+
+    def visit(self, node: ast.AST) -> Any:
+        is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if is_text or isinstance(node, ast.Import | ast.ImportFrom):
+            return None
+        for name in {"annotation", "returns", "exc"}.intersection(node._fields):
+            setattr(node, name, None)
+        return self.generic_visit(node)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A statement: its hash, the dotted names that it uses, and the attributes that it names."""
+
+    hash: str
+    uses: list[str]
+    attributes: set[str]
+
+
+def _imports(tree: ast.AST) -> dict[str, list[str]]:
+    """Map each name that a module imports, in any scope, to what it may mean."""
+    found = dict[str, list[str]]()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for each in node.names:
+                found.setdefault(each.asname or each.name, []).append(package + each.name)
+    return found
+
+
+def _piece(node: ast.AST, module: str, imports: Mapping[str, list[str]]) -> _Piece:
+    uses, attributes = [], set[str]()
+    for each in ast.walk(node):
+        if isinstance(each, ast.Name):
+            uses += imports.get(each.id, [f"{module}.{each.id}"])
+            attributes.add(each.id)  # within a class, a member is named bare
+        elif isinstance(each, ast.Attribute):
+            owners = imports.get(getattr(each.value, "id", ""), [_OWN])
+            uses += [f"{owner}.{each.attr}" for owner in owners]
+            if any(owner.startswith(_OWN) for owner in owners):  # `np.load` names no member
+                attributes.add(each.attr)
+        elif (
+            isinstance(each, ast.Constant)
+            and isinstance(each.value, str)
+            and each.value.isidentifier()
+        ):
+            uses += imports.get(each.value, [f"{module}.{each.value}"])  # an annotation in quotes
+    return _Piece(digest(ast.dump(_WithoutWords().visit(node))), uses, attributes)
+
+
+def _named(body: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
+    """Yield each statement that defines something, with each name that it defines."""
+    for node in body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield node.name, node
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            for each in ast.walk(node):
+                if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
+                    yield each.id, node
+
+
+def _is_called_unnamed(name: str, member: ast.stmt, foreign_base: bool) -> bool:
+    """Tell whether Python or a library may call a member that no code here names."""
+    decorators = [ast.unparse(each) for each in getattr(member, "decorator_list", ())]
+    return foreign_base or name.startswith("__") or any("validator" in own for own in decorators)
 
 
 @cache
-def _own_module(module: str) -> Found | None:
-    stem = Path(__file__).parents[2].joinpath(*module.split("."))
+def _module(module: str) -> tuple[dict[str, list[str]], dict[str, list[tuple[str, _Piece]]]]:
+    """Read one of Coverslip's modules: its imports, and the pieces of each name that it defines.
+
+    Each piece comes after the attribute that makes it count, which is empty if it always does.
+    """
+    stem = _SOURCE.joinpath(*module.split("."))
     path = next((p for p in (stem / "__init__.py", stem.with_suffix(".py")) if p.is_file()), None)
-    if path is None or module == _OWN:
-        return None
-    imported = []
-    for package, names, plain in _IMPORT.findall(path.read_text(encoding="utf-8")):
-        imported += [plain or package, *(f"{package}.{n}" for n in re.findall(r"\w+", names))]
-    templates = files_below(path.with_name("templates")) if path.name == "pages.py" else []
-    own = [name for name in imported if name.partition(".")[0] == _OWN]
-    return "".join(map(file_digest, [path, *templates])), own
+    tree = ast.parse(path.read_bytes() if path else "")
+    imports, names = _imports(tree), dict[str, list[tuple[str, _Piece]]]()
+    for name, node in list(_named(tree.body)):
+        pieces = names.setdefault(name, [])
+        if isinstance(node, ast.ClassDef):
+            bases = [
+                imports.get(ast.unparse(base).split("[")[0].split(".")[0], [_OWN])
+                for base in node.bases
+            ]
+            foreign = any(
+                not own.startswith((_OWN, "abc", "typing")) for base in bases for own in base
+            )
+            for key, member in _named(node.body):
+                piece = _piece(member, module, imports)
+                attribute = "" if _is_called_unnamed(key, member, foreign) else key
+                pieces.append((attribute, replace(piece, hash=name + piece.hash)))
+            node.body = []
+        pieces.append(("", _piece(node, module, imports)))
+    if path and module == f"{_OWN}.reports.pages":
+        texts = [each.read_text("utf-8") for each in files_below(path.with_name("templates"))]
+        names["render"].append(
+            ("", _Piece(digest(texts), [], set(re.findall(r"\.(\w+)", "".join(texts)))))
+        )
+    return imports, names
 
 
 @cache
 def _installed_with_methods() -> set[str]:
-    """The top-level modules of each package that offers a method."""
+    """List the top-level modules of each package that offers a method."""
     offers = metadata.entry_points(group=GROUP)
     files = [file for each in offers if each.dist for file in each.dist.files or ()]
     return {file.parts[0].removesuffix(".py") for file in files}
 
 
 def _files_of(top: str) -> dict[str, Path]:
-    """The files of a method's package, or of the user's own code. A library has none."""
+    """List the files of a method's package, or of the user's own code. A library has none."""
     spec = None if top in sys.stdlib_module_names else find_spec(top)
     if spec is None:
         return {}
@@ -63,40 +157,77 @@ def _files_of(top: str) -> dict[str, Path]:
     }
 
 
-def _absolute_imports(path: Path) -> list[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-    except SyntaxError:
-        return []  # nothing can import it
-    found = [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
-    for node in nodes:
-        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            found += [node.module, *(f"{node.module}.{name.name}" for name in node.names)]
-    return found
-
-
 @cache
-def _other_package(top: str) -> Found | None:
-    """Hashed whole, since it may reach its own files in any way."""
-    files = _files_of(top)
-    imported = [
-        m for path in files.values() if path.suffix == ".py" for m in _absolute_imports(path)
-    ]
-    hashes = {name: file_digest(path) for name, path in files.items()}
-    return (digest(hashes), imported) if files else None
+def _other_package(top: str) -> list[tuple[str, _Piece]]:
+    """Read a plugin or the user's own code, which counts whole as it may do anything."""
+    pieces = []
+    for name, path in _files_of(top).items():
+        try:
+            tree = ast.parse(path.read_bytes()) if path.suffix == ".py" else None
+        except SyntaxError:
+            tree = None  # nothing can import it
+        if tree is None:
+            pieces.append(_Piece(name + file_digest(path), [], set()))
+            continue
+        lines = sorted(
+            ast.dump(n) for n in ast.walk(tree) if isinstance(n, ast.Import | ast.ImportFrom)
+        )
+        imports = _imports(tree)
+        uses = [each for own in imports.values() for each in own]
+        piece = _piece(tree, top, imports)
+        pieces.append(
+            _Piece(name + digest([piece.hash, lines]), uses + piece.uses, piece.attributes)
+        )
+    return [("", piece) for piece in pieces]
 
 
-def code_digest(modules: Iterable[str], drawing: bool = True) -> str:
-    """A hash of modules and of all that they import, less installed libraries.
+def _pieces_of(name: str) -> list[tuple[str, _Piece]]:
+    """Find the code that a dotted name means. A library's has none."""
+    module, _, last = name.rpartition(".")
+    if (top := name.partition(".")[0]) != _OWN:
+        return _other_package(top)
+    imports, names = _module(module) if module else ({}, {})
+    return names.get(last) or [("", _Piece("", imports.get(last, []), set()))]
 
-    Without `drawing`, Coverslip's reports and explanations are left out, so that a new colour
-    retrains nothing.
+
+def code_digest(entry_points: Iterable[str], members: Iterable[str] = ()) -> str:
+    """Hash the code that can be reached from some dotted names, less installed libraries.
+
+    Args:
+        entry_points: Functions and classes, such as `coverslip.stats.metrics.auc`.
+        members: The members of classes that the caller will use.
     """
-    waiting, found = list(modules), dict[str, Found | None]()
-    while waiting:
-        top = (module := waiting.pop()).partition(".")[0]
-        name = module if top == _OWN else top
-        if name not in found and (drawing or top != _OWN or not _DRAWING.match(module)):
-            own = found[name] = _own_module(name) if top == _OWN else _other_package(top)
-            waiting += own[1] if own else []
-    return digest({name: own[0] for name, own in found.items() if own})
+    seen, named, hashes = set[str](), {"", *_ALWAYS_CALLED, *members}, set[str]()
+    names, waiting = list(entry_points), list[tuple[str, _Piece]]()
+    while names or any(attribute in named for attribute, _ in waiting):
+        for name in dict.fromkeys(
+            n if n.startswith(f"{_OWN}.") else n.partition(".")[0] for n in names
+        ):
+            waiting += [] if name in seen else _pieces_of(name)
+            seen.add(name)
+        reached = [piece for attribute, piece in waiting if attribute in named]
+        waiting = [(attribute, piece) for attribute, piece in waiting if attribute not in named]
+        names = [name for piece in reached for name in piece.uses]
+        named.update(*(piece.attributes for piece in reached))
+        hashes.update(piece.hash for piece in reached)
+    return digest(sorted(hashes - {""}))
+
+
+def dotted_name(thing: Any) -> str:
+    """Name a function or a class as `code_digest` takes it."""
+    return f"{thing.__module__}.{thing.__qualname__}"
+
+
+def method_code(method: Method[Any], member: str) -> str:
+    """Hash the code behind a method's `fit` or `extract_patches`."""
+    return code_digest([dotted_name(type(method))], [member, "outcome_type", "settings_type"])
+
+
+def source_digest(methods: Iterable[Method[Any]]) -> str:
+    """Hash all of Coverslip's source and of some methods', quickly. If it is the same, so is each
+    `code_digest`."""
+    files = [path for path in files_below(_SOURCE / _OWN) if "__pycache__" not in path.parts]
+    plugins = [
+        name for each in methods if not (name := dotted_name(type(each))).startswith(f"{_OWN}.")
+    ]
+    return digest([list(map(file_digest, files)), [code_digest([name]) for name in plugins]])

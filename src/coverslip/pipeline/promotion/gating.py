@@ -33,7 +33,7 @@ def judge(
             " checked. Run `dvc repro` first."
         )
     cohort, data = load_data(models.project, study)
-    rules = Gate(models.registry, models.audit, data, cohort.split.sealed, policy)
+    rules = Gate(models.registry, models.audit, data, cohort.split.test_set, policy)
     verdict = rules.judge(version, champion, champion_absent)
     keep_verdict(models.registry, models.audit, version, verdict)
     return verdict

@@ -9,13 +9,14 @@ from coverslip import __version__
 from coverslip.core.files import read_json
 from coverslip.core.git import git, head, now, user_name
 from coverslip.core.hashing import digest, file_digest
+from coverslip.evaluation.recipe import describe_recipe
 from coverslip.pipeline.data.loading import load_data
+from coverslip.pipeline.fingerprints.code import method_code
 from coverslip.pipeline.project import Project
-from coverslip.pipeline.stages.plan import stage_code
 from coverslip.pipeline.study import Study
 from coverslip.pipeline.versioning.raw_data import mirror_hash
-from coverslip.reports.study import describe_recipe, patient_flow
-from coverslip.training.saved_model import Model
+from coverslip.reports.study import patient_flow
+from coverslip.training.saved_model import SavedModel
 
 FORMAT = 1
 _LIBRARIES = ("numpy", "openvino", "scikit-learn", "timm", "torch")
@@ -24,7 +25,7 @@ _LIBRARIES = ("numpy", "openvino", "scikit-learn", "timm", "torch")
 def lineage_of(project: Project, study: Study) -> dict[str, Any]:
     """The lineage of the model in `work/`."""
     (cohort, data), work = load_data(project, study), project.work(study.name)
-    manifest, flow = Model(work / "model").description(), patient_flow(cohort)
+    model, flow = SavedModel(work / "model"), patient_flow(cohort)
     table = project.path(study.cohort.table or ".")
     inputs = ("params.yaml", f"pipelines/{study.name}.yaml", "data.dvc")
     return {
@@ -39,20 +40,20 @@ def lineage_of(project: Project, study: Study) -> dict[str, Any]:
         },
         "code": {
             "version": __version__,
-            "hash": stage_code(study, "train"),
+            "hash": method_code(study.method, "fit"),
             "python": platform.python_version(),
             **{name: metadata.version(name) for name in _LIBRARIES},
         },
         "data": {
-            "dataset": manifest["data"],
+            "dataset": model.manifest.data,
             "table": file_digest(table) if table.is_file() else None,
-            "files": digest(data.content()),
+            "files": digest(sorted({own for _, own in data.contents()})),
             "dvc": mirror_hash(project.root),
         },
         "split": {"hash": digest(asdict(cohort.split)), "description": cohort.split.description},
         "study": study.resolved(),
-        "settings": manifest["settings"],
-        "recipe": describe_recipe(manifest),
+        "settings": model.used_settings(),
+        "recipe": describe_recipe(model),
         "checks": read_json(work / "checks.json"),
         "flow": {key: flow[key] for key in ("listed", "patients", "outcomes", "notes")}
         | {"left_out": {reason: len(patients) for reason, patients in flow["left_out"].items()}},

@@ -14,8 +14,8 @@ from coverslip.reports.pages import write_page
 from coverslip.reports.study import patient_flow
 
 
-def check(project: Project, study: Study, page: Path) -> CohortValidation:
-    """Run the checks, write them to `page`, and log the patient flow. Raises on any problem."""
+def check_cohort(project: Project, study: Study, page: Path) -> CohortValidation:
+    """Run the checks, write them to `page`, and log the patient flow if they pass."""
     validation = validate_cohort(project, study)
     flow = patient_flow(validation.cohort) if validation.cohort else None
     title, simulated = f"Cohort check: {study.name}", study.cohort.simulated
@@ -27,8 +27,8 @@ def check(project: Project, study: Study, page: Path) -> CohortValidation:
         findings=validation.findings,
         flow=flow,
     )
-    cohort = validation.require()
-    assert flow is not None
+    if validation.problems or not (flow and (cohort := validation.cohort)):
+        return validation
     classes = ", ".join(f"{name}: {count}" for name, count in flow["outcomes"].items())
     log.info(
         "%s: %d of %d patients can run (%s).", study.name, flow["patients"], flow["listed"], classes
@@ -47,7 +47,7 @@ def check(project: Project, study: Study, page: Path) -> CohortValidation:
 
 def run(project: Project, study: Study) -> None:
     """Write the cohort, and apart from it the files to cut, so that a new label recuts nothing."""
-    validation = check(project, study, project.results(study.name) / "check.html")
+    validation = check_cohort(project, study, project.results(study.name) / "check.html")
     work = project.work(study.name)
     cohort = validation.require()
     cohort.save(work / "cohort")

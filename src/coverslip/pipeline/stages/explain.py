@@ -8,12 +8,12 @@ from coverslip.pipeline.data.loading import load_data
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.reports.sections import write_sections
-from coverslip.training.saved_model import Model
+from coverslip.training.saved_model import SavedModel
 
 
 def run(project: Project, study: Study) -> None:
     """Write the tables and pictures of the report's sections."""
     (_, data), work = load_data(project, study), project.work(study.name)
-    model, table = Model(work / "model"), pd.read_parquet(work / "held_out.parquet")
+    model, table = SavedModel(work / "model"), pd.read_parquet(work / "held_out.parquet")
     with atomic(project.results(study.name) / "explanations") as folder:
         write_sections(folder, report_sections(model, data, table))

@@ -8,33 +8,51 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from coverslip.core.errors import CoverslipError
 from coverslip.core.files import link, read_json, write_json
 from coverslip.core.git import head
 from coverslip.core.hashing import digest, file_digest
 from coverslip.core.progress import log
 from coverslip.core.settings import flattened, read_yaml
-from coverslip.pipeline.fingerprints.code import code_digest
+from coverslip.mlops.tracking.location import Location
+from coverslip.pipeline.fingerprints.code import code_digest, dotted_name, source_digest
 from coverslip.pipeline.fingerprints.inventory import cohort_digest, content_of, named_weights
+from coverslip.pipeline.fingerprints.trainer import keep_pulled_parts
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
+from coverslip.pipeline.stages import STAGES
 from coverslip.pipeline.study import Study
 from coverslip.pipeline.versioning import raw_data
 from coverslip.pipeline.versioning.upgrade import guard_against_earlier_commits, upgrade
 
-_DRAWS = ("check", "tile", "explain", "report", "gate")
-_RUNS_THE_METHOD = ("tune", "train", "evaluate", "explain", "gate")
 
-
-def stage_code(study: Study, stage: str) -> str:
-    """A hash of the code that one stage of a study runs."""
-    runs = stage in _RUNS_THE_METHOD or (stage == "tile" and "pixels" in study.reads)
-    method = [type(study.method).__module__] if runs else []
-    return code_digest([f"coverslip.pipeline.stages.{stage}", *method], stage in _DRAWS)
+def _stage_code(project: Project, study: Study) -> dict[str, str]:
+    """Hash the code that each stage runs. Reading it takes a second, so the hashes are kept."""
+    method = dotted_name(type(study.method))
+    path = project.store("code") / f"{digest([method, source_digest([study.method])])}.json"
+    if not path.exists():
+        write_json(
+            path, {name: code_digest([f"{__package__}.{name}.run", method]) for name in STAGES}
+        )
+    return read_json(path)
 
 
 def fingerprint_path(project: Project, study: str, stage: str) -> Path:
     """Where a stage's fingerprint is."""
     return project.root / ".coverslip" / "plan" / study / f"{stage}.json"
+
+
+def _is_registered(location: Location, study: str, model_hash: str) -> bool:
+    """False where the store cannot be asked. A local one is asked without loading MLflow."""
+    if not location.configured:
+        return location.holds_locally(study, model_hash)
+    from coverslip.mlops.tracking.registry import open_registry
+
+    try:
+        with open_registry(location, study) as registry:
+            return registry.find(model_hash) is not None
+    except CoverslipError:
+        return False
 
 
 def _registration(project: Project, study: str) -> str:
@@ -47,7 +65,7 @@ def _registration(project: Project, study: str) -> str:
             receipt["model_hash"],
             read_yaml(champion).get("champion") if champion.exists() else None,
         }
-        if all(project.location.holds(study, model) for model in wanted if model):
+        if all(_is_registered(project.location, study, model) for model in wanted if model):
             return str(receipt["token"])
     return uuid.uuid4().hex
 
@@ -62,7 +80,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
     cutting.append(content_of(project, cohort.tissue))
     weights = named_weights(project, [project.local_weights(study)])
     encoding = [*cutting, resolved.get("encoder"), weights]
-    patches = [study.model_settings.subset(keys) for keys in study.method.patch_sets.values()]
+    patches = [study.model_settings.subset(keys) for keys in study.setup.patch_sets.values()]
     policy = [project.policy_file(study.name), project.registry(study.name) / "champion.yaml"]
     policy.append(project.signed(study.name))
     return {
@@ -109,10 +127,12 @@ def plan(project: Project) -> None:
         log.info("No study is listed. Write pipelines/<name>.yaml, and add it to params.yaml.")
     for study in map(project.study, project.studies):
         _refill_store(project, study.name)
+        keep_pulled_parts(project, study.name)
+        code = _stage_code(project, study)
         for stage, inputs in _inputs(project, study).items():
             fingerprint = {}
             if inputs is not None:
-                fingerprint = {"inputs": digest(inputs), "code": stage_code(study, stage)}
+                fingerprint = {"inputs": digest(inputs), "code": code[stage]}
             if stage == "register":
                 fingerprint["token"] = _registration(project, study.name)
             write_json(fingerprint_path(project, study.name, stage), fingerprint)

@@ -3,11 +3,12 @@
 from coverslip.cohort.splits import TEST
 from coverslip.core.files import atomic, read_json
 from coverslip.core.progress import log
+from coverslip.evaluation.recipe import describe_recipe
 from coverslip.pipeline.data.loading import load_data
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.reports.study import draw_figures, write_report
-from coverslip.training.saved_model import Model
+from coverslip.training.saved_model import SavedModel
 
 
 def run(project: Project, study: Study) -> None:
@@ -26,7 +27,8 @@ def run(project: Project, study: Study) -> None:
         f"{study.config.intended_use} {study.summary}".strip(),
         summary,
         load_data(project, study)[0],
-        Model(work / "model").description(),
+        describe_recipe(model := SavedModel(work / "model")),
+        model.manifest.simulated,
         figures,
     )
     log.info(

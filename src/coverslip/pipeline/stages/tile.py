@@ -16,13 +16,13 @@ def run(project: Project, study: Study) -> None:
         return
     import pandas as pd
 
+    from coverslip.features.contact_sheet import write_contact_sheet
     from coverslip.features.recipe import Recipe
     from coverslip.features.store import SlideStore, each_slide
     from coverslip.mlops.cluster.executor import slide_executor
     from coverslip.pipeline.data import slide_outputs
-    from coverslip.pipeline.data.patch_extraction import PatchExtractor
+    from coverslip.pipeline.data.patch_extraction import patch_extractor
     from coverslip.pipeline.data.tile_folders import pack_tiles, tile_paths
-    from coverslip.reports.masks import write_contact_sheet
 
     listed = read_json(work / "files.json")
     files = pd.DataFrame(listed["files"])
@@ -36,15 +36,14 @@ def run(project: Project, study: Study) -> None:
         return
     store = SlideStore(project.store("slides"), study.config.tiling)
     shapes = slide_outputs.annotations_of(files, work / "cohort" / "annotations")
-    cut = PatchExtractor(
-        store.folder, study.method, study.model_settings, study.outcome, store.tiling, shapes
-    )
     with slide_executor(networks=False) as executor:
         jobs = slide_outputs.jobs_of(project, study, files)
         jobs = each_slide(store.tile, jobs, "Tiling", executor)
         write_contact_sheet(sheet, jobs)
         if "pixels" in study.reads:
-            jobs = each_slide(cut, jobs, "Cutting", executor)
+            jobs = each_slide(
+                patch_extractor(study, store.folder, shapes), jobs, "Cutting", executor
+            )
     slide_outputs.require_allowed(study, jobs, listed["failed"])
     slide_outputs.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
     log.info("%s: %d tiles on %d slides.", study.name, sum(job.tiles for job in jobs), len(jobs))

@@ -9,16 +9,21 @@ from coverslip.mlops.cluster.executor import each_fold, live_nodes, ray_map, res
 from coverslip.mlops.cluster.session import on_cluster, ray_session
 from coverslip.pipeline.data.file_checks import bag_doubts
 from coverslip.pipeline.data.loading import load_data
-from coverslip.pipeline.fingerprints.trainer import trainer_of
+from coverslip.pipeline.fingerprints.trainer import PART_KEYS, trainer_of
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import reused_parts
 from coverslip.pipeline.study import Study
 from coverslip.training.crossval import train_model
+from coverslip.training.manifest import IdColumns, StudyRecord
 
 
 def _require_distinct_bags(study: Study, data: Dataset) -> None:
     """What `check` does for bags made earlier. Those of slides exist only now."""
-    doubts = bag_doubts(data.slides, list(data.slide_by_slide().bag_means()))
+    doubts = bag_doubts(
+        [s.job.file.id for s in data.slides],
+        [s.patient for s in data.slides],
+        list(data.slide_means()),
+    )
     if problems := unconfirmed(doubts, study.cohort.confirmed):
         raise CoverslipError(bulleted(f"The cohort of {study.name} cannot run:", problems))
 
@@ -51,20 +56,15 @@ def run(project: Project, study: Study) -> None:
                 list(folds),
                 "Training",
             )
-    about = {
-        "reads": sorted(study.reads),
-        "id_columns": {
-            "patient": study.cohort.patient,
-            "slide": study.cohort.slide,
-            "joined": [each.patient for each in study.cohort.join if each.patient],
-        },
-        "reused": {
-            part: f"{each.model.name} ({each.model.hash[:12]})" for part, each in reused.items()
-        },
-        "simulated": study.cohort.simulated
-        or any(each.model.manifest.get("simulated") for each in reused.values()),
-        "patient_from_slide": study.cohort.patient_from_slide,
-    }
+    table = study.cohort
+    joined = tuple(each.patient for each in table.join if each.patient)
+    record = StudyRecord(
+        reads=tuple(sorted(study.reads)),
+        id_columns=IdColumns(patient=table.patient, slide=table.slide, joined=joined),
+        reused={k: f"{part.model.name} ({part.model.hash[:12]})" for k, part in reused.items()},
+        simulated=table.simulated or any(part.model.manifest.simulated for part in reused.values()),
+        patient_from_slide=table.patient_from_slide,
+    )
     weights = project.local_weights(study)
     curves = train_model(
         trainer,
@@ -72,9 +72,10 @@ def run(project: Project, study: Study) -> None:
         cohort.split,
         settings,
         work / "model",
-        about,
+        record,
         project.path(weights) if weights else None,
-        [each.model for each in reused.values() if each.teacher],
+        [each.model for each in reused.values() if each.shapes_scores],
     )
-    write_json(work / "curves.json", curves)
+    keys = {n: trainer.keys(data.of(folds[n].train), settings[n]) for n in folds}
+    write_json(work / "curves.json", {**curves, PART_KEYS: keys})
     log.info("%s: the final model and %d folds are trained.", study.name, len(folds) - 1)

@@ -9,8 +9,8 @@ import yaml
 from coverslip.core.files import link, write_text
 from coverslip.core.progress import log
 from coverslip.core.settings import read_yaml
-from coverslip.pipeline.commands.init import template_files
 from coverslip.pipeline.versioning import raw_data
+from coverslip.pipeline.versioning.templates import template_files
 
 _UPGRADED = {"upgraded_from": "0.3.0"}
 _GUARD = (

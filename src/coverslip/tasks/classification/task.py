@@ -6,37 +6,23 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from coverslip.contract.task import Curve, Plot, Task, roc, roc_plot
+from coverslip.cohort.splits import assign_folds
+from coverslip.contract.task import Curve, Plot, Task
 from coverslip.core.threads import one_blas_thread
 from coverslip.reports.sections import Figure, Section
 from coverslip.stats import calibration, metrics
 from coverslip.stats.metrics import Metric
 from coverslip.stats.thresholds import precision_by_threshold
-
-REFER = "refer"
-
-
-def class_indices(labels: pd.Series, classes: Sequence[str]) -> np.ndarray:
-    """Each label's position among the classes."""
-    return labels.map({name: index for index, name in enumerate(classes)}).to_numpy(np.int64)
-
-
-def class_table(probabilities: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
-    """`score`, `predicted` and `p_<class>`. The score is the expected class, scaled to 0..1."""
-    return pd.DataFrame(
-        {
-            "score": probabilities @ np.linspace(0, 1, len(classes)),
-            "predicted": np.array(classes, object)[probabilities.argmax(axis=1)],
-            **{f"p_{name}": probabilities[:, index] for index, name in enumerate(classes)},
-        }
-    )
+from coverslip.tasks.answers import over_scored
+from coverslip.tasks.classification.columns import REFER, class_columns, class_indices
+from coverslip.tasks.curves import roc, roc_plot
+from coverslip.tasks.linear import design_matrices
 
 
 class Classification(Task):
     """Two or more classes, predicted as probabilities."""
 
-    chance = 0.5
-    truth = ("label",)
+    primary, chance = "auc", 0.5
     lower_is_better = frozenset({"brier", "calibration_error"})
 
     def __init__(self, classes: Sequence[str]) -> None:
@@ -49,9 +35,10 @@ class Classification(Task):
             "sensitivity": f"Sensitivity for {classes[1]}",
             "specificity": "Specificity",
             "brier": "Brier score",
-            "calibration_error": "Calibration error",
+            "calibration_error": "Calibration error (ECE)",
             "coverage": "Share called, not referred",
-            **{f"{side}_precision": f"Precision of {name} calls" for side, name in self._sides},
+            "positive_precision": f"PPV (right calls of class {classes[1]})",
+            "negative_precision": f"NPV (right calls of class {classes[0]})",
             **{f"{side}_coverage": f"Share called {name}" for side, name in self._sides},
         }
 
@@ -60,6 +47,9 @@ class Classification(Task):
         return class_indices(table["label"], self.classes), probabilities
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        return over_scored(self._metrics, table)
+
+    def _metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
         labels, probabilities = self._arrays(table)
         recalls = [metrics.recall(labels, probabilities, k) for k in range(len(self.classes))]
         return {
@@ -89,21 +79,21 @@ class Classification(Task):
         return {f"of class {name}": int(counts.get(name, 0)) for name in self.classes}
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
+        """The furthest class: called, which is worst for PPV, or referred, worst for coverage."""
         labels, last = class_indices(table["label"], self.classes), len(self.classes) - 1
-        return [class_table(np.eye(last + 1)[np.where(labels > last / 2, 0, last)], self.classes)]
+        wrong = np.eye(last + 1)[np.where(labels > last / 2, 0, last)]
+        worst = pd.DataFrame(class_columns(wrong, self.classes))
+        return [worst.assign(decision=decision) for decision in (worst["predicted"], REFER)]
 
     def baseline(
         self, train: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame
     ) -> pd.DataFrame:
         from sklearn.linear_model import LogisticRegressionCV
 
-        from coverslip.cohort.splits import assign_folds
-        from coverslip.evaluation.baselines import design_matrices
-
         labels = class_indices(train["label"], self.classes)
         if inputs.columns.empty:
             shares = np.bincount(labels, minlength=len(self.classes)) / len(labels)
-            return class_table(np.tile(shares, (len(new), 1)), self.classes)
+            return pd.DataFrame(class_columns(np.tile(shares, (len(new), 1)), self.classes))
         seen, unseen = design_matrices(inputs, new)
         fold = assign_folds(train["patient"], train["label"], 5, seed=0)
         model = LogisticRegressionCV(
@@ -116,7 +106,9 @@ class Classification(Task):
         )
         # The weakest penalties may not converge.
         with one_blas_thread(), warnings.catch_warnings(action="ignore"):
-            return class_table(model.fit(seen, labels).predict_proba(unseen), self.classes)
+            return pd.DataFrame(
+                class_columns(model.fit(seen, labels).predict_proba(unseen), self.classes)
+            )
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:
         from scipy.stats import binomtest
@@ -152,7 +144,7 @@ class Classification(Task):
             coverage, precision = called[kept] / len(labels), hits[kept] / called[kept]
             curves.append(Curve(name, coverage.tolist(), precision.tolist()))
         return Plot(
-            "precision", "Precision by coverage", "Share called", "Precision", curves, False
+            "precision", "Predictive value by coverage", "Share called", "PPV or NPV", curves, False
         )
 
     def sections(self, table: pd.DataFrame) -> Iterator[Section]:

@@ -13,7 +13,7 @@ from coverslip.reports.sections import Figure, Section
 from coverslip.reports.survival import survival_curves
 from coverslip.stats.intervals import bootstrap, difference
 from coverslip.stats.survival import CoxError, c_index, cox
-from coverslip.tasks.survival.task import outcomes_of
+from coverslip.tasks.survival.columns import outcomes_of
 
 _HIGH, _STAGE, _WHY = "high", "stage", "why there is none"
 _FEWEST_EVENTS = 2  # on each side, for a finite hazard ratio and more than an anecdote

@@ -5,27 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from coverslip.cohort.outcomes import SurvivalOutcome
-from coverslip.cohort.plausibility import YEAR_DAYS
 from coverslip.contract.task import Curve, Plot, Task
-from coverslip.evaluation.baselines import design_matrices
 from coverslip.reports.sections import Figure, Section
 from coverslip.stats import survival
 from coverslip.stats.intervals import on_rows
 from coverslip.stats.metrics import Metric, mean_defined
 from coverslip.stats.ridge_cox import RiskSets, ridge_cox
-
-LOW, HIGH = "low risk", "high risk"
-
-
-def survival_column(years: float) -> str:
-    """The column of the chance to be free of the event at a horizon."""
-    return f"p_event_free_{years:g}y"
-
-
-def outcomes_of(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Times in years, and events."""
-    return table["time_days"].to_numpy(float) / YEAR_DAYS, table["event"].to_numpy(bool)
+from coverslip.tasks.answers import over_scored
+from coverslip.tasks.linear import design_matrices
+from coverslip.tasks.survival.columns import HIGH, LOW, outcomes_of, survival_column
 
 
 def _fold_rows(table: pd.DataFrame) -> list[np.ndarray]:
@@ -35,15 +23,14 @@ def _fold_rows(table: pd.DataFrame) -> list[np.ndarray]:
 class Survival(Task):
     """Metrics of rank are means over folds, since each fold's model has a scale of its own."""
 
-    chance = 0.5
-    truth = ("time_days", "event")
+    primary, chance = "c_index", 0.5
     lower_is_better = frozenset({"integrated_brier"})
 
-    def __init__(self, outcome: SurvivalOutcome) -> None:
-        self.horizons = outcome.horizons_years
+    def __init__(self, horizons: Sequence[float]) -> None:
+        self.horizons = horizons
         self.titles = {
             "c_index": "C-index",
-            **{f"auc_{h:g}y": f"AUC at {h:g} year{'s' * (h != 1)}" for h in self.horizons},
+            **{f"auc_{h:g}y": f"AUC at {h:g} year{'' if h == 1 else 's'}" for h in self.horizons},
             "integrated_brier": "Integrated Brier score",
         }
 
@@ -59,6 +46,9 @@ class Survival(Task):
         return table["score"].to_numpy(float)
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        return over_scored(self._metrics, table)
+
+    def _metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
         (time, event) = outcomes_of(table)
         risk = table["score"].to_numpy(float)
         folds = _fold_rows(table)
@@ -140,7 +130,7 @@ class Survival(Task):
         """At the last horizon before the median follow-up of those without an event."""
         (time, event), horizons = outcomes_of(table), self._followed(table)
         if not horizons:
-            return None
+            return np.nan, np.nan
         usual = np.median(time[~event]) if (~event).any() else np.inf
         horizon = max([h for h in horizons if h <= usual], default=horizons[0])
         forecast, seen, sizes = self._observed(table, horizon)
@@ -153,23 +143,13 @@ class Survival(Task):
             np.quantile(np.abs(noise) @ shares, 0.95)
         )
 
-    def example_patients(self, table: pd.DataFrame) -> list[str]:
-        ranked = table.sort_values("score", kind="stable")["patient"].tolist()
-        return list(dict.fromkeys(ranked[:-3:-1] + ranked[:2]))
-
-    def describe(self, row: pd.Series) -> str:
-        what = "the event" if row["event"] else "censored"
-        return (
-            f"Patient {row['patient']}: {what} at {row['time_days'] / YEAR_DAYS:.1f} years;"
-            f" predicted {self.format_prediction(row)}."
-        )
-
     def sections(self, table: pd.DataFrame) -> Iterator[Section]:
         from coverslip.reports.survival import survival_curves
 
         groups = table["predicted"].astype(pd.CategoricalDtype([LOW, HIGH], ordered=True))
         text = (
-            "Each patient's group was set by the median risk of the training patients of their fit."
+            "Each patient's group was set by the median risk of the training patients of"
+            " their fold."
         )
         try:
             fit = survival.cox(*outcomes_of(table), pd.DataFrame({HIGH: groups == HIGH}))

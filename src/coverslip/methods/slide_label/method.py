@@ -1,0 +1,81 @@
+"""What slide-label declares, and how it is trained and loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+
+from coverslip.contract.method import Baseline, Method, Setup
+from coverslip.contract.parts import Choice, PartSpec, Range
+from coverslip.methods.slide_label.settings import SlideLabelSettings
+from coverslip.tasks.classification.outcome import ClassOutcome
+
+if TYPE_CHECKING:
+    from coverslip.contract.case import Case
+    from coverslip.contract.dataset import Dataset
+    from coverslip.contract.inputs import Input
+    from coverslip.contract.parts import FitContext, Part
+    from coverslip.contract.predictor import Predictor
+    from coverslip.contract.trained_model import TrainedModel
+    from coverslip.reports.sections import Section
+    from coverslip.slides.settings import Tiling
+
+
+class SlideLabel(Method[SlideLabelSettings]):
+    """An ensemble of multiple-instance networks, calibrated on inner folds."""
+
+    name = "slide-label"
+    summary = "Predicts a patient's class from the tile features of all of their slides."
+    inputs = frozenset({"bags"})
+    unit = "patient"
+    explanation = (
+        "Attention shows which tiles the model weighed, not which way they pointed; the tile score"
+        " shows the direction. A model that pools by mean or maximum has a tile score only."
+    )
+    outcome_type = ClassOutcome
+    settings_type = SlideLabelSettings
+    # Fits are cheap, and a fold's model should see nearly all that the final one does.
+    defaults: ClassVar = {"split": {"folds": 10}}
+
+    def setup(
+        self, settings: SlideLabelSettings, outcome: Any, inputs: frozenset[Input], tiling: Tiling
+    ) -> Setup:
+        keys = tuple(key for key in SlideLabelSettings.model_fields if key != "referral")
+        space: dict[str, Range | Choice] = {
+            "learning_rate": Range(3e-4, 5e-3, log=True),
+            "dropout": Range(0, 0.5),
+            "hidden": Choice((16, 32, 64)),
+        }
+        return Setup({"network": PartSpec(keys, space=space)})
+
+    def fit(
+        self, part: str, data: Dataset, settings: SlideLabelSettings, context: FitContext
+    ) -> Part:
+        from coverslip.methods.slide_label.train import fit_ensemble
+
+        return fit_ensemble(data, settings, context)
+
+    def load(
+        self, parts: Mapping[str, Part], settings: SlideLabelSettings, outcome: Any
+    ) -> Predictor[Any]:
+        from coverslip.methods.slide_label.predictor import BagPredictor
+
+        return BagPredictor(parts["network"], settings, outcome.classes)
+
+    def baselines(
+        self, cases: Sequence[Case], settings: SlideLabelSettings, outcome: Any
+    ) -> Mapping[str, Baseline]:
+        import numpy as np
+        import pandas as pd
+
+        means = pd.DataFrame(np.array([case.bag_mean() for case in cases]))
+        return {"linear": Baseline(means.rename(columns=str))}
+
+    def report_sections(
+        self, model: TrainedModel, data: Dataset, table: pd.DataFrame
+    ) -> Iterable[Section]:
+        from coverslip.methods.shared.referral_report import referral_sections
+
+        return referral_sections(model, table, "network")
