@@ -1,4 +1,4 @@
-"""Environment variables for the length of a block."""
+"""Setting environment variables temporarily."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
-    """Set variables, and put back what was there afterwards."""
+    """Set environment variables inside a `with` block, and restore them afterwards."""
     before = {key: os.environ.get(key) for key in values}
     os.environ.update(values)
     try:

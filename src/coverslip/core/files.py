@@ -1,4 +1,4 @@
-"""Files that are either whole or absent, and versioned JSON."""
+"""Atomic file writes, and versioned JSON."""
 
 import json
 import os
@@ -41,7 +41,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """The value in a JSON file."""
+    """Read a JSON file."""
     return json.loads(path.read_bytes())
 
 
@@ -66,13 +66,13 @@ def link(source: Path | str, target: Path | str) -> None:
 
 
 def copy(source: Path, target: Path) -> None:
-    """Give `target` bytes of its own, atomically. It may be `source` itself, if that is a link."""
+    """Copy a file atomically. If `source` is a link, `target` may be the same path."""
     with atomic(target) as scratch:
         shutil.copyfile(source, scratch)
 
 
 def write_new(path: Path, text: str) -> None:
-    """Write text where the user asked for it, unless something else is there."""
+    """Write text to a path that the user chose, refusing to replace different content."""
     if path.is_file() and path.read_bytes() != text.encode():
         raise CoverslipError(f"{path} is there already, and is kept. Name another file.")
     write_text(path, text)

@@ -1,4 +1,4 @@
-"""The little that Coverslip asks of git."""
+"""The few git queries that Coverslip makes."""
 
 import getpass
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def git(root: Path, *arguments: str) -> str | None:
-    """A git command's output, or None if it fails."""
+    """Run a git command and return its output, or None if it fails."""
     if shutil.which("git") is None:
         return None
     done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, encoding="utf-8")
@@ -16,15 +16,15 @@ def git(root: Path, *arguments: str) -> str | None:
 
 
 def head(root: Path) -> str | None:
-    """The commit that is checked out, if there is one."""
+    """Return the commit that is checked out, or None if there is none."""
     return git(root, "rev-parse", "--verify", "HEAD")
 
 
 def user_name(root: Path) -> str:
-    """Who is acting: git's user, or else the login name."""
+    """Return git's user name, or else the login name."""
     return git(root, "config", "user.name") or getpass.getuser()
 
 
 def now() -> str:
-    """The time, as records give it."""
+    """Return the current UTC time in the format that records use."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

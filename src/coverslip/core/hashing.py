@@ -14,18 +14,18 @@ _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN", "#
 
 
 def digest(value: Any) -> str:
-    """A hash of a JSON value, whatever the order of its keys."""
+    """Hash a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
-    """A hash of a file's bytes, fast enough for slides."""
+    """Hash a file's bytes with xxHash, which is fast enough for slides."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def file_stamp(path: Path) -> list[int]:
-    """A file's size, time and inode. While they stay the same, it need not be hashed again."""
+    """Return a file's size, mtime and inode. While they stay the same, it needs no new hash."""
     stat = path.stat()
     return [stat.st_size, stat.st_mtime_ns, stat.st_ino]
 
@@ -40,7 +40,7 @@ def _refuse_unreadable(error: OSError) -> None:
 
 
 def files_below(folder: Path) -> list[Path]:
-    """Every file below a folder, through links, in a fixed order. Hidden ones are left out.
+    """List the files below a folder in a fixed order, following links, skipping hidden ones.
 
     A folder that cannot be listed is an error, since it may hold a patient's other slide.
     """
@@ -56,7 +56,7 @@ def files_below(folder: Path) -> list[Path]:
 
 
 def folder_digest(folder: Path) -> str:
-    """A cryptographic hash of a folder's names and bytes: the identity of a model."""
+    """Hash a folder's file names and bytes with SHA-256. This hash identifies a model."""
     hashes = {}
     for path in files_below(folder):
         with path.open("rb") as file:

@@ -21,8 +21,8 @@ from coverslip.core.hashing import digest, file_digest, files_below
 
 FORMAT = 1
 RECEIPTS = ".receipts"
-# A name of each kind of file that commands write.
-_PROBES = ("a.csv", "a.geojson", "a.h5", "a.html", "a.png", ".store/a.npz", "tables/a.jpg")
+# One example name for each kind of file that commands write, to test what git ignores.
+_EXAMPLE_NAMES = ("a.csv", "a.geojson", "a.h5", "a.html", "a.png", ".store/a.npz", "tables/a.jpg")
 
 
 class OccupiedError(CoverslipError):
@@ -56,8 +56,8 @@ class OutputFolder:
         if not self.path.exists() or not any(self.path.iterdir()):
             write_text(self.path / ".gitignore", "*\n")
         elif git(self.path, "rev-parse", "--show-toplevel"):
-            ignored = git(self.path, "check-ignore", *_PROBES) or ""
-            if len(ignored.splitlines()) < len(_PROBES):
+            ignored = git(self.path, "check-ignore", *_EXAMPLE_NAMES) or ""
+            if len(ignored.splitlines()) < len(_EXAMPLE_NAMES):
                 raise CoverslipError(
                     f"{self.path} is in a git repository, and the results name patients. Choose a"
                     " new folder, or add this one to .gitignore."
@@ -67,12 +67,12 @@ class OutputFolder:
         return self.path / RECEIPTS / f"{digest(source)}.json"
 
     def receipt(self, source: str) -> Receipt:
-        """What was last written for a source; empty if nothing was."""
+        """Read the receipt of what was last written for a source; empty if nothing was."""
         path = self._receipt_path(source)
         return Receipt.read(path) if path.exists() else Receipt()
 
     def receipts(self) -> list[Receipt]:
-        """The receipts of every source."""
+        """Read the receipts of every source."""
         return [Receipt.read(path) for path in sorted((self.path / RECEIPTS).glob("*.json"))]
 
     def keep_receipt(self, source: str, receipt: Receipt) -> None:
@@ -85,7 +85,7 @@ class OutputFolder:
         return known and file_digest(path) in receipt.files[name]
 
     def require_free(self, wanted: Mapping[str, Iterable[str]]) -> None:
-        """Refuse unless each source may write the files that it names."""
+        """Raise `OccupiedError` unless each source may write the files listed for it."""
         problems = []
         for source, names in wanted.items():
             receipt = self.receipt(source)
@@ -101,12 +101,12 @@ class OutputFolder:
             raise OccupiedError(bulleted(heading, first_of(problems)))
 
     def lock(self) -> FileLock:
-        """For a table to which several commands may add rows at once."""
+        """Return the lock that guards a table to which several commands may add rows."""
         return FileLock(self.path / RECEIPTS / "lock")
 
     @contextmanager
     def writing(self, source: str, notes: Mapping[str, Any] | None = None) -> Iterator[Path]:
-        """Yield an empty folder, whose files then take the place of the source's earlier ones."""
+        """Yield an empty folder, whose files then replace the source's earlier ones."""
         (self.path / RECEIPTS).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.path / RECEIPTS) as name:
             yield (scratch := Path(name))

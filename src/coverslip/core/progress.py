@@ -11,8 +11,8 @@ log = logging.getLogger("coverslip")
 _LINE_EVERY_S = 30
 
 
-class _Lines(tqdm):
-    """Whole lines, for a log file, in which a bar cannot be drawn over."""
+class _LogLineProgress(tqdm):
+    """A progress bar that prints whole lines, since a log file cannot be redrawn."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         if msg is None:
@@ -25,7 +25,7 @@ def progress(
 ) -> Any:
     """Wrap `items` in a bar. Outside a terminal, long work prints a line now and then."""
     terminal = sys.stderr.isatty()
-    return (tqdm if terminal else _Lines)(
+    return (tqdm if terminal else _LogLineProgress)(
         items,
         desc=what,
         total=total,

@@ -1,4 +1,4 @@
-"""Sharing work out: this process's cores, overlapping, and the executor of many items."""
+"""Parallelism helpers: thread limits, reading ahead, and the executor interface."""
 
 import os
 import sys
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_LIMIT = "COVERSLIP_THREADS"
-# Does some work on each item, and yields each item's position and result as they come.
+_THREADS_VARIABLE = "COVERSLIP_THREADS"
+# Applies a function to each item, and yields (index, result) pairs as they finish.
 Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
 
 
@@ -22,25 +22,25 @@ class LostWork:
 
 
 def serial_map(work: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-    """The executor of one machine."""
+    """Apply `work` to each item in this process: the executor for a single machine."""
     return enumerate(map(work, items))
 
 
 def usable_cores() -> int:
-    """The number of cores that this process may run on."""
+    """Count the cores that this process may run on."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    return min(cores, int(os.environ.get(_LIMIT, cores)))
+    return min(cores, int(os.environ.get(_THREADS_VARIABLE, cores)))
 
 
 def limit_threads(count: int) -> None:
-    """Keep this process's libraries, loaded or yet to be, to so many threads."""
+    """Limit this process's libraries to `count` threads, including those not yet loaded."""
     import cv2
     import threadpoolctl
 
-    if os.environ.get(_LIMIT) != str(count):
-        os.environ.update(dict.fromkeys((_LIMIT, "OMP_NUM_THREADS"), str(count)))
+    if os.environ.get(_THREADS_VARIABLE) != str(count):
+        os.environ.update(dict.fromkeys((_THREADS_VARIABLE, "OMP_NUM_THREADS"), str(count)))
         cv2.setNumThreads(count)
         threadpoolctl.threadpool_limits(count)
         if "torch" in sys.modules:
@@ -49,7 +49,7 @@ def limit_threads(count: int) -> None:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """For L-BFGS, which alternates between NumPy's and SciPy's copies of OpenBLAS.
+    """Limit BLAS to one thread for L-BFGS, which alternates between NumPy's and SciPy's OpenBLAS.
 
     Each copy's idle threads spin on the cores that the other needs, which is many times slower.
     """
@@ -63,7 +63,7 @@ def read_ahead(items: Iterable[T]) -> Iterator[T]:
     """Yield `items`, producing each in a thread while the one before is being used."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, iterator, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, iterator, None)
+        pending = pool.submit(next, iterator, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, iterator, None)
             yield item

@@ -20,7 +20,7 @@ _SIZE_UM, _MPP, _RADIUS_UM = np.array([384.0, 320.0]), 0.5, 42
 _HOSPITALS = {"North": Stain(), "South": Stain(1.25, 0.75, 240), "West": Stain(0.8, 1.2, 248)}
 
 
-def _single_files(canvas: Canvas, x: float, y: float, radius: float) -> None:
+def _draw_single_files(canvas: Canvas, x: float, y: float, radius: float) -> None:
     steps = np.array(
         [along + 1j * across for along in range(-45, 46, 7) for across in range(-32, 33, 16)]
     )
@@ -31,7 +31,7 @@ def _single_files(canvas: Canvas, x: float, y: float, radius: float) -> None:
 
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One slide with five foci, each outlined. Most, not all, are of the patient's own kind."""
+    """Write a slide with five outlined foci. Most, not all, match the patient's ER status."""
     hospital, positive = list(_HOSPITALS)[number % 3], rng.random() < 0.65
     canvas = Canvas(_SIZE_UM.tolist(), _MPP, int(rng.integers(2**32)))
     canvas.stroma()
@@ -41,8 +41,8 @@ def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> l
     probabilities = [0.62, 0.08, 0.3] if positive else [0.08, 0.62, 0.3]
     kinds = rng.choice(["single files", "high grade", "gland"], len(places), p=probabilities)
     for kind, (x, y) in zip(kinds, places, strict=True):
-        {"single files": _single_files, "high grade": nest, "gland": gland}[kind](
-            canvas, x, y, _RADIUS_UM - 8 * (kind != "single files")
+        {"single files": _draw_single_files, "high grade": nest, "gland": gland}[kind](
+            canvas, x, y, _RADIUS_UM if kind == "single files" else _RADIUS_UM - 8
         )
     stain = replace(_HOSPITALS[hospital], eosin=_HOSPITALS[hospital].eosin * rng.uniform(0.9, 1.1))
     write_pyramid(

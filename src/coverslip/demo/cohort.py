@@ -11,7 +11,7 @@ from coverslip.demo.canvas import Stain
 from coverslip.demo.pyramid import write_pyramid
 from coverslip.demo.tissue import lay_out, render
 
-# Pixel size, stain and share of tumours. Stain goes with prevalence: a trap for a lazy model.
+# Pixel size, stain and tumour prevalence. Stain goes with prevalence, as a deliberate confounder.
 _HOSPITALS = {
     "North": (0.50, Stain(1.0, 1.0, 244), 0.40),
     "East": (0.345, Stain(1.2, 0.85, 238), 0.60),
@@ -21,11 +21,11 @@ _HOSPITALS = {
 
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One slide or two. `truth/` has each one's nests: x, y and radius in µm."""
+    """Write one or two slides, and in `truth/` their tumour nests: x, y and radius in µm."""
     hospital = list(_HOSPITALS)[number % len(_HOSPITALS)]
     mpp, stain, prevalence = _HOSPITALS[hospital]
     tumour = rng.random() < prevalence
-    facts = {
+    covariates = {
         "hospital": hospital,
         "age": round(rng.normal(60 + 3 * tumour, 10)),
         "sex": rng.choice(["female", "male"]),
@@ -43,5 +43,5 @@ def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> l
             cv2.line(image, *ends.tolist(), (40, 130, 80), round(45 / mpp))
         write_pyramid(folder / "slides" / f"{name}-{block}.tiff", image, mpp)
         write_json(folder / "truth" / f"{name}-{block}.json", scene.tumour.round(1).tolist())
-        rows.append({"patient": name, "slide": f"{name}-{block}", **facts})
+        rows.append({"patient": name, "slide": f"{name}-{block}", **covariates})
     return rows

@@ -14,12 +14,12 @@ from coverslip.demo.writing import write_labels
 from coverslip.slides.shapes import shape_table
 
 _SIZE_UM = np.array([768.0, 640.0])
-_SECOND = Stain(1.25, 1.0, 239, (0.36, 0.74, 0.88))  # bluer, with a stronger and redder DAB
+_SP263_STAIN = Stain(1.25, 1.0, 239, (0.36, 0.74, 0.88))  # bluer, with a stronger and redder DAB
 # Assay, pixel size and stain. Cells are marked at North alone, so SP263 is never trained on.
 _HOSPITALS = {
     "North": ("22C3", 0.475, Stain()),
     "South": ("22C3", 0.5, Stain(0.9, 1.0, 247)),
-    "West": ("SP263", 0.46, _SECOND),
+    "West": ("SP263", 0.46, _SP263_STAIN),
 }
 
 
@@ -29,12 +29,12 @@ def _lattice(rng: np.random.Generator, spacing: float) -> np.ndarray:
     return points + rng.uniform(-0.15, 0.15, points.shape) * spacing
 
 
-def _near(points: np.ndarray, foci: np.ndarray) -> np.ndarray:
+def _distance(points: np.ndarray, foci: np.ndarray) -> np.ndarray:
     return KDTree(foci).query(points)[0]
 
 
-def _cells(rng: np.random.Generator, tissue: Any) -> dict[str, np.ndarray]:
-    """Where each kind of cell lies. Positive tumour cells cluster, and so do immune cells."""
+def _place_cells(rng: np.random.Generator, tissue: Any) -> dict[str, np.ndarray]:
+    """Place each kind of cell. Positive tumour cells cluster, and so do immune cells."""
     places = _lattice(rng, rng.uniform(14, 16.5))
     places = places[shapely.contains_xy(tissue.buffer(-8), *places.T)]
     nests = [
@@ -42,13 +42,15 @@ def _cells(rng: np.random.Generator, tissue: Any) -> dict[str, np.ndarray]:
         for _ in range(6)
     ]
     in_nest = shapely.contains_xy(shapely.union_all(shapely.polygons(nests)), *places.T)
-    inflamed = _near(places, rng.uniform(0.1, 0.9, (5, 2)) * _SIZE_UM) < rng.choice([15, 60, 90])
+    inflamed = _distance(places, rng.uniform(0.1, 0.9, (5, 2)) * _SIZE_UM) < rng.choice(
+        [15, 60, 90]
+    )
     immune = rng.random(len(places)) < inflamed * np.where(in_nest, 0.12, 0.4)
     tumour, rest = places[in_nest & ~immune], places[~in_nest & ~immune]
     low, high = [(0, 0), (0.002, 0.03), (0.03, 0.5), (0.5, 1)][
         rng.choice(4, p=[0.28, 0.12, 0.3, 0.3])
     ]
-    order = np.argsort(_near(tumour, rng.choice(tumour, 3)) + rng.normal(0, 25, len(tumour)))
+    order = np.argsort(_distance(tumour, rng.choice(tumour, 3)) + rng.normal(0, 25, len(tumour)))
     positive, negative = np.split(tumour[order], [round(rng.uniform(low, high) * len(tumour))])
     return {
         "TC-": negative,
@@ -64,12 +66,12 @@ def _draw(canvas: Canvas, cells: dict[str, np.ndarray]) -> None:
     canvas.ellipses(cells[""], (2.8, 2.7), (140, 5))
     tumour = np.vstack([cells["TC-"], cells["TC+"]])
     canvas.ellipses(tumour, (8, 7.5), (20, 3))
-    blush = cells["TC-"][rng.random(len(cells["TC-"])) < 0.08]  # cytoplasm alone does not count
-    canvas.ellipses(blush, (6.5, 6), (20, 3, 12))
-    for share, arc in zip(
+    faint = cells["TC-"][rng.random(len(cells["TC-"])) < 0.08]  # cytoplasm alone does not count
+    canvas.ellipses(faint, (6.5, 6), (20, 3, 12))
+    for group, arc in zip(
         np.array_split(rng.permutation(cells["TC+"]), 3), (360, 360, 210), strict=True
     ):
-        canvas.ellipses(share, (6.8, 6.4), (12, 3, 105 * strength), rim_um=1.2, arc=arc)
+        canvas.ellipses(group, (6.8, 6.4), (12, 3, 105 * strength), rim_um=1.2, arc=arc)
     canvas.ellipses(tumour, (4.6, 3.8), (80, 5))
     immune = cells["IC+"]
     canvas.ellipses(immune, (5.8, 5.2), (14, 3, 35 * strength))
@@ -81,11 +83,11 @@ def _draw(canvas: Canvas, cells: dict[str, np.ndarray]) -> None:
 
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One slide, with its true scores."""
+    """Write one slide, and return the patient's row with the true TPS and CPS."""
     hospital = list(_HOSPITALS)[number % 3]
     assay, mpp, stain = _HOSPITALS[hospital]
     outline = _SIZE_UM / 2 + 0.45 * _SIZE_UM * blob(rng, 0.015)
-    cells = _cells(rng, shapely.Polygon(outline))
+    cells = _place_cells(rng, shapely.Polygon(outline))
     canvas = Canvas(_SIZE_UM.tolist(), mpp, int(rng.integers(2**32)))
     _draw(canvas, cells)
     stain = replace(stain, haematoxylin=stain.haematoxylin * rng.uniform(0.9, 1.1))
@@ -98,7 +100,7 @@ def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> l
             folder / "labels" / f"{name}.geojson", shape_table(shapes, ["Region", *marked]), mpp
         )
     tumour = np.vstack([cells["TC-"], cells["TC+"]])
-    associated = (_near(cells["IC+"], tumour) < 64).sum()
+    associated = (_distance(cells["IC+"], tumour) < 64).sum()
     row = {
         "patient": name,
         "hospital": hospital,

@@ -20,7 +20,7 @@ HAZARD_RATIO, CUTOFF = 2.0, 0.2  # of a T/MLN above the cut-off
 
 
 def survival_of(rng: np.random.Generator, positive: int, t_mln: float) -> dict[str, Any]:
-    """Follow-up that depends on the number of positive nodes, and on T/MLN."""
+    """Simulate follow-up that depends on the number of positive nodes and on T/MLN."""
     return follow_up(rng, 0.12 * positive + np.log(HAZARD_RATIO) * (t_mln > CUTOFF), 80)
 
 
@@ -30,7 +30,7 @@ def _lymphoid(canvas: Canvas) -> None:
 
 
 def _follicle(canvas: Canvas) -> None:
-    """Paler, with larger nuclei: a decoy."""
+    """Draw a follicle, which is paler and has larger nuclei, as a decoy for tumour."""
     canvas.amounts[:] = (28, 26, 0)
     canvas.ellipses(canvas.anywhere(8000), (4, 3.6), (105, 22))
 
@@ -58,7 +58,7 @@ def _shape(rng: np.random.Generator, centre: np.ndarray, axes: Any, ripple: floa
 
 
 def _nodes(rng: np.random.Generator) -> list[Any]:
-    """Every other node is pressed against the one before, with only their capsules between."""
+    """Place nodes. Every other one touches the one before, with only capsules between them."""
     nodes, frame = list[Any](), shapely.box(150, 150, *_SIZE_UM - 150)
     for _ in range(200):
         radius = 1150 if not nodes and rng.random() < 0.3 else rng.uniform(330, 620)
@@ -124,15 +124,17 @@ def _draw(
 
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One slide or two, each outlined. The original reading misses some small deposits."""
+    """Write one or two slides with outlines. The original reading misses some small deposits."""
     hospital = list(_HOSPITALS)[number % 3]
     spread = rng.choice([0, 0.25, 0.55, 0.85])
     severity = rng.random()
-    slides, found = [f"{name}-{block}" for block in "AB"[: 1 + (rng.random() < 0.3)]], []
+    slides, measured = [f"{name}-{block}" for block in "AB"[: 1 + (rng.random() < 0.3)]], []
     for slide in slides:
         nodes = _nodes(rng)
-        struck = [(node, _deposit(rng, node, severity)) for node in nodes if rng.random() < spread]
-        deposits = [max(polygons(deposit), key=shapely.area) for _, deposit in struck]
+        involved = [
+            (node, _deposit(rng, node, severity)) for node in nodes if rng.random() < spread
+        ]
+        deposits = [max(polygons(deposit), key=shapely.area) for _, deposit in involved]
         write_pyramid(
             folder / "slides" / f"{slide}.tiff",
             _draw(rng, nodes, deposits, _HOSPITALS[hospital]),
@@ -142,11 +144,11 @@ def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> l
         write_labels(
             folder / "labels" / f"{slide}.geojson", shape_table(nodes + deposits, labels), _MPP
         )
-        found += [
+        measured += [
             (pdist(d.exterior.coords).max(), d.area / node.area)
-            for (node, _), d in zip(struck, deposits, strict=True)
+            for (node, _), d in zip(involved, deposits, strict=True)
         ]
-    positive = [(size, ratio) for size, ratio in found if size > 200]
+    positive = [(size, ratio) for size, ratio in measured if size > 200]
     row = {
         "hospital": hospital,
         "age": round(rng.normal(64, 9)),

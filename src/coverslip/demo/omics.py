@@ -18,7 +18,7 @@ _HOSPITALS = {"North": Stain(), "South": Stain(1.1, 0.9, 240)}
 
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One slide, its cells as a detector would give them, and a row of omics."""
+    """Write one slide and its cells as a detector would give them. Return a row of omics."""
     hospital, inflamed, programme = list(_HOSPITALS)[number % 2], rng.random(), rng.normal()
     canvas = Canvas(_SIZE_UM.tolist(), _MPP, int(rng.integers(2**32)))
     cells = dict[str, list[np.ndarray]]()

@@ -45,7 +45,7 @@ _PATTERNS: dict[str, Callable[[Canvas], None]] = {
 
 
 def patient(folder: Path, name: str, number: int, rng: np.random.Generator) -> list[dict[str, Any]]:
-    """One slide. `truth/` outlines its patterns, and the table has the planted ones' shares."""
+    """Write a slide, with its patterns in `truth/`. Return the planted ones' area fractions."""
     hospital = list(_HOSPITALS)[number % 3]
     canvas = Canvas(_SIZE_UM.tolist(), _MPP, int(rng.integers(2**32)))
     tissue = shapely.box(20, 20, *_SIZE_UM - 20)

@@ -14,7 +14,7 @@ _TILE_PX = 256
 
 
 def jpeg_tiles(image: np.ndarray) -> Iterator[bytes]:
-    """An image in storage tiles, row by row."""
+    """Yield an image's JPEG storage tiles, row by row."""
     padding = [(0, -side % _TILE_PX) for side in image.shape[:2]]
     image = np.pad(image, [*padding, (0, 0)], mode="edge")
     for y in range(0, image.shape[0], _TILE_PX):

@@ -20,7 +20,7 @@ class Scene:
 
 
 def lay_out(rng: np.random.Generator, nests: int) -> Scene:
-    """A fragment with glands and lymphoid aggregates, which are decoys, and `nests` of tumour."""
+    """Lay out a fragment with tumour `nests`, and glands and lymphoid aggregates as decoys."""
     size = rng.uniform([760, 640], [900, 760])
     outline = size / 2 + 0.39 * size * blob(rng)
 
@@ -40,7 +40,7 @@ def lay_out(rng: np.random.Generator, nests: int) -> Scene:
 
 
 def gland(canvas: Canvas, x: float, y: float, radius: float) -> None:
-    """A ring of cells around a lumen."""
+    """Draw a ring of cells around a lumen."""
     centre, turns = np.array([[x, y]]), np.linspace(0, 2 * np.pi, round(radius * 0.7))
     canvas.ellipses(centre, (radius, radius), (24, 42))
     canvas.ellipses(centre, (radius * 0.45,) * 2, (1, 3))
@@ -49,12 +49,12 @@ def gland(canvas: Canvas, x: float, y: float, radius: float) -> None:
 
 
 def lymphocytes(canvas: Canvas, centres: np.ndarray) -> None:
-    """Small dark nuclei."""
+    """Draw small dark nuclei."""
     canvas.ellipses(centres, (2.8, 2.7), (160, 22))
 
 
 def nest(canvas: Canvas, x: float, y: float, radius: float) -> np.ndarray:
-    """A sheet of large cells. Returns where their nuclei are."""
+    """Draw a sheet of large cells, and return the positions of their nuclei."""
     canvas.ellipses(canvas.within(x, y, radius, 12), (10, 9), (34, 48))
     nuclei = canvas.within(x, y, radius, 13)
     canvas.ellipses(nuclei, (6.2, 4.8), (110, 26))
@@ -62,7 +62,7 @@ def nest(canvas: Canvas, x: float, y: float, radius: float) -> np.ndarray:
 
 
 def render(scene: Scene, mpp: float, stain: Stain | None = None) -> np.ndarray:
-    """The scene in RGB."""
+    """Render a scene as RGB pixels."""
     canvas = Canvas(scene.size_um, mpp, scene.seed)
     canvas.stroma()
     for place in scene.glands:

@@ -15,7 +15,7 @@ from coverslip.core.threads import usable_cores
 from coverslip.slides.qupath import write_objects
 from coverslip.slides.source import Box
 
-# From a folder, an id, the patient's number and their own random numbers, to the table's rows.
+# Takes a folder and a patient's id, number and random generator. Returns their table rows.
 Patient = Callable[[Path, str, int, np.random.Generator], list[dict[str, Any]]]
 
 
@@ -30,8 +30,8 @@ def write_cohort(folder: Path, patient: Patient, patients: int, seed: int) -> No
         )
 
     with ThreadPoolExecutor(usable_cores()) as pool:
-        made = progress(pool.map(write, range(patients)), "Simulating", patients, "patients")
-        rows = [row for own in made for row in own]
+        simulated = progress(pool.map(write, range(patients)), "Simulating", patients, "patients")
+        rows = [row for patient_rows in simulated for row in patient_rows]
     write_csv(folder / "clinical.csv", pd.DataFrame(rows))
 
 
@@ -44,7 +44,7 @@ def write_labels(path: Path, shapes: pd.DataFrame, mpp: float, kind: str = "anno
 
 
 def follow_up(rng: np.random.Generator, log_hazard: float, median_months: float) -> dict[str, Any]:
-    """An exponential time to an event, censored at random between 2 and 9 years."""
+    """Simulate an exponential time to an event, censored at random between 2 and 9 years."""
     event = rng.exponential(median_months / np.log(2) / np.exp(log_hazard))
     end = rng.uniform(24, 108)
     return {"months": round(min(event, end) + 0.1, 1), "event": int(event <= end)}

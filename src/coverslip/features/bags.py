@@ -22,10 +22,10 @@ from coverslip.slides.tiling import TilePlan
 FORMAT = 1
 BAG_SUFFIXES = (".h5", ".hdf5")
 MAX_VALUES = 2_000_000_000
-_RUN = 16
+_RUN_TILES = 16
 _MAX_COORDINATE = 10_000_000
-# The attributes by which TRIDENT and STAMP say how a bag was made, and our word for each.
-_ORIGIN = {
+# The attributes in which TRIDENT and STAMP record how a bag was made, and their names in messages.
+_ORIGIN_ATTRIBUTES = {
     "encoder": "encoder",
     "extractor": "encoder",
     "target_magnification": "magnification",
@@ -53,12 +53,12 @@ def _features(file: h5py.File) -> h5py.Dataset:
 
 
 def _size0(file: h5py.File) -> int | None:
-    """A tile's side in level-0 pixels, as TRIDENT or CLAM records it."""
-    given = {**file.attrs, **(file["coords"].attrs if "coords" in file else {})}
-    if "patch_size_level0" in given:
-        return int(given["patch_size_level0"])
-    if {"patch_size", "downsample"} <= set(given):
-        return round(float(given["patch_size"] * np.ravel(given["downsample"])[0]))
+    """Read a tile's side in level-0 pixels, as TRIDENT or CLAM records it."""
+    attributes = {**file.attrs, **(file["coords"].attrs if "coords" in file else {})}
+    if "patch_size_level0" in attributes:
+        return int(attributes["patch_size_level0"])
+    if {"patch_size", "downsample"} <= set(attributes):
+        return round(float(attributes["patch_size"] * np.ravel(attributes["downsample"])[0]))
     return None
 
 
@@ -68,19 +68,23 @@ def _text(value: Any) -> str:
 
 
 def _origin(file: h5py.File) -> dict[str, str]:
-    """The encoder and the tiles, as TRIDENT or STAMP records them."""
+    """Read the encoder and the tile settings, as TRIDENT or STAMP records them."""
     coords = file["coords"].attrs if "coords" in file else {}
-    given = {**file.attrs, **coords, **_features(file).attrs}
-    named = {word: _text(given[key]) for key, word in _ORIGIN.items() if key in given}
+    attributes = {**file.attrs, **coords, **_features(file).attrs}
+    named = {
+        word: _text(attributes[key])
+        for key, word in _ORIGIN_ATTRIBUTES.items()
+        if key in attributes
+    }
     if "encoder" in named:  # STAMP may add a hash of its code
         named["encoder"] = re.sub(r"-[0-9a-f]{8}$", "", named["encoder"])
-    if "magnification" in named and "patch_size" in given:
-        named["tile side in pixels"] = _text(given["patch_size"])
+    if "magnification" in named and "patch_size" in attributes:
+        named["tile side in pixels"] = _text(attributes["patch_size"])
     return {word: value for word, value in named.items() if value not in ("", "None")}
 
 
 def origin_mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str:
-    """How one of another tool's bags says that it differs from others; empty if it does not."""
+    """Describe how an imported bag's recorded origin differs from `wanted`; empty if alike."""
     return "; ".join(
         f"its {word} is {found[word]}, not {value}"
         for word, value in wanted.items()
@@ -89,7 +93,7 @@ def origin_mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def _open_bag(path: Path) -> Iterator[h5py.File]:
     if os.path.lexists(f"{path}.lock"):
         raise SlideError(
             f"{path.name}: TRIDENT has not finished it, as its .lock shows. Make it again."
@@ -121,7 +125,7 @@ def _require_coords(file: h5py.File, name: str, tiles: int) -> None:
 
 def bag_info(path: Path) -> BagInfo:
     """Read a bag's header."""
-    with _opened(path) as file:
+    with _open_bag(path) as file:
         shape = _features(file).shape
         if len(shape) != 2 and shape != (0,):
             raise SlideError(f"{path.name}: its features have shape {shape}, not (tiles, width).")
@@ -148,8 +152,8 @@ def bag_info(path: Path) -> BagInfo:
 
 
 def read_features(path: Path) -> np.ndarray:
-    """A bag's features (tiles, width), in the precision that they were stored in."""
-    with _opened(path) as file:
+    """Read a bag's features (tiles, width), in the precision that they were stored in."""
+    with _open_bag(path) as file:
         features = _features(file)[:]
     if not np.isfinite(features).all():
         raise SlideError(f"{path.name}: some features are not finite numbers. Make it again.")
@@ -157,7 +161,7 @@ def read_features(path: Path) -> np.ndarray:
 
 
 def read_bags(paths: Sequence[Path | None], width: int) -> list[np.ndarray]:
-    """The features of bags that a model of this width is to score."""
+    """Read the features of bags, and check that they have the model's `width`."""
     bags = [read_features(path) for path in paths if path]
     for bag in bags:
         require_width(bag, width)
@@ -174,18 +178,18 @@ def require_width(bag: np.ndarray, width: int) -> None:
 
 
 def sample_features(paths: Sequence[Path], most: int, rng: np.random.Generator) -> np.ndarray:
-    """About `most` tiles of some bags, read in short runs from random places."""
+    """Sample about `most` tiles from bags, reading short runs at random positions."""
     with ExitStack() as stack:
-        bags = [_features(stack.enter_context(_opened(path))) for path in paths]
-        runs = [(bag, start) for bag in bags for start in range(0, len(bag), _RUN)]
-        chosen = np.sort(rng.permutation(len(runs))[: -(-most // _RUN)])
+        bags = [_features(stack.enter_context(_open_bag(path))) for path in paths]
+        runs = [(bag, start) for bag in bags for start in range(0, len(bag), _RUN_TILES)]
+        chosen = np.sort(rng.permutation(len(runs))[: -(-most // _RUN_TILES)])
         return np.concatenate(
-            [bag[start : start + _RUN] for bag, start in (runs[k] for k in chosen)]
+            [bag[start : start + _RUN_TILES] for bag, start in (runs[k] for k in chosen)]
         )
 
 
 def _from_microns(file: h5py.File, name: str, mpp: float | None) -> tuple[np.ndarray, int]:
-    """STAMP's tiles. Its oldest files count 224 steps to a tile of 256 µm."""
+    """Convert STAMP's tiles to level-0 pixels. Its oldest files count 224 steps to 256 µm."""
     if mpp is None:
         raise SlideError(
             f"{name}: its tiles are placed in microns, so a heatmap needs its slide's pixel size."
@@ -197,9 +201,9 @@ def _from_microns(file: h5py.File, name: str, mpp: float | None) -> tuple[np.nda
 
 
 def read_grid(path: Path, slide: SlideFile | None = None) -> Grid:
-    """Where a bag's tiles lie. `slide` has what the user said of its pixel size and tiles."""
+    """Read a bag's tile positions. `slide` has any pixel or tile size that the user gave."""
     slide = slide or SlideFile(path.stem, path)
-    with _opened(path) as file:
+    with _open_bag(path) as file:
         if "coords" not in file:
             raise SlideError(f"{path.name}: a heatmap needs `coords`, and it has none.")
         coords, size0 = file["coords"][:, :2], _size0(file) or slide.tile_size

@@ -45,8 +45,8 @@ class _Pooled(nn.Module):
 def _from_timm(source: str, preset: Preset | None) -> tuple[Any, Preset]:
     backbone = timm_network(source, num_classes=0, **(preset.options if preset else {}))
     if preset is None:
-        card = backbone.pretrained_cfg
-        preset = Preset(source, input_px=card["input_size"][-1], mean=card["mean"], std=card["std"])
+        cfg = backbone.pretrained_cfg
+        preset = Preset(source, input_px=cfg["input_size"][-1], mean=cfg["mean"], std=cfg["std"])
     if preset.without:
         setattr(backbone, preset.without, nn.Identity())
     return backbone, preset
@@ -57,10 +57,10 @@ def _from_transformers(source: str, preset: Preset | None) -> tuple[Any, Preset]
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    whole, loaded = transformers.AutoModel.from_pretrained(
+    model, loaded = transformers.AutoModel.from_pretrained(
         source, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
     )
-    backbone = getattr(whole, "vision_model", whole)
+    backbone = getattr(model, "vision_model", model)
     if backbone.main_input_name != "pixel_values":
         raise CoverslipError(f"{source} does not take images. Name a vision model.")
     if absent := [key for key in loaded["missing_keys"] if "pooler." not in key]:
@@ -70,15 +70,15 @@ def _from_transformers(source: str, preset: Preset | None) -> tuple[Any, Preset]
     if hasattr(backbone.config, "mask_ratio"):
         backbone.config.mask_ratio = 0.0
     if preset is None:
-        card = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
-        size = dict(getattr(card, "crop_size", None) or card.size)
+        processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+        size = dict(getattr(processor, "crop_size", None) or processor.size)
         names = " ".join(backbone.state_dict())
         preset = Preset(
             source,
             "class" if "cls_token" in names or "class_embedding" in names else "mean",
             input_px=size.get("height") or size["shortest_edge"],
-            mean=tuple(card.image_mean),
-            std=tuple(card.image_std),
+            mean=tuple(processor.image_mean),
+            std=tuple(processor.image_std),
         )
     return backbone, preset
 
@@ -127,5 +127,5 @@ class Encoder:
         return Runtime(self.network, self._example, calibration=tiles)
 
     def encode(self, tiles: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """The features of each RGB tile of `recipe.input_px` pixels."""
+        """Yield the features of each RGB tile of `recipe.input_px` pixels."""
         return (features for (features,) in self._runtime.stream(tiles))

@@ -41,7 +41,7 @@ def _hdf5(path: Path) -> Iterator[h5py.File]:
         yield file
 
 
-def _clam(bag: _Bag, out: Path) -> None:
+def _write_clam(bag: _Bag, out: Path) -> None:
     import torch
 
     geometry = {
@@ -61,7 +61,7 @@ def _clam(bag: _Bag, out: Path) -> None:
         torch.save(torch.from_numpy(bag.features), scratch)
 
 
-def _trident(bag: _Bag, out: Path) -> None:
+def _write_trident(bag: _Bag, out: Path) -> None:
     side, power = bag.tiling.tile_px, float(f"{10 / bag.tiling.mpp:.3g}")
     overlap = round(bag.tiling.overlap * side)
     geometry: Mapping[str, Any] = {
@@ -83,7 +83,7 @@ def _trident(bag: _Bag, out: Path) -> None:
         features.attrs.update(name=bag.name, encoder=bag.encoder)
 
 
-def _stamp(bag: _Bag, out: Path) -> None:
+def _write_stamp(bag: _Bag, out: Path) -> None:
     if np.abs(bag.features).max() > np.finfo("f2").max:
         raise CoverslipError(f"{bag.name}: its features are too large for STAMP's 16 bits.")
     with _hdf5(out / bag.encoder / f"{bag.name}.h5") as file:
@@ -99,9 +99,9 @@ def _stamp(bag: _Bag, out: Path) -> None:
 
 
 _WRITERS: dict[str, Callable[[_Bag, Path], None]] = {
-    "clam": _clam,
-    "trident": _trident,
-    "stamp": _stamp,
+    "clam": _write_clam,
+    "trident": _write_trident,
+    "stamp": _write_stamp,
 }
 
 
@@ -115,10 +115,10 @@ def export(bags: Mapping[str, Path], tool: str, out: Path) -> int:
     if foreign := [bags[name] for name, info in infos.items() if not info.recipe]:
         raise CoverslipError(f"{foreign[0]} was not made by Coverslip, so its scale is unknown.")
     OutputFolder(out).prepare()
-    filled = {name: info for name, info in infos.items() if info.tiles}
-    for name, info in progress(filled.items(), "Exporting", unit="bags"):
+    non_empty = {name: info for name, info in infos.items() if info.tiles}
+    for name, info in progress(non_empty.items(), "Exporting", unit="bags"):
         assert info.recipe and info.recipe.encoder and info.slide_mpp
         encoder = re.sub(r"[^\w.-]", "_", Path(info.recipe.encoder.name).name)
         features, grid = read_features(bags[name]), read_grid(bags[name])
         write(_Bag(name, features, grid, info.slide_mpp, info.recipe.tiling, encoder), out)
-    return len(filled)
+    return len(non_empty)

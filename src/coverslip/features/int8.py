@@ -1,4 +1,4 @@
-"""The tiles that set an int8 encoder's ranges.
+"""Synthetic calibration tiles, which set an int8 encoder's quantisation ranges.
 
 They are drawn by rule and not taken from a cohort. So a slide's features do not depend on which
 other slides came with it, no held-out patient shapes them, and a model needs no stored pixels.
@@ -30,6 +30,6 @@ def _tile(rng: np.random.RandomState, side: int) -> np.ndarray:
 
 
 def calibration_tiles(side: int) -> list[np.ndarray]:
-    """Textures in the colours of H&E and IHC, the same on every machine."""
+    """Draw textures in the colours of H&E and IHC, the same on every machine."""
     rng = np.random.RandomState(0)  # the legacy generator, whose stream NumPy never changes
     return [_tile(rng, side) for _ in range(32)]

@@ -12,7 +12,7 @@ from coverslip.features.recipe import TokenPooling
 
 @dataclass(frozen=True)
 class Preset:
-    """Where an encoder's weights are, how to build it, and what it is fed."""
+    """Where an encoder's weights are, how to build it, and how to preprocess its input."""
 
     source: str
     pooling: TokenPooling = "model"
@@ -44,6 +44,6 @@ PRESETS = {
 
 
 def find_preset(name: str) -> Preset | None:
-    """The preset of this name or hub repository, in any letter case."""
+    """Find a preset by its name or hub repository, ignoring letter case."""
     by_source = {p.source.lower(): p for p in PRESETS.values() if "/" in p.source}
     return (PRESETS | by_source | {"h-optimus": PRESETS["h-optimus-0"]}).get(name.lower())

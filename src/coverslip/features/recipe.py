@@ -13,7 +13,18 @@ TokenPooling = Literal["model", "class", "class+mean", "mean"]
 
 
 class EncoderSettings(Settings):
-    """Which encoder to use."""
+    """Which tile encoder to use, and how to run it.
+
+    Attributes:
+        name: A preset such as `uni`, a timm or Hugging Face name, or a folder.
+        weights: A folder with a local copy of a preset's weights.
+        precision: `fp32`, or `int8` to run quantised on the CPU.
+        input_px: The side in pixels that tiles are resized to. By default, the encoder's own.
+
+    Example:
+        >>> EncoderSettings(name="phikon", precision="int8").precision
+        'int8'
+    """
 
     name: str = Field("resnet50-trunc", description="a preset, a timm or hub name, or a folder")
     weights: str | None = Field(None, description="a folder with a copy of a preset's weights")
@@ -22,7 +33,7 @@ class EncoderSettings(Settings):
 
 
 class EncoderRecipe(Settings):
-    """An encoder as it was loaded."""
+    """A loaded encoder's identity: its weights' hash, preprocessing, pooling and precision."""
 
     name: str
     weights_hash: str
@@ -35,14 +46,14 @@ class EncoderRecipe(Settings):
 
 
 class Recipe(Settings):
-    """From a slide to tiles and, where there is an encoder, to features."""
+    """The settings that turn a slide into tiles and, if there is an encoder, into features."""
 
     tiling_version: int = TILING_VERSION
     tiling: Tiling
     encoder: EncoderRecipe | None = None
 
     def identity(self) -> dict[str, Any]:
-        """The values that matter. An encoder is known by its weights, not by its name or place."""
+        """Return the values that decide features. Weights, not a name, identify an encoder."""
         encoder = self.encoder.to_json() if self.encoder else {}
         return {
             "tiling_version": self.tiling_version,
@@ -51,20 +62,20 @@ class Recipe(Settings):
         }
 
     def key(self, slide_digest: str, mpp: float | None, fallback_mpp: float | None) -> str:
-        """The name under which one slide's result is kept."""
+        """Return the key under which one slide's result is stored."""
         return digest([slide_digest, mpp, fallback_mpp, self.identity()])
 
 
 def mismatch(wanted: Recipe | None, found: Recipe | None) -> str:
-    """How features made by `found` differ from `wanted`; empty if they do not."""
+    """Describe how the recipe `found` differs from `wanted`; empty if it does not."""
     if wanted is None and found is None:
         return ""
     if wanted is None or found is None:
         makers = ["another tool" if recipe is None else "Coverslip" for recipe in (found, wanted)]
         return f"made by {makers[0]}, not by {makers[1]}"
-    ours, theirs = wanted.identity(), found.identity()
+    expected, actual = wanted.identity(), found.identity()
     return "; ".join(
-        f"{key} is {theirs.get(key)}, not {ours.get(key)}"
-        for key in ours | theirs
-        if theirs.get(key) != ours.get(key) and key != "max_damaged"
+        f"{key} is {actual.get(key)}, not {expected.get(key)}"
+        for key in expected | actual
+        if actual.get(key) != expected.get(key) and key != "max_damaged"
     )

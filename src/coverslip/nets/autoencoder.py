@@ -10,15 +10,15 @@ from coverslip.nets.pixels import Normalise
 
 
 class Autoencoder(nn.Module):
-    """Halves a uint8 tile `depth` times, down to `width` channels, and builds it up again.
+    """Encodes a uint8 tile by halving it `depth` times, to `width` channels, and decodes it.
 
-    Its output is the tile's code: the middle layer as it is or, if `pooled`, the mean and spread
-    of every channel of the encoder, which do not depend on where in the tile a pattern lies.
+    It outputs the tile's embedding: the flattened bottleneck or, if `pooled`, the mean and standard
+    deviation of every encoder channel, which do not depend on where in the tile a pattern lies.
     """
 
     def __init__(self, depth: int, width: int, pooled: bool) -> None:
         super().__init__()
-        widths = [3, *[max(1, width // 2)] * (depth > 1), *[width] * max(1, depth - 1)]
+        widths = [3, max(1, width // 2), *[width] * (depth - 1)] if depth > 1 else [3, width]
         self.normalise, self.pooled = Normalise((0.7,) * 3, (0.25,) * 3), pooled
         self.encoder = nn.ModuleList(
             nn.Sequential(
@@ -49,11 +49,11 @@ class Autoencoder(nn.Module):
         )
 
     def loss(self, pixels: Tensor) -> Tensor:
-        """The mean squared error of the reconstruction."""
+        """Return the mean squared error of the reconstruction."""
         stages = self._stages(pixels)
         return mse_loss(self.decoder(stages[-1]).float(), stages[0])
 
     def reconstruct(self, pixels: Tensor) -> Tensor:
-        """The tiles as their middle layer gives them back, in uint8."""
+        """Encode and decode tiles, and return them as uint8."""
         image = self.decoder(self._stages(pixels)[-1]) * self.normalise.std + self.normalise.mean
         return image.permute(0, 2, 3, 1).clamp(0, 255).byte()

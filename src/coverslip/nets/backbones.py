@@ -1,4 +1,4 @@
-"""timm networks as the trunks of tile classifiers and detectors."""
+"""timm networks as the backbones (trunks) of tile classifiers and detectors."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from coverslip.nets.pretrained import fetching, timm_network
 
 
 def pooled_trunk(source: str, pretrained: bool, tile_px: int) -> Any:
-    """A network without its head, sized for the tiles if it has a fixed input."""
+    """Build a backbone without its head, sized for the tiles if its input size is fixed."""
     with fetching(source):
         network = timm_network(source, pretrained, num_classes=0)
         if network.pretrained_cfg.get("fixed_input_size"):
@@ -22,7 +22,7 @@ def pooled_trunk(source: str, pretrained: bool, tile_px: int) -> Any:
 
 
 def staged_trunk(source: str, pretrained: bool, strides: Sequence[int]) -> Any:
-    """A network that gives its feature maps at these strides, and has no later layers."""
+    """Build a backbone that returns its feature maps at `strides`, without later layers."""
     with fetching(source):
         whole = timm_network(source, False)
         stages = {stage["reduction"]: i for i, stage in enumerate(_stages(whole))}
@@ -44,12 +44,12 @@ def _stages(network: Any) -> Any:
 
 
 def described(trunk: Any) -> dict[str, Any]:
-    """What it takes to build a trunk again, and to feed it."""
+    """Return the architecture that rebuilds a backbone, and the mean and std of its input."""
     return {key: trunk.pretrained_cfg[key] for key in ("architecture", "mean", "std")}
 
 
 class TileNetwork(nn.Module):
-    """From uint8 tiles to logits, and the features that they were computed from.
+    """A tile classifier: maps uint8 tiles to logits and the features behind them.
 
     `info` has `tile_px`, `classes` and, if the trunk is cut short, the `stride` where it ends.
     """
@@ -70,7 +70,7 @@ class TileNetwork(nn.Module):
         self.head = nn.Linear(width, info["classes"])
 
     def feature_map(self, pixels: Tensor) -> Tensor:
-        """The features before they are pooled. The pixels may be of any size."""
+        """Return the features before pooling, for an image of any size."""
         x = self.normalise(pixels)
         return self.backbone(x)[0] if self.staged else self.backbone.forward_features(x)
 
@@ -85,10 +85,10 @@ class TileNetwork(nn.Module):
 
 
 class DenseTiles(nn.Module):
-    """A two-class tile network, run over pixels of any size: the logit at each of its places.
+    """Runs a two-class tile network fully convolutionally, giving a logit per map position.
 
-    Its head is linear, so a window's logit is the mean of its places', and windows that overlap
-    share all of their work.
+    The image may be of any size. The head is linear, so a window's logit is the mean over its
+    positions, and overlapping windows share all of their work.
     """
 
     def __init__(self, network: TileNetwork) -> None:
@@ -96,15 +96,15 @@ class DenseTiles(nn.Module):
         self.network, side = network, network.info["tile_px"]
         with torch.no_grad():
             probe = torch.linspace(0, 255, side * side * 3).view(1, side, side, 3)
-            places = network.feature_map(probe)
-            if places.ndim != 4 or not network.features(probe).allclose(
-                places.mean((2, 3)), 1e-2, 1e-4
+            feature_map = network.feature_map(probe)
+            if feature_map.ndim != 4 or not network.features(probe).allclose(
+                feature_map.mean((2, 3)), 1e-2, 1e-4
             ):
                 raise CoverslipError(
                     f"{network.info['architecture']} does not end by averaging a feature map, so it"
-                    " cannot give a heatmap. Choose a ResNet or a like network, or set its stride."
+                    " cannot give a heatmap. Choose a ResNet or similar network, or set its stride."
                 )
-        self.stride = 2 ** round(math.log2(side / places.shape[-1]))
+        self.stride = 2 ** round(math.log2(side / feature_map.shape[-1]))
 
     def forward(self, pixels: Tensor) -> Tensor:
         weight, bias = (values[1:] - values[:1] for values in self.network.head.parameters())

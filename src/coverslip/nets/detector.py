@@ -16,7 +16,7 @@ OBJECT, OFFSET, SIZE, CLASSES = 0, slice(1, 3), slice(3, 5), slice(5, None)
 
 
 def block(inputs: int, outputs: int, side: int = 3) -> nn.Module:
-    """Convolution, batch normalisation and ReLU."""
+    """Build a block of convolution, batch normalisation and ReLU."""
     convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
@@ -37,9 +37,9 @@ class _Fusion(nn.Module):
 
 
 class Detector(nn.Module):
-    """From uint8 pixels to a map at `STRIDE`, and to the backbone's coarsest features.
+    """Maps uint8 pixels to predictions at `STRIDE`, and to the backbone's coarsest features.
 
-    Each place of the map holds the logit that a cell's centre is near, the offset to that centre
+    Each position of the map holds the logit that a cell's centre is near, the offset to that centre
     and the logarithm of its box (both in strides), and the logit of each class.
     """
 

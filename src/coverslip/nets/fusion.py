@@ -1,4 +1,4 @@
-"""The survival networks of Chen et al. 2022: over a bag, over omics, and over both."""
+"""The survival networks of Chen et al. 2022: attention MIL, omics, and their fusion."""
 
 from typing import Literal
 
@@ -43,7 +43,7 @@ class Attention(nn.Module):
         self.gates, self.attend = nn.Linear(_PROJECTED, 2 * _WIDTH), nn.Linear(_WIDTH, 1)
 
     def tiles(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Each tile's projection, and its attention score."""
+        """Return each tile's projection and its attention score."""
         hidden = self.project(features)
         value, gate = self.gates(hidden).chunk(2, dim=-1)
         return hidden, self.attend(self.drop(value.tanh() * gate.sigmoid()))
@@ -84,8 +84,7 @@ class _Kronecker(nn.Module):
 
 
 class SurvivalNetwork(nn.Module):
-    """`attention` pools a bag; `forward` goes from that and from omics to each bin's
-    hazard logit."""
+    """Predicts a hazard logit for each time bin from omics and a bag pooled by `attention`."""
 
     def __init__(self, kind: Kind, width: int, genes: int, dropout: float, skip: bool) -> None:
         super().__init__()
@@ -115,7 +114,7 @@ class SurvivalNetwork(nn.Module):
         return self.head(self.second(torch.cat([fused, both], dim=1) if self.skip else fused))
 
     def sparsity(self) -> Tensor:
-        """The L1 norm of the molecular and fusion layers."""
+        """Return the L1 norm of the omics and fusion layers."""
         layers = [
             getattr(self, name)
             for name in ("omics", "fuse", "first", "second")
@@ -126,15 +125,18 @@ class SurvivalNetwork(nn.Module):
 
 
 def risk_of(logits: Tensor) -> Tensor:
-    """Minus the summed survival over the bins: higher is worse."""
+    """Return risk as minus the survival summed over the time bins. Higher is worse."""
     return -logsigmoid(-logits.float()).cumsum(1).exp().sum(1)
 
 
 def survival_loss(
     logits: Tensor, bins: Tensor, event: Tensor, alpha: float, whole_bin: bool
 ) -> Tensor:
-    """The discrete-time negative log-likelihood. `alpha` lowers the weight of the censored, who
-    are credited with surviving their last bin only with `whole_bin`."""
+    """Return the discrete-time negative log-likelihood.
+
+    `alpha` down-weights censored patients. Only with `whole_bin` do they count as surviving their
+    last bin.
+    """
     logits = logits.float()
     alive = pad(logsigmoid(-logits).cumsum(1), (1, 0))  # column k: survived the bins before k
     died = (alive[:, :-1] + logsigmoid(logits)).gather(1, bins[:, None])[:, 0]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class Normalise(nn.Module):
-    """From uint8 (n, height, width, 3) to normalised floats (n, 3, height, width)."""
+    """Converts uint8 (n, height, width, 3) to normalised floats (n, 3, height, width)."""
 
     mean: Tensor
     std: Tensor

@@ -1,4 +1,4 @@
-"""Pooling over bags that are packed end to end, so that there is no padding to attend to."""
+"""Multiple-instance learning (MIL) pooling over concatenated bags, which need no padding."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -11,9 +11,9 @@ Pooling = Literal["attention", "mean", "max"]
 
 
 def pack(bags: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
-    """Bags end to end, and the bag of each row."""
-    owner = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
-    return torch.from_numpy(np.concatenate(bags, dtype=np.float32)), torch.from_numpy(owner)
+    """Concatenate bags, and return them with each row's bag index."""
+    bag_index = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
+    return torch.from_numpy(np.concatenate(bags, dtype=np.float32)), torch.from_numpy(bag_index)
 
 
 def _per_bag(values: Tensor, bag: Tensor, bags: int, reduce: str) -> Tensor:
@@ -25,14 +25,14 @@ def _per_bag(values: Tensor, bag: Tensor, bags: int, reduce: str) -> Tensor:
 
 
 def bag_softmax(scores: Tensor, bag: Tensor, bags: int) -> Tensor:
-    """A softmax over the rows of each bag; `bag` gives each row's bag."""
+    """Take a softmax over the rows of each bag; `bag` gives each row's bag index."""
     scores = scores.float()
     weights = (scores - _per_bag(scores.detach(), bag, bags, "amax")[bag]).exp()
     return weights / _per_bag(weights, bag, bags, "sum")[bag]
 
 
 class BagEnsemble(nn.Module):
-    """Several multiple-instance networks, computed together.
+    """An ensemble of MIL networks, computed together.
 
     Each member gives every tile a logit per output, from a linear path plus a hidden layer, and
     pools those logits. Gated attention (Ilse et al. 2018) starts uniform and the hidden path
@@ -59,7 +59,7 @@ class BagEnsemble(nn.Module):
         self.attend = nn.Parameter(torch.zeros(members, gate, 1))
 
     def tiles(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Each tile's logits (tiles, members, outputs) and attention score (tiles, members, 1)."""
+        """Return logits (tiles, members, outputs) and attention scores (tiles, members, 1)."""
         x = ((features - self.mean) / self.scale).clamp(-6, 6)
         hidden = self.project(x).relu()
         if self.training and self.dropout:
@@ -73,7 +73,7 @@ class BagEnsemble(nn.Module):
         return logits, ((value.tanh() * gate.sigmoid()) @ self.attend).transpose(0, 1)
 
     def forward(self, features: Tensor, bag: Tensor, bags: int) -> Tensor:
-        """Logits (bags, members, outputs) of packed bags."""
+        """Return the logits (bags, members, outputs) of packed bags."""
         logits, scores = self.tiles(features)
         if self.pooling == "max":
             return _per_bag(logits, bag, bags, "amax")
@@ -81,7 +81,7 @@ class BagEnsemble(nn.Module):
 
 
 class OneBag(nn.Module):
-    """An ensemble in the runtime's form. It gives the bag's logits, attention and tile logits."""
+    """Wraps an ensemble for `Runtime`: returns one bag's logits, attention and tile logits."""
 
     def __init__(self, ensemble: BagEnsemble) -> None:
         super().__init__()

@@ -29,7 +29,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 @contextmanager
 def fetching(name: str) -> Iterator[None]:
-    """Turn a failure to fetch or load weights into advice."""
+    """Turn a failure to fetch or load weights into a `CoverslipError` that says what to do."""
     try:
         yield
     except (OSError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
@@ -47,7 +47,7 @@ def fetching(name: str) -> Iterator[None]:
 
 
 def is_timm(source: str) -> bool:
-    """Whether a name or folder holds a timm network, as opposed to a Transformers one."""
+    """Return whether a name or folder holds a timm network, and not a Transformers one."""
     if Path(source).is_dir():
         return "architecture" in read_json(Path(source, "config.json"))
     return "/" not in source or "architecture" in read_json(
@@ -56,7 +56,7 @@ def is_timm(source: str) -> bool:
 
 
 def timm_network(source: str, pretrained: bool = True, **options: Any) -> Any:
-    """A timm network by its name, its hub repository or its folder."""
+    """Load a timm network by its name, its hub repository or its folder."""
     if Path(source).is_dir():
         name = f"local-dir:{source}"
     elif "/" in source:
@@ -72,7 +72,7 @@ def timm_network(source: str, pretrained: bool = True, **options: Any) -> Any:
 
 
 def weights_digest(network: torch.nn.Module) -> str:
-    """A hash of the values in a network, wherever they came from."""
+    """Hash the values of a network's weights, wherever they were loaded from."""
     hasher = xxhash.xxh3_128()
     for value in network.state_dict().values():
         hasher.update(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)

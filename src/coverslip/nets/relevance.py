@@ -101,7 +101,7 @@ class Relevance(nn.Module):
         return self.layers(parts)
 
     def attribute(self, image: Tensor) -> Tensor:
-        """The relevance (n, height, width) of each pixel of normalised images."""
+        """Return the relevance (n, height, width) of each pixel of normalised images."""
         for layer in (
             m for m in self.modules() if not list(m.children())
         ):  # Captum deletes rules after use

@@ -31,13 +31,13 @@ NO_ROOM = (
 
 
 def best_device() -> torch.device:
-    """CUDA where there is a GPU, otherwise the CPU."""
+    """Return CUDA if there is a GPU, otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @contextlib.contextmanager
 def _full_precision() -> Iterator[None]:
-    """By default, CUDA's convolutions round their inputs to TF32's ten bits."""
+    """Turn off TF32, to whose ten bits CUDA's convolutions round their inputs by default."""
     switches = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
     before = [switch.fp32_precision for switch in switches]
     try:
@@ -49,7 +49,7 @@ def _full_precision() -> Iterator[None]:
             switch.fp32_precision = value
 
 
-def _finite(outputs: Outputs) -> Outputs:
+def _require_finite(outputs: Outputs) -> Outputs:
     if not all(np.isfinite(output).all() for output in outputs):
         raise SlideError(
             "the network gave values that are not finite numbers. Check its weights and the input."
@@ -57,7 +57,7 @@ def _finite(outputs: Outputs) -> Outputs:
     return outputs
 
 
-def _converted(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> Any:
+def _to_openvino(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> Any:
     shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -74,7 +74,7 @@ def _converted(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> A
         ) from None
 
 
-def _quantised(model: Any, calibration: Sequence[np.ndarray], attention: bool) -> Any:
+def _quantise(model: Any, calibration: Sequence[np.ndarray], attention: bool) -> Any:
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF looks for CUDA
     import nncf
 
@@ -115,10 +115,10 @@ class Runtime:
             # The copy of a traced trunk comes back in training mode.
             self._network = copy.deepcopy(network).to(device).eval()
             return
-        model = _converted(network, example, ragged)
+        model = _to_openvino(network, example, ragged)
         if calibration is not None:
             attention = any(isinstance(m, torch.nn.LayerNorm) for m in network.modules())
-            model = _quantised(model, calibration, attention)
+            model = _quantise(model, calibration, attention)
         # One sample on each core keeps its activations in that core's cache. The precision is
         # named because OpenVINO would otherwise choose bfloat16 where the processor has it.
         self._cores = usable_cores()
@@ -135,9 +135,9 @@ class Runtime:
         )
 
     def stream(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
-        """Each sample's outputs. Producing the next samples overlaps with running these."""
+        """Yield each sample's outputs. The next samples are produced while these run."""
         run = self._on_cpu if self._device is None else self._on_device
-        return map(_finite, run(samples))
+        return map(_require_finite, run(samples))
 
     def _on_cpu(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
         def finish(request: Any) -> Outputs:
@@ -166,13 +166,10 @@ class Runtime:
                 yield from zip(*(output.float().cpu().numpy() for output in outputs), strict=True)
             if not chunk:
                 return
-            running = self._started(chunk)
+            running = self._launch(chunk)
 
-    def _started(self, chunk: list[np.ndarray]) -> list[tuple[torch.Tensor, ...]]:
-        """Set the device to work.
-
-        A batch that does not fit is halved, and so are all later ones.
-        """
+    def _launch(self, chunk: list[np.ndarray]) -> list[tuple[torch.Tensor, ...]]:
+        """Launch a batch on the device. If it does not fit, halve it and all later batches."""
         assert self._device is not None
         cuda, batch = self._device.type == "cuda", torch.from_numpy(np.stack(chunk))
         try:
@@ -185,5 +182,7 @@ class Runtime:
                 raise CoverslipError(NO_ROOM) from None
         self._batch = half = min(self._batch, len(chunk) // 2)
         return [
-            own for at in range(0, len(chunk), half) for own in self._started(chunk[at : at + half])
+            outputs
+            for at in range(0, len(chunk), half)
+            for outputs in self._launch(chunk[at : at + half])
         ]

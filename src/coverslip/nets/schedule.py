@@ -12,7 +12,7 @@ OnEpoch = Callable[[int, Mapping[str, float]], None]
 
 
 class Schedule(Settings):
-    """How long and how hard to optimise."""
+    """The optimiser's settings, the number of epochs and early stopping."""
 
     heavy: ClassVar[bool] = False  # whether its arithmetic outweighs the cost of mixed precision
 
@@ -21,7 +21,7 @@ class Schedule(Settings):
     batch_size: int = Field(32, ge=2)
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.01, ge=0)
-    anneal: bool = Field(False, description="warm the rate up, then lower it along a cosine")
+    anneal: bool = Field(False, description="learning-rate warm-up and cosine decay")
 
 
 class PixelSchedule(Schedule):
@@ -30,5 +30,5 @@ class PixelSchedule(Schedule):
     heavy: ClassVar[bool] = True
 
     anneal: bool = True
-    epoch_tiles: int | None = Field(None, ge=2, description="default: as many as there are")
+    epoch_tiles: int | None = Field(None, ge=2, description="default: all of the tiles")
     stain_jitter: float = Field(0.2, ge=0, le=1, description="how far each stain's strength varies")

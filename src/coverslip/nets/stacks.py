@@ -21,14 +21,14 @@ class _OverStacks(nn.Module):
 
 
 class StackedRuntime:
-    """One small sample at a time would leave the processor waiting for the network's weights."""
+    """Runs small samples `size` at a time. Singly, the CPU would wait on loading the weights."""
 
     def __init__(self, network: nn.Module, example: np.ndarray, size: int) -> None:
         self._size = size
         self._runtime = Runtime(_OverStacks(network, size), np.stack([example] * size))
 
     def run(self, samples: Iterable[np.ndarray]) -> list[np.ndarray]:
-        """Each output, with a row for each sample."""
+        """Run the network, and return an array per output, with a row for each sample."""
         count = 0
 
         def stacks(waiting: Iterator[np.ndarray]) -> Iterator[np.ndarray]:

@@ -19,11 +19,11 @@ Batch = tuple[torch.Tensor, ...]
 
 @dataclass(frozen=True)
 class Objective:
-    """What to minimise.
+    """The training data and the loss to minimise.
 
     `batch` turns the indices of some of the `size` training samples into tensors, and `loss`
     takes those tensors. `validate` gives the loss on samples that the network is not fitted to.
-    With `sample_weights`, an epoch draws `size` samples by them.
+    With `sample_weights`, an epoch draws `size` samples with those probabilities.
     """
 
     size: int
@@ -42,14 +42,14 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def on_device(batch: Iterable[torch.Tensor]) -> Batch:
-    """The tensors, on the training device."""
+    """Move tensors to the training device."""
     device = best_device()
     pinned = (tensor.pin_memory() if device.type == "cuda" else tensor for tensor in batch)
     return tuple(tensor.to(device, non_blocking=True) for tensor in pinned)
 
 
 def mixed_precision(heavy: bool = True) -> torch.autocast:
-    """bfloat16 where the hardware has it. On a CPU it pays only for `heavy` networks."""
+    """Autocast to bfloat16 where the hardware has it. On a CPU only `heavy` networks gain."""
     if torch.cuda.is_available():
         return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported())
     native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -59,7 +59,7 @@ def mixed_precision(heavy: bool = True) -> torch.autocast:
 def in_batches(
     network: Callable[[torch.Tensor], torch.Tensor], tiles: Iterable[np.ndarray], size: int
 ) -> torch.Tensor:
-    """A training network's outputs for some tiles."""
+    """Run a network that is being trained over tiles, in batches and without gradients."""
     iterator, outputs = iter(tiles), []
     with torch.no_grad(), mixed_precision():
         while chunk := list(islice(iterator, size)):
@@ -68,22 +68,23 @@ def in_batches(
 
 
 def mean_loss(loss: Callable[..., torch.Tensor], batches: Iterable[Batch]) -> float:
-    """The mean loss of batches of pixels."""
+    """Return the mean loss over batches of pixels."""
     with mixed_precision():
         return float(np.mean([loss(*on_device(batch)).item() for batch in batches]))
 
 
-def _order(objective: Objective, size: int, rng: np.random.Generator) -> np.ndarray:
+def _epoch_order(objective: Objective, size: int, rng: np.random.Generator) -> np.ndarray:
     if objective.sample_weights is None:
         return np.resize(rng.permutation(objective.size), size)
     return rng.choice(len(objective.sample_weights), size, p=objective.sample_weights)
 
 
-def _rate(progress: float) -> float:
+def _warmup_cosine(progress: float) -> float:
+    """Return the learning-rate multiplier: linear warm-up and cosine decay."""
     return min(1, 0.05 + progress / 0.1) * (1 + math.cos(math.pi * progress)) / 2
 
 
-def _gradients(
+def _backward(
     network: torch.nn.Module,
     objective: Objective,
     indices: np.ndarray,
@@ -91,9 +92,9 @@ def _gradients(
     pieces: int,
     heavy: bool,
 ) -> tuple[torch.Tensor, int]:
-    """Set one batch's gradients, in more `pieces` if memory runs out.
+    """Compute one batch's gradients, accumulating over more `pieces` if memory runs out.
 
-    Returns its loss, and those.
+    Return the loss and the number of pieces used.
     """
     while True:
         network.zero_grad()
@@ -115,17 +116,20 @@ def _gradients(
 def train(
     network: torch.nn.Module, objective: Objective, schedule: Schedule, seed: int, on_epoch: OnEpoch
 ) -> None:
-    """Fit `network` in place. It ends in evaluation mode, at its best validated epoch, or
-    with no `patience`, at its last."""
+    """Train `network` in place, and leave it in evaluation mode.
+
+    It keeps the weights of its best validation epoch or, with no `patience`, of its last.
+    """
     network.to(best_device()).eval()
     size = getattr(schedule, "epoch_tiles", None) or objective.size
-    trained = [p for p in network.parameters() if p.requires_grad]
+    trainable = [p for p in network.parameters() if p.requires_grad]
     optimiser = torch.optim.AdamW(
-        trained, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+        trainable, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
     )
     steps = math.ceil(size / schedule.batch_size)
-    rates = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: _rate(step / (steps * schedule.epochs)) if schedule.anneal else 1
+    scheduler = torch.optim.lr_scheduler.LambdaLR(
+        optimiser,
+        lambda step: _warmup_cosine(step / (steps * schedule.epochs)) if schedule.anneal else 1,
     )
     rng, pieces = np.random.default_rng(seed), 1
     best_loss, best_epoch, best_state = math.inf, 0, None
@@ -137,10 +141,10 @@ def train(
         network.train()
         total = torch.zeros((), device=best_device())
         # Batches of even size: a last batch of one sample would break batch normalisation.
-        for indices in np.array_split(_order(objective, size, rng), steps):
-            loss, pieces = _gradients(network, objective, indices, rng, pieces, schedule.heavy)
+        for indices in np.array_split(_epoch_order(objective, size, rng), steps):
+            loss, pieces = _backward(network, objective, indices, rng, pieces, schedule.heavy)
             optimiser.step()
-            rates.step()
+            scheduler.step()
             total += loss
         network.eval()
         losses = {"train_loss": total.item() / steps}
@@ -162,7 +166,7 @@ def train(
 
 
 def to_arrays(network: torch.nn.Module) -> dict[str, np.ndarray]:
-    """A network's weights, for saving."""
+    """Return a network's weights as arrays, for saving."""
     return {name: v.detach().cpu().contiguous().numpy() for name, v in network.state_dict().items()}
 
 

@@ -8,19 +8,21 @@ from coverslip.nets.detector import block
 from coverslip.nets.pixels import Normalise
 
 
-def _twice(inputs: int, outputs: int) -> nn.Module:
+def _two_convs(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(block(inputs, outputs), block(outputs, outputs))
 
 
 class UNet(nn.Module):
-    """From uint8 pixels, with sides that are multiples of 16, to logits for each pixel."""
+    """Maps uint8 images, with sides that are multiples of 16, to logits for each pixel."""
 
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
         widths = [width, 2 * width, 4 * width, 8 * width, 8 * width]
         self.normalise = Normalise((0.5,) * 3, (0.5,) * 3)
-        self.down = nn.ModuleList(map(_twice, [3, *widths], widths))
-        self.up = nn.ModuleList(_twice(widths[k + 1] + widths[k], widths[k]) for k in (3, 2, 1, 0))
+        self.down = nn.ModuleList(map(_two_convs, [3, *widths], widths))
+        self.up = nn.ModuleList(
+            _two_convs(widths[k + 1] + widths[k], widths[k]) for k in (3, 2, 1, 0)
+        )
         self.head = nn.Conv2d(width, outputs, 1)
         self.to(memory_format=torch.channels_last)
 

@@ -14,8 +14,8 @@ from coverslip.slides.tiling import TilePlan
 MOST_PICTURES = 400
 
 
-def _concern(plan: TilePlan) -> tuple[float, str]:
-    """How much a mask deserves a look, from 0 to 1, and the main reason."""
+def _review_priority(plan: TilePlan) -> tuple[float, str]:
+    """Score how much a mask needs review, from 0 to 1, and give the main reason."""
     tissue = plan.mask == 1
     untiled = np.isnan(rasterise(plan, np.zeros(len(plan.coords)), tissue.shape))[tissue]
     missed = float(untiled.mean()) if len(untiled) else 1.0
@@ -23,19 +23,19 @@ def _concern(plan: TilePlan) -> tuple[float, str]:
     return max(
         (ink, f"ink is {ink:.0%} of the marked area"),
         (missed, f"{missed:.0%} of the tissue is in no tile"),
-        (float(tissue.mean() > 0.95) / 2, "no glass was found"),
-        (0.5 * (len(plan.coords) < 10), "very little tissue"),
+        (0.5 if tissue.mean() > 0.95 else 0.0, "no glass was found"),
+        (0.5 if len(plan.coords) < 10 else 0.0, "very little tissue"),
     )
 
 
 def write_contact_sheet(path: Path, jobs: list[SlideJob]) -> None:
-    """Draw tiled slides."""
+    """Write an HTML page of the slides' tissue masks, worst first."""
     cards: list[dict[str, Any]] = [vars(job) | {"slide": job.file.id} for job in jobs]
     for card in cards:
         card |= {"rank": {"failed": 3.0, "no_tissue": 2.0}.get(card["status"], 0), "concern": ""}
         if card["plan"]:
             plan = TilePlan.load(card["plan"])
-            concern, reason = _concern(plan)
+            concern, reason = _review_priority(plan)
             card["concern"] = reason if concern >= 0.15 and not card["rank"] else ""
             card["rank"] = card["rank"] or concern
             card["areas"] = f"{plan.tissue_mm2:.2f} mm² tissue, {plan.ink_mm2:.2f} mm² ink"

@@ -19,7 +19,7 @@ _LEGEND_PX = 40
 
 
 def tinted(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The picture in grey under colours for values from 0 to 1. Where they are NaN it is as is."""
+    """Blend colours for values from 0 to 1 over the greyed picture. NaN leaves it as it is."""
     levels = np.rint(255 * np.nan_to_num(values).clip(0, 1)).astype(np.uint8)
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
     blend = 0.65 * colours + 0.35 * picture.mean(axis=2, keepdims=True)
@@ -27,7 +27,7 @@ def tinted(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def signed(values: np.ndarray) -> np.ndarray:
-    """Red above 0, blue below and green at it, on one symmetric scale."""
+    """Colour values on a symmetric scale: red above 0, green at 0 and blue below."""
     scaled = values / (np.quantile(np.abs(values), 0.995) + 1e-30)
     anchors = np.array([(20, 40, 220), (150, 215, 160), (225, 20, 20)]).T
     return np.stack([np.interp(scaled, (-1, 0, 1), channel) for channel in anchors], -1).astype(
@@ -36,7 +36,7 @@ def signed(values: np.ndarray) -> np.ndarray:
 
 
 def _boxes(grid: Grid, shape: tuple[int, ...]) -> list[list[int]]:
-    """Each tile's left, top, right and bottom in a picture of the scanned area."""
+    """Return each tile's left, top, right and bottom in a picture of the scanned area."""
     scale = np.array([shape[1] / grid.bounds.width, shape[0] / grid.bounds.height])
     corners = grid.coords - grid.bounds[:2]
     low = np.rint(corners * scale).astype(int).clip(0)
@@ -45,7 +45,7 @@ def _boxes(grid: Grid, shape: tuple[int, ...]) -> list[list[int]]:
 
 
 def rasterise(grid: Grid, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Tile values as an image: their mean where tiles overlap, and NaN where there are none."""
+    """Draw tile values as an image: their mean where tiles overlap, and NaN where none lie."""
     total, count = np.zeros((2, *shape[:2]))
     for (left, top, right, bottom), value in zip(_boxes(grid, shape), values, strict=True):
         total[top:bottom, left:right] += value
@@ -71,10 +71,10 @@ def _legend(width: int, title: str) -> np.ndarray:
 
 
 def heatmap(picture: np.ndarray | None, grid: Grid, name: str, values: np.ndarray) -> np.ndarray:
-    """Values from 0 to 1 over a picture of the scanned area, with a legend below it.
+    """Draw values from 0 to 1 over a picture of the scanned area, with a legend below it.
 
-    Attention is drawn from none to twice an even share, or to its 99th percentile if that is
-    more, so that attention which is nearly even looks even.
+    Attention is scaled from 0 to twice the uniform value, or to its 99th percentile if that is
+    more, so that nearly uniform attention looks uniform.
     """
     if picture is None:
         scale = _BLANK_PX / max(grid.bounds[2:])
@@ -94,7 +94,7 @@ def _colour(kinds: np.ndarray) -> np.ndarray:
 
 
 def with_key(picture: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """A picture over a key to the palette's colours."""
+    """Add a key to the palette's colours below a picture."""
     font, width, places, x, y = cv2.FONT_HERSHEY_SIMPLEX, picture.shape[1], [], 4, 20
     for name in names:
         span = 34 + cv2.getTextSize(name, font, 0.55, 1)[0][0]
@@ -111,7 +111,7 @@ def with_key(picture: np.ndarray, names: Sequence[str]) -> np.ndarray:
 def class_map(
     picture: np.ndarray, grid: Grid, kinds: np.ndarray, names: Sequence[str]
 ) -> np.ndarray:
-    """The scanned area with each tile in the colour of its class. A negative class has none."""
+    """Colour each tile of the scanned area by its class, skipping negative class indices."""
     drawn = picture.copy()
     for (left, top, right, bottom), kind in zip(_boxes(grid, picture.shape), kinds, strict=True):
         if kind >= 0:
@@ -131,7 +131,7 @@ def _dots(picture: np.ndarray, xy: np.ndarray, kinds: np.ndarray, radius: int) -
 
 
 def cell_map(plan: TilePlan, xy: np.ndarray, kinds: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """A pale picture of a slide with a dot for each cell, given in level-0 pixels."""
+    """Draw a dot for each cell, given in level-0 pixels, on a pale picture of the slide."""
     scale = plan.thumbnail.shape[1] / plan.bounds.width
     pale = np.repeat(170 + plan.thumbnail.mean(axis=2, keepdims=True) / 3, 3, axis=2).astype(
         np.uint8
@@ -141,7 +141,7 @@ def cell_map(plan: TilePlan, xy: np.ndarray, kinds: np.ndarray, names: Sequence[
 
 
 def outlined(plan: TilePlan, shapes: pd.DataFrame, labels: Sequence[str]) -> np.ndarray:
-    """A pale picture of a slide with shapes outlined by label, and named where they have names."""
+    """Outline shapes by label on a pale picture of the slide, and write any names."""
     picture = cv2.addWeighted(plan.thumbnail, 0.5, plan.thumbnail, 0, 127)
     scale = plan.thumbnail.shape[1] / plan.bounds.width
     for shape, label, name in shapes[["shape", "label", "name"]].to_numpy():
@@ -161,7 +161,7 @@ def outlined(plan: TilePlan, shapes: pd.DataFrame, labels: Sequence[str]) -> np.
 def dotted(
     tile: np.ndarray, xy: np.ndarray, kinds: np.ndarray, names: Sequence[str]
 ) -> list[np.ndarray]:
-    """A tile, enlarged, and the same with a dot on each cell."""
+    """Return an enlarged tile, and a copy with a dot on each cell."""
     zoom = 460 / len(tile)
     large = cv2.resize(tile, (460, 460), interpolation=cv2.INTER_CUBIC)
     pale = cv2.addWeighted(large, 0.55, large, 0, 115)
@@ -169,7 +169,7 @@ def dotted(
 
 
 def mask_picture(plan: TilePlan, side: int) -> np.ndarray:
-    """The slide with its tissue outlined in green, ink in red, and tiles shaded."""
+    """Draw the slide with its tissue outlined in green, ink in red, and tiles shaded."""
     scale = side / max(plan.thumbnail.shape)
     size = [max(1, round(length * scale)) for length in plan.thumbnail.shape[1::-1]]
     picture = cv2.resize(plan.thumbnail, size, interpolation=cv2.INTER_AREA)
@@ -184,7 +184,7 @@ def mask_picture(plan: TilePlan, side: int) -> np.ndarray:
 
 
 def side_by_side(panels: list[np.ndarray]) -> np.ndarray:
-    """Pictures in a row, with their tops aligned."""
+    """Join pictures in a row, with their tops aligned."""
     height = max(len(panel) for panel in panels)
     margins = [((0, height - len(panel)), (0, 8), (0, 0)) for panel in panels]
     return np.hstack(
@@ -193,7 +193,7 @@ def side_by_side(panels: list[np.ndarray]) -> np.ndarray:
 
 
 def gallery(rows: Iterable[Iterable[np.ndarray]], side: int) -> np.ndarray:
-    """Rows of as many tiles each, shown `side` pixels wide."""
+    """Arrange rows of equally many tiles in a grid, each tile `side` pixels wide."""
     strips = [
         side_by_side([cv2.resize(t, (side, side), interpolation=cv2.INTER_CUBIC) for t in row])
         for row in rows

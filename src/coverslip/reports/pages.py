@@ -12,7 +12,7 @@ from coverslip.core.files import write_text
 
 
 def interval(estimate: Mapping[str, Any], undefined: str = "too few") -> str:
-    """`value (low to high)`."""
+    """Format an estimate as `value (low to high)`."""
     if estimate["value"] is None:
         return undefined
     bounds = (
@@ -22,9 +22,10 @@ def interval(estimate: Mapping[str, Any], undefined: str = "too few") -> str:
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    """An evaluation's primary result in a sentence or two."""
+    """State an evaluation's primary result in a sentence or two."""
     title, where = summary["titles"][summary["primary"]["name"]], summary["evaluated_on"]
-    result, kind = interval(summary["primary"], "undefined"), "sealed" if where == "test" else where
+    result = interval(summary["primary"], "undefined")
+    kind = "test-set" if where == "test" else where
     sentence = f"{title} {result} on {summary['patients']} {kind} patients"
     if not (declined := summary.get("unanswered")):
         return f"{sentence}."
@@ -35,12 +36,12 @@ def headline(summary: Mapping[str, Any]) -> str:
 
 
 def data_uri(content: bytes, kind: str) -> str:
-    """An image that can stand inside a page."""
+    """Encode an image as a data URI, to embed it in a page."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def markdown_text(text: object) -> str:
-    """Text that stays text in Markdown: no markup, links, mentions or new table cells."""
+    """Escape text for Markdown, so that it makes no markup, links, mentions or table cells."""
     line = " ".join(str(text).split()).replace("://", ":\u200b//").replace("@", "@\u200b")
     return re.sub(r"([\\`*_\[\]<>|&#~])", r"\\\1", line)
 
@@ -57,10 +58,10 @@ _TEMPLATES.filters.update(headline=headline, interval=interval, md=markdown_text
 
 
 def render(template: str, /, **values: Any) -> str:
-    """The text of a page."""
+    """Render a template to text."""
     return _TEMPLATES.get_template(template).render(values)
 
 
 def write_page(path: Path, template: str, /, **values: Any) -> None:
-    """Write a page."""
+    """Render a template to a file."""
     write_text(path, render(template, **values))

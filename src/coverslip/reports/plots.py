@@ -24,7 +24,7 @@ styled = matplotlib.rc_context(_STYLE)
 
 
 def new_axes(width: float, height: float) -> Axes:
-    """The axes of a figure of so many inches."""
+    """Create a figure of this size in inches, and return its axes."""
     return Figure((width, height), dpi=130, layout="constrained").subplots()
 
 
@@ -36,7 +36,7 @@ def _png(axes: Axes) -> bytes:
 
 @styled
 def curves(plot: Mapping[str, Any]) -> bytes:
-    """A task's plot."""
+    """Draw one of a task's plots, such as a ROC or calibration curve."""
     axes = new_axes(4, 4)
     if plot["diagonal"]:
         axes.plot([0, 1], [0, 1], color="#aaa", linestyle=":")
@@ -58,7 +58,7 @@ def curves(plot: Mapping[str, Any]) -> bytes:
 def forest(
     rows: Mapping[str, Mapping[str, Any]], label: str, reference: float, log: bool = False
 ) -> bytes:
-    """Estimates with their intervals, against a reference line."""
+    """Draw a forest plot: estimates with their intervals, against a reference line."""
     axes = new_axes(7, 0.9 + 0.32 * len(rows))
     axes.axvline(reference, color="#aaa", linestyle=":")
     for position, row in enumerate(rows.values()):
@@ -75,7 +75,7 @@ def forest(
 
 @styled
 def learning(title: str, curve: Sequence[Mapping[str, float]]) -> bytes:
-    """Losses by epoch."""
+    """Plot the training and validation losses by epoch."""
     axes = new_axes(4, 3)
     for key, label in (("train_loss", "training"), ("val_loss", "validation")):
         if rows := [row for row in curve if key in row]:
@@ -90,7 +90,7 @@ Points = Mapping[str, tuple[Any, Any]]  # x and y by the name of their series
 
 
 def finished(axes: Axes, title: str, x_label: str, y_label: str, legend: bool) -> bytes:
-    """Label a figure, and save it."""
+    """Label a figure, and return it as PNG bytes."""
     axes.set(title=title, xlabel=x_label, ylabel=y_label)
     if legend:
         axes.legend(fontsize=8)
@@ -107,9 +107,9 @@ def scatter(
     levels: Sequence[float] = (),
     near_zero: bool = False,
 ) -> bytes:
-    """Points, with the line of `identity` or horizontal `levels`.
+    """Draw a scatter plot, with an optional `identity` line or horizontal `levels`.
 
-    `near_zero` spreads out 0 to 2.
+    `near_zero` uses symlog axes, which spread out the range from 0 to 2.
     """
     axes = new_axes(4, 4)
     for name, (x, y) in series.items():
@@ -130,7 +130,7 @@ def scatter(
 
 @styled
 def lines(title: str, x_label: str, y_label: str, series: Points) -> bytes:
-    """Curves."""
+    """Draw a line plot with a line for each series."""
     axes = new_axes(4, 3.4)
     for name, (x, y) in series.items():
         axes.plot(x, y, marker=".", label=name)
@@ -141,7 +141,7 @@ def lines(title: str, x_label: str, y_label: str, series: Points) -> bytes:
 
 @styled
 def matrix(title: str, x_label: str, y_label: str, counts: pd.DataFrame) -> bytes:
-    """A table of counts, shaded."""
+    """Draw a table of counts as a shaded grid, such as a confusion matrix."""
     axes = new_axes(1.9 + 0.55 * counts.shape[1], 1.4 + 0.5 * len(counts))
     values = counts.to_numpy()
     axes.imshow(values, cmap="Blues", vmin=0, vmax=1.8 * values.max(initial=1), aspect="auto")
@@ -156,7 +156,7 @@ def matrix(title: str, x_label: str, y_label: str, counts: pd.DataFrame) -> byte
 def strips(
     title: str, x_label: str, rows: Mapping[str, Any], shades: Mapping[str, Any] | None = None
 ) -> bytes:
-    """A row of points for each name, around its median. `shades` colours them from 0 to 1."""
+    """Draw a strip plot with each row's median, or with points coloured by `shades` (0 to 1)."""
     axes, rng = new_axes(5, 1.2 + 0.27 * len(rows)), np.random.default_rng(0)
     for position, (name, values) in enumerate(rows.items()):
         heights = position + rng.uniform(-0.3, 0.3, len(values))
@@ -173,7 +173,7 @@ def strips(
 def bars(
     title: str, x_label: str, names: Sequence[str], values: np.ndarray, shades: np.ndarray
 ) -> bytes:
-    """A bar from zero for each name. `shades` colours them from 0 to 1."""
+    """Draw a horizontal bar for each name, coloured by `shades` (0 to 1)."""
     axes = new_axes(5, 1.2 + 0.22 * len(names))
     axes.barh(names, values, color=matplotlib.colormaps["coolwarm"](shades), edgecolor="#888")
     axes.axvline(0, color="#222", linewidth=1)
@@ -184,7 +184,7 @@ def bars(
 
 @styled
 def search(title: str, setting: str, trials: Sequence[tuple[Any, float]]) -> bytes:
-    """Each trial's lowest validation loss against one setting. The best is ringed."""
+    """Plot each trial's lowest validation loss against one setting, and circle the best."""
     axes, (values, losses) = new_axes(4, 3), zip(*trials, strict=True)
     axes.scatter(values, losses, 18)
     axes.scatter(

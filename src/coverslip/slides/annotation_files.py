@@ -1,4 +1,4 @@
-"""Reading labels as other programs save them."""
+"""Reading annotation files in the formats that other programs save."""
 
 import csv
 import re
@@ -23,30 +23,30 @@ from coverslip.slides.source import Box, SlideError
 MAX_BYTES = 1 << 30
 MAX_VERTICES = 50_000_000
 _MAX_MASK_PX = 150_000_000
-_MASKS = (".png", ".tif", ".tiff")
-SUFFIXES = (".geojson", ".json", ".xml", ".csv", ".tsv", ".txt", *_MASKS)
-# What each vertex brings with it, so that they can be counted before a file is parsed.
+_MASK_SUFFIXES = (".png", ".tif", ".tiff")
+SUFFIXES = (".geojson", ".json", ".xml", ".csv", ".tsv", ".txt", *_MASK_SUFFIXES)
+# Bytes that come with each vertex, so that vertices can be counted before a file is parsed.
 _VERTEX_MARKS = {".xml": b"<", ".json": b"[{", ".geojson": b"[{"}
 _LABEL_COLUMNS = ("class", "label", "classification", "label_id", "type")
 
 
 @dataclass(frozen=True)
 class Frame:
-    """What places shapes on a slide: its scanned area, its whole size, and its magnification."""
+    """The slide geometry needed to place shapes: scanned area, whole size and magnification."""
 
     bounds: Box
     size: tuple[int, int]
     power: float | None = None
 
 
-def _count(path: Path, marks: bytes) -> int:
-    """Of the commonest of some bytes."""
+def _count_vertices(path: Path, marks: bytes) -> int:
+    """Estimate a file's vertices by counting the commonest of the bytes in `marks`."""
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(1 << 20), b"")
         return sum(max(map(block.count, marks)) for block in blocks)
 
 
-def _require_few(vertices: int) -> None:
+def _check_vertex_limit(vertices: int) -> None:
     if vertices > MAX_VERTICES:
         raise ValueError(f"it has over {MAX_VERTICES:,} vertices, the limit")
 
@@ -61,33 +61,37 @@ def _points(elements: Sequence[ElementTree.Element]) -> np.ndarray:
     return np.array(values, float).reshape(-1, 2)
 
 
-def _closed(points: np.ndarray) -> Any:
-    """An outline as it was drawn by hand: maybe open, maybe crossing itself."""
+def _close_outline(points: np.ndarray) -> Any:
+    """Make a valid shape from a hand-drawn outline, which may be open or cross itself."""
     if len(points) < 3:
         return shapely.multipoints(points)
     return shapely.make_valid(shapely.polygons(points), method="structure")
 
 
-def _asap(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
+def _read_asap(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
     for element in root.iter("Annotation"):
         ordered = sorted(element.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
         kind, points = element.get("Type"), _points(ordered)
         if kind != "Measurement" and len(points):
-            shape = shapely.multipoints(points) if kind in ("Dot", "PointSet") else _closed(points)
+            shape = (
+                shapely.multipoints(points)
+                if kind in ("Dot", "PointSet")
+                else _close_outline(points)
+            )
             yield shape, element.get("PartOfGroup", ""), element.get("Name", "")
 
 
 def _imagescope_region(region: ElementTree.Element) -> Any:
     points = _points([*region.iter("Vertex"), *region.iter("V")])
     if len(points) != 2:
-        return _closed(points)
+        return _close_outline(points)
     if region.get("Type") == "2":  # an ellipse, by the corners of its box
         circle = shapely.Point(0, 0).buffer(0.5)
         return shapely.transform(circle, lambda xy: xy * np.ptp(points, axis=0) + points.mean(0))
     return shapely.box(*points.min(0), *points.max(0))
 
 
-def _imagescope(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
+def _read_imagescope(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
     for layer in root.iter("Annotation"):
         arrows_and_rulers = ("3", "4")
         regions = [r for r in layer.iter("Region") if r.get("Type") not in arrows_and_rulers]
@@ -101,15 +105,15 @@ def _imagescope(root: ElementTree.Element) -> Iterator[tuple[Any, str, str]]:
                 yield shape if holes.is_empty else shape - holes, name or text, text if name else ""
 
 
-def _xml(path: Path) -> pd.DataFrame:
+def _read_xml(path: Path) -> pd.DataFrame:
     root = ElementTree.parse(path, ElementTree.XMLParser(target=_NoDoctype())).getroot()
-    readers = {"ASAP_Annotations": _asap, "Annotations": _imagescope}
+    readers = {"ASAP_Annotations": _read_asap, "Annotations": _read_imagescope}
     if root.tag not in readers:
         raise ValueError(f"it starts with <{root.tag}>, so is neither ASAP's nor ImageScope's")
     return pd.DataFrame(readers[root.tag](root), columns=["shape", "label", "name"])
 
 
-def _numbers(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+def _numeric_columns(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     text = table[list(names)].astype(str)
     values = text.apply(numbers)
     for row, column in np.argwhere(~np.isfinite(values.to_numpy(float)))[:1]:
@@ -120,14 +124,14 @@ def _numbers(table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
     return values.to_numpy(float).T
 
 
-def _records(table: pd.DataFrame) -> pd.DataFrame:
-    """Points with `x` and `y`, or boxes with `xmin`, `ymin`, `xmax` and `ymax`."""
+def _read_records(table: pd.DataFrame) -> pd.DataFrame:
+    """Read points from `x` and `y`, or boxes from `xmin`, `ymin`, `xmax` and `ymax`."""
     table = table.rename(columns=lambda name: str(name).strip().casefold())
     corners = ["xmin", "ymin", "xmax", "ymax"]
     if set(corners) <= set(table):
-        shapes = shapely.box(*_numbers(table, corners))
+        shapes = shapely.box(*_numeric_columns(table, corners))
     elif {"x", "y"} <= set(table):
-        shapes = shapely.points(*_numbers(table, ["x", "y"]))
+        shapes = shapely.points(*_numeric_columns(table, ["x", "y"]))
     else:
         raise ValueError(
             f"its columns are {', '.join(table)}, not x and y, or {', '.join(corners)}."
@@ -137,24 +141,24 @@ def _records(table: pd.DataFrame) -> pd.DataFrame:
     return shape_table(shapes, table[label].astype(str).str.strip().to_numpy() if label else "")
 
 
-def _table(path: Path, columns: Sequence[str]) -> pd.DataFrame:
+def _read_table(path: Path, columns: Sequence[str]) -> pd.DataFrame:
     lines = path.read_text(encoding="utf-8-sig").splitlines()
     lines = [line.strip(" ") for line in lines if line.strip(" \t,;")]
     # Above the header there may be a title; the header is the first line with a column x.
-    heads = (i for i, line in enumerate(lines) if re.search(r"(?i)(^|[\s,;\"])x(min)?\b", line))
-    lines = lines[next(heads, 0) if not columns else 0 :]
+    headers = (i for i, line in enumerate(lines) if re.search(r"(?i)(^|[\s,;\"])x(min)?\b", line))
+    lines = lines[next(headers, 0) if not columns else 0 :]
     if not lines:
         return shape_table([], "")
     separator = next((mark for mark in "\t;," if mark in lines[0]), " ")
     rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     if not columns:
-        return _records(pd.DataFrame(rows[1:], columns=rows[0]))
-    titled = not any(cell.strip()[:1].isdigit() for cell in rows[0])
-    return _records(pd.DataFrame(rows[titled:], columns=list(columns)))
+        return _read_records(pd.DataFrame(rows[1:], columns=rows[0]))
+    has_header = not any(cell.strip()[:1].isdigit() for cell in rows[0])
+    return _read_records(pd.DataFrame(rows[has_header:], columns=list(columns)))
 
 
-def _hovernet(document: dict[str, Any], frame: Frame) -> pd.DataFrame:
-    """Its coordinates are at the magnification `mag`, or in the image's pixels if that is null."""
+def _read_hovernet(document: dict[str, Any], frame: Frame) -> pd.DataFrame:
+    """Read HoVer-Net's nuclei, given at magnification `mag` or, if null, in image pixels."""
     if document.get("mag") and not frame.power:
         raise ValueError("HoVer-Net's coordinates need the slide's magnification, which is unknown")
     scale = frame.power / document["mag"] if document.get("mag") else 1
@@ -163,12 +167,12 @@ def _hovernet(document: dict[str, Any], frame: Frame) -> pd.DataFrame:
     return shape_table(shapely.points(points), [str(nucleus["type"]) for nucleus in nuclei])
 
 
-def _json(path: Path, frame: Frame) -> pd.DataFrame:
+def _read_json(path: Path, frame: Frame) -> pd.DataFrame:
     document = read_json(path)
     if isinstance(document, dict) and "nuc" in document:
-        return _hovernet(document, frame)
+        return _read_hovernet(document, frame)
     if isinstance(document, list) and document and not {"geometry", "coordinates"} & {*document[0]}:
-        return _records(pd.DataFrame(document))
+        return _read_records(pd.DataFrame(document))
     table = qupath.read_objects(document, frame.bounds)
     drawn = table.loc[table["kind"] != "tile", ["shape", "label", "name"]]
     shapes = drawn["shape"].to_numpy()
@@ -186,8 +190,8 @@ def _mask_pixels(path: Path) -> np.ndarray:
         return max(pages, key=lambda page: page.size).asarray()
 
 
-def _mask(path: Path, frame: Frame) -> pd.DataFrame:
-    """Each value above 0, in the first channel, is a label. The mask spans all of level 0."""
+def _read_mask(path: Path, frame: Frame) -> pd.DataFrame:
+    """Read a mask of all of level 0. Each value above 0 in its first channel is a label."""
     values = np.atleast_3d(_mask_pixels(path))[..., 0]
     scale = np.array(frame.size) / values.shape[::-1]
     if abs(scale[0] / scale[1] - 1) > 0.02:
@@ -197,7 +201,7 @@ def _mask(path: Path, frame: Frame) -> pd.DataFrame:
     present = np.sort(pd.unique(values.ravel().astype(np.uint16)))
     if len(present) > 32:
         raise ValueError(f"it has {len(present)} values, so is a picture and not a mask of classes")
-    _require_few(2 * int(np.count_nonzero(values[:, 1:] != values[:, :-1])))
+    _check_vertex_limit(2 * int(np.count_nonzero(values[:, 1:] != values[:, :-1])))
     rows = [
         (shape, str(value), "")
         for value in present[present > 0]
@@ -207,21 +211,23 @@ def _mask(path: Path, frame: Frame) -> pd.DataFrame:
 
 
 def read_annotation(path: Path, frame: Frame, columns: Sequence[str] = ()) -> pd.DataFrame:
-    """The shapes in a file, with their labels as it spells them. `columns` heads a bare table."""
+    """Read a file's shapes, with labels as spelt. `columns` is for a table with no header."""
     suffix = path.suffix.lower()
     try:
         if (size := path.stat().st_size) > MAX_BYTES or not size:
             raise ValueError(
                 f"it is over {MAX_BYTES:,} bytes, the limit" if size else "it is empty"
             )
-        if suffix not in _MASKS:
-            _require_few(_count(path, _VERTEX_MARKS.get(suffix, b"\n")))
+        if suffix not in _MASK_SUFFIXES:
+            _check_vertex_limit(_count_vertices(path, _VERTEX_MARKS.get(suffix, b"\n")))
         if suffix == ".xml":
-            table = _xml(path)
-        elif suffix in _MASKS:
-            table = _mask(path, frame)
+            table = _read_xml(path)
+        elif suffix in _MASK_SUFFIXES:
+            table = _read_mask(path, frame)
         else:
-            table = _json(path, frame) if suffix.endswith("json") else _table(path, columns)
+            table = (
+                _read_json(path, frame) if suffix.endswith("json") else _read_table(path, columns)
+            )
         shapes = table["shape"].to_numpy()
     except (
         *(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error),
@@ -232,8 +238,8 @@ def read_annotation(path: Path, frame: Frame, columns: Sequence[str] = ()) -> pd
             f"{path.name} cannot be read as labels: {why}. Export it again, or remove it."
         ) from None
     # QuPath and ASAP keep all of a class's points in one object.
-    several = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT
-    parts, index = shapely.get_parts(shapes[several], return_index=True)
-    points = table[several].iloc[index].assign(shape=parts)
-    table = pd.concat([table[~several], points], ignore_index=True)
+    multipoint = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT
+    parts, index = shapely.get_parts(shapes[multipoint], return_index=True)
+    points = table[multipoint].iloc[index].assign(shape=parts)
+    table = pd.concat([table[~multipoint], points], ignore_index=True)
     return table[~shapely.is_empty(table["shape"].to_numpy())]

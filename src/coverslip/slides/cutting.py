@@ -11,10 +11,10 @@ import numpy as np
 from coverslip.slides.source import Level, Source
 
 _SHRINKS = (1, 2, 4, 8)  # what a JPEG decoder does for free
-_ENLARGEMENT = 1.05  # a level this much coarser than asked for still serves
+_MAX_ENLARGEMENT = 1.05  # a level this much coarser than asked for still serves
 _BATCH_PX = 1 << 20  # per reader; small enough to stay in the processor's cache
 # Damage looks like tissue, so that tiles are planned over it, and then counted as lost.
-_DAMAGE = (255, 64, 255)
+_DAMAGE_COLOUR = (255, 64, 255)
 
 Cell = tuple[int, int]
 
@@ -28,14 +28,14 @@ class Tiles:
 
 
 def choose_level(levels: list[Level], downsample: float) -> tuple[int, int]:
-    """The level, and the further shrinking of it, that gives `downsample` with least work."""
+    """Choose the level, and a further shrink factor, that give `downsample` with least work."""
     full = levels[0].width
     level = max(
-        (i for i, size in enumerate(levels) if full / size.width <= downsample * _ENLARGEMENT),
+        (i for i, size in enumerate(levels) if full / size.width <= downsample * _MAX_ENLARGEMENT),
         default=0,
     )
-    left = downsample * _ENLARGEMENT * levels[level].width / full
-    return level, max((shrink for shrink in _SHRINKS if shrink <= left), default=1)
+    remaining = downsample * _MAX_ENLARGEMENT * levels[level].width / full
+    return level, max((shrink for shrink in _SHRINKS if shrink <= remaining), default=1)
 
 
 class Cutter:
@@ -56,15 +56,19 @@ class Cutter:
         self._block = (level.block_width // self._shrink, level.block_height // self._shrink)
         self._extent = (-(-level.width // self._shrink), -(-level.height // self._shrink))
         # Linear interpolation is several times faster, and aliases only when it skips pixels.
-        gentle = self._size[0] < 1.5 * out_px
-        self._interpolation = cv2.INTER_LINEAR if gentle else cv2.INTER_AREA
+        mild_shrink = self._size[0] < 1.5 * out_px
+        self._interpolation = cv2.INTER_LINEAR if mild_shrink else cv2.INTER_AREA
 
     def cut(self, coords: np.ndarray, readers: int) -> Iterator[Tiles]:
         """Yield batches in the order of `coords`. Row by row, few blocks are held at once."""
         corners = np.rint(coords * self._scale).astype(int).tolist()
         step = readers * max(1, _BATCH_PX // max(self._size[0], self._out_px) ** 2)
         needs = [
-            {cell for corner in corners[start : start + step] for cell in self._cells(*corner)}
+            {
+                cell
+                for corner in corners[start : start + step]
+                for cell in self._blocks_under(*corner)
+            }
             for start in range(0, len(corners), step)
         ]
         last_use = {cell: batch for batch, cells in enumerate(needs) for cell in cells}
@@ -72,11 +76,11 @@ class Cutter:
         with ThreadPoolExecutor(readers) as pool:
             apply = pool.map if readers > 1 else map
             for batch, cells in enumerate(needs):
-                fresh = sorted(cells - blocks.keys())
-                blocks.update(zip(fresh, apply(self._decode, fresh), strict=True))
-                mine = corners[batch * step : (batch + 1) * step]
-                pixels = np.empty((len(mine), self._out_px, self._out_px, 3), np.uint8)
-                damaged = list(apply(partial(self._assemble, blocks), mine, pixels))
+                undecoded = sorted(cells - blocks.keys())
+                blocks.update(zip(undecoded, apply(self._decode, undecoded), strict=True))
+                batch_corners = corners[batch * step : (batch + 1) * step]
+                pixels = np.empty((len(batch_corners), self._out_px, self._out_px, 3), np.uint8)
+                damaged = list(apply(partial(self._assemble, blocks), batch_corners, pixels))
                 yield Tiles(pixels, np.array(damaged))
                 for cell in cells:
                     if last_use[cell] == batch:
@@ -85,8 +89,8 @@ class Cutter:
     def _decode(self, cell: Cell) -> np.ndarray | None:
         return self._source.block(self._level, cell[1], cell[0], self._shrink)
 
-    def _cells(self, x: int, y: int) -> list[Cell]:
-        """The (row, column) of each block under a tile."""
+    def _blocks_under(self, x: int, y: int) -> list[Cell]:
+        """List the (row, column) of each block under a tile."""
         right = min(x + self._size[0], self._extent[0]) - 1
         bottom = min(y + self._size[1], self._extent[1]) - 1
         if right < max(x, 0) or bottom < max(y, 0):
@@ -105,7 +109,7 @@ class Cutter:
         exact = width == height == self._out_px
         canvas = out if exact else np.empty((height, width, 3), np.uint8)
         right, bottom = min(x + width, self._extent[0]), min(y + height, self._extent[1])
-        under = [(cell, blocks[cell]) for cell in self._cells(x, y)]
+        under = [(cell, blocks[cell]) for cell in self._blocks_under(x, y)]
         damaged = any(block is None for _, block in under)
         if min(x, y) < 0 or (right - x, bottom - y) != (width, height):
             canvas.fill(255)
@@ -114,7 +118,9 @@ class Cutter:
             x0, x1 = max(x, left), min(right, left + block_width)
             y0, y1 = max(y, top), min(bottom, top + block_height)
             canvas[y0 - y : y1 - y, x0 - x : x1 - x] = (
-                _DAMAGE if block is None else block[y0 - top : y1 - top, x0 - left : x1 - left]
+                _DAMAGE_COLOUR
+                if block is None
+                else block[y0 - top : y1 - top, x0 - left : x1 - left]
             )
         if not exact:
             cv2.resize(canvas, (self._out_px, self._out_px), out, interpolation=self._interpolation)

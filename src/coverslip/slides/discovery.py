@@ -1,4 +1,4 @@
-"""Which files are slides, and what each is called."""
+"""Finding slide files, and giving each slide an id."""
 
 import os
 from collections import defaultdict
@@ -26,11 +26,11 @@ UNSUPPORTED = {
 }
 SLIDE_SUFFIXES = IMAGE_SUFFIXES + _OPENSLIDE + _HAMAMATSU + tuple(UNSUPPORTED)
 # What may follow a slide's own extension, and why such a file cannot be used.
-_WRAPPERS = dict.fromkeys(
+_UNUSABLE_SUFFIXES = dict.fromkeys(
     (".partial", ".part", ".crdownload", ".download", ".filepart", ".tmp"),
     "its download or copy has not finished. Finish it",
 ) | dict.fromkeys((".gz", ".zip", ".7z", ".bz2", ".xz", ".zst"), "it is packed. Unpack it")
-_LEAST_SLIDE_BYTES = 1 << 20  # a smaller file of an unknown kind is not worth a word
+_MIN_SLIDE_BYTES = 1 << 20  # smaller files of unknown type get no warning
 _COMPANION_SUFFIXES = (".csv", ".geojson", ".h5", ".html", ".json", ".tsv", ".txt", ".xlsx", ".xml")
 
 
@@ -47,36 +47,36 @@ class SlideFile:
     tissue: tuple[Path, str] | None = None  # outlines that replace the mask, and their hash
 
     def digest(self, known: Mapping[Path, str] | None = None) -> str:
-        """A hash of the slide's content, using `known` file hashes where there are any."""
+        """Hash the slide's content, using `known` file hashes where there are any."""
         files = (self.path, *self.companions)
         return digest(sorted((known or {}).get(path) or file_digest(path) for path in files))
 
 
 def printable(name: str) -> str:
-    """A file's name, with each byte that is not UTF-8 written as `\\xfc`."""
+    """Escape each byte of a file name that is not UTF-8, as in `\\xfc`."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def name_fault(name: str) -> str:
-    """Why a file's name alone rules it out; empty if it does not."""
-    if cause := _WRAPPERS.get(Path(name).suffix.lower()):
+    """Say why a file's name alone rules it out, or return an empty string."""
+    if cause := _UNUSABLE_SUFFIXES.get(Path(name).suffix.lower()):
         return f"{printable(name)}: {cause}."
     if printable(name) != name:
         return f"{printable(name)}: its name is not UTF-8 text. Rename it."
     return ""
 
 
-def _unwrapped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in _WRAPPERS else path
+def _strip_unusable_suffix(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in _UNUSABLE_SUFFIXES else path
 
 
 def of_kind(files: Iterable[Path], suffixes: tuple[str, ...]) -> list[Path]:
-    """The files with these extensions, and those that are still downloading or packed."""
+    """Select the files with these extensions, including unfinished or compressed ones."""
     present = dict.fromkeys(files)
     return [
         path
         for path in present
-        if (inner := _unwrapped(path)).suffix.lower() in suffixes
+        if (inner := _strip_unusable_suffix(path)).suffix.lower() in suffixes
         and (inner == path or inner not in present)
     ]
 
@@ -92,7 +92,7 @@ def _companions(path: Path) -> tuple[Path, ...]:
 
 
 def _dicom_slides(files: list[Path]) -> list[SlideFile]:
-    """One slide per series. A series of several files, alone in its folder, takes its name."""
+    """Make a slide of each series. A multi-file series alone in a folder takes its name."""
     series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for path in sorted(
         f for folder in {p.parent for p in files} for f in folder.glob("*.[dD][cC][mM]")
@@ -120,7 +120,7 @@ def group_slides(files: Iterable[Path]) -> list[SlideFile]:
     """Gather files into slides. An id is the file name less its last extension."""
     files = list(files)
     slides = [
-        SlideFile(printable(_unwrapped(path).stem), path, _companions(path))
+        SlideFile(printable(_strip_unusable_suffix(path).stem), path, _companions(path))
         for path in files
         if path.suffix.lower() != ".dcm"
     ]
@@ -130,7 +130,7 @@ def group_slides(files: Iterable[Path]) -> list[SlideFile]:
 
 
 def clashing_ids(slides: Iterable[SlideFile]) -> list[str]:
-    """A message for each id that two files share, in any letter case."""
+    """Return a message for each id that two files share, ignoring letter case."""
     by_id = defaultdict(list)
     for slide in slides:
         by_id[slide.id.casefold()].append(slide)
@@ -143,7 +143,7 @@ def clashing_ids(slides: Iterable[SlideFile]) -> list[str]:
 
 
 def without_results(files: list[Path]) -> list[Path]:
-    """The files less Coverslip's own results, whose pictures would pass for slides."""
+    """Drop the files that Coverslip wrote, since its pictures would be mistaken for slides."""
     roots = {root for parent in {path.parent for path in files} for root in (parent, parent.parent)}
     written = {
         root / name
@@ -170,9 +170,9 @@ def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
         for path in others
         if path.suffix.lower() not in _COMPANION_SUFFIXES
         and path.exists()
-        and path.stat().st_size >= _LEAST_SLIDE_BYTES
+        and path.stat().st_size >= _MIN_SLIDE_BYTES
     ]:
-        log.warning("Not read, as their extension is no slide's: %s", format_list(unknown))
+        log.warning("Not read, as their extension is not a slide format: %s", format_list(unknown))
     return slides
 
 
@@ -181,7 +181,7 @@ def find_slides(
     slide_mpp: float | Mapping[str, float] | None = None,
     suffixes: tuple[str, ...] = SLIDE_SUFFIXES,
 ) -> list[SlideFile]:
-    """The slides among files and below folders.
+    """Find the slides among the given files and below the given folders.
 
     `slide_mpp` maps a slide id to its pixel size, overriding the header. A single number, or the
     id `*`, serves only the slides whose header has no usable one.

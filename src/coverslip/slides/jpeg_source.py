@@ -27,14 +27,14 @@ class _Page:
     columns: int
 
 
-def _segments(jpeg: bytes) -> bytes:
-    """A JPEG stream after its start marker and any JFIF segment, which would force YCbCr."""
+def _strip_header(jpeg: bytes) -> bytes:
+    """Strip a JPEG stream's start marker and any JFIF segment, which would force YCbCr."""
     if jpeg[2:4] == b"\xff\xe0":
         return jpeg[4 + int.from_bytes(jpeg[4:6]) :]
     return jpeg[2:]
 
 
-def _describe(page: tifffile.TiffPage, level: Level) -> _Page | None:
+def _jpeg_page(page: tifffile.TiffPage, level: Level) -> _Page | None:
     usable = (
         page.compression == tifffile.COMPRESSION.JPEG
         and page.photometric in _ADOBE_TRANSFORM
@@ -45,14 +45,14 @@ def _describe(page: tifffile.TiffPage, level: Level) -> _Page | None:
     if not usable:
         return None
     # TIFF keeps the colour space and the tables outside the tiles; the decoder needs both inside.
-    tables = _segments(page.jpegtables)[:-2] if page.jpegtables else b""
+    tables = _strip_header(page.jpegtables)[:-2] if page.jpegtables else b""
     header = _START + _ADOBE + _ADOBE_TRANSFORM[tifffile.PHOTOMETRIC(page.photometric)] + tables
     columns = -(-level.width // level.block_width)
     return _Page(header, page.dataoffsets, page.databytecounts, columns)
 
 
 class JpegSource(OpenSlideSource):
-    """Leaves to OpenSlide each level that is not JPEG, and each tile that is absent or odd."""
+    """Decodes JPEG tiles itself. Other levels, and absent or odd tiles, go to OpenSlide."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -60,7 +60,7 @@ class JpegSource(OpenSlideSource):
         with tifffile.TiffFile(path) as tiff:
             for page in tiff.pages:
                 for index, level in enumerate(self.levels):
-                    if isinstance(page, tifffile.TiffPage) and (found := _describe(page, level)):
+                    if isinstance(page, tifffile.TiffPage) and (found := _jpeg_page(page, level)):
                         self._pages.setdefault(index, found)
         self._file = path.open("rb", buffering=0)
 
@@ -75,7 +75,7 @@ class JpegSource(OpenSlideSource):
         try:
             tile = os.pread(self._file.fileno(), page.lengths[index], page.offsets[index])
             pixels = simplejpeg.decode_jpeg(
-                page.header + _segments(tile), min_height=height, min_width=width
+                page.header + _strip_header(tile), min_height=height, min_width=width
             )
         except (ValueError, IndexError):
             return None

@@ -1,4 +1,4 @@
-"""From a slide's annotation files to checked shapes, labelled in a study's own classes."""
+"""Reading a slide's annotation files into checked shapes, labelled with the study's classes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,30 +15,32 @@ from coverslip.slides.slide import Slide
 from coverslip.slides.source import SlideError
 
 _IGNORED = ""
-_SLACK_PX = 2
+_TOLERANCE_PX = 2
 
 
 def frame_of(slide: Slide) -> Frame:
-    """Where a slide's shapes may lie."""
+    """Return the slide geometry that its shapes are placed in and checked against."""
     level, power = slide.source.levels[0], slide.source.properties.get("openslide.objective-power")
     return Frame(slide.bounds, (level.width, level.height), float(power) if power else None)
 
 
-def _key(label: str) -> str:
+def _label_key(label: str) -> str:
     return label.strip().casefold().removesuffix(".0")
 
 
-def _meanings(settings: AnnotationSettings, classes: Sequence[str]) -> dict[str, str]:
+def _label_map(settings: AnnotationSettings, classes: Sequence[str]) -> dict[str, str]:
     given = dict.fromkeys(settings.regions, REGION) | dict.fromkeys(settings.exclusions, EXCLUSION)
     given |= {name: name for name in classes}
-    known = {_key(name): meaning for name, meaning in given.items()}
-    known |= {_key(name): known[_key(meaning)] for name, meaning in settings.names.items()}
-    return known | dict.fromkeys(map(_key, settings.ignore), _IGNORED)
+    known = {_label_key(name): meaning for name, meaning in given.items()}
+    known |= {
+        _label_key(name): known[_label_key(meaning)] for name, meaning in settings.names.items()
+    }
+    return known | dict.fromkeys(map(_label_key, settings.ignore), _IGNORED)
 
 
-def _off_the_slide(table: pd.DataFrame, frame: Frame) -> str:
+def _off_slide_problem(table: pd.DataFrame, frame: Frame) -> str:
     x, y, width, height = frame.bounds
-    slide = shapely.box(x, y, x + width, y + height).buffer(_SLACK_PX)
+    slide = shapely.box(x, y, x + width, y + height).buffer(_TOLERANCE_PX)
     shapely.prepare(slide)
     off = table["shape"][~shapely.intersects(slide, table["shape"].to_numpy())]
     if off.empty:
@@ -51,17 +53,17 @@ def _off_the_slide(table: pd.DataFrame, frame: Frame) -> str:
     )
 
 
-def _checked(
+def _read_and_check(
     path: Path, frame: Frame, settings: AnnotationSettings, schema: AnnotationSchema
 ) -> pd.DataFrame:
     table = read_annotation(path, frame, settings.columns)
-    known = _meanings(settings, schema.classes)
+    known = _label_map(settings, schema.classes)
     if table.empty and not schema.may_be_empty:
         raise SlideError(f"{path.name}: it holds no shapes. Export it again, or remove it.")
-    spelt = table["label"].replace("", UNCLASSIFIED)
-    labels = spelt.map({name: known.get(_key(name)) for name in spelt.unique()})
-    problems = [_off_the_slide(table, frame)]
-    if unknown := sorted(set(spelt[labels.isna()])):
+    written = table["label"].replace("", UNCLASSIFIED)
+    labels = written.map({name: known.get(_label_key(name)) for name in written.unique()})
+    problems = [_off_slide_problem(table, frame)]
+    if unknown := sorted(set(written[labels.isna()])):
         problems.append(
             f"the class {format_list(map(repr, unknown))} is unknown."
             f" {suggest(unknown[0], schema.classes)} Give its meaning in annotations.names,"
@@ -70,7 +72,7 @@ def _checked(
     outlined = labels.isin([REGION, EXCLUSION, *(() if schema.cells else schema.classes)])
     if (flat := outlined & (shapely.area(table["shape"].to_numpy()) == 0)).any():
         problems.append(
-            f"{flat.sum()} shapes of class {format_list(sorted(set(spelt[flat])))} are points or"
+            f"{flat.sum()} shapes of class {format_list(sorted(set(written[flat])))} are points or"
             f" lines. Draw them as outlines, or delete them."
         )
     if any(problems):
@@ -78,18 +80,18 @@ def _checked(
     return table.assign(label=labels)[labels != _IGNORED]
 
 
-def _misplaced(table: pd.DataFrame, outer: str, inner: str) -> str:
-    """Outlines that would be lost or counted twice. In a mask neither can happen."""
+def _nesting_problem(table: pd.DataFrame, outer: str, inner: str) -> str:
+    """Report an outline that would be lost or counted twice. In a mask neither can happen."""
     if "painted" in table and table["painted"][table["label"] == outer].any():
         return ""
-    holders, held = (table["shape"][table["label"] == name].to_numpy() for name in (outer, inner))
-    inside = shapely.area(shapely.intersection(held, shapely.union_all(holders)))
-    if len(lost := held[inside < shapely.area(held) / 2]):
+    outers, inners = (table["shape"][table["label"] == name].to_numpy() for name in (outer, inner))
+    inside = shapely.area(shapely.intersection(inners, shapely.union_all(outers)))
+    if len(lost := inners[inside < shapely.area(inners) / 2]):
         x, y = centres(lost)[0]
         return f"the {inner} at ({x:.0f}, {y:.0f}) is in no {outer}. Outline its {outer} too."
-    one, other = shapely.STRtree(holders).query(holders, "intersects")
-    shared = shapely.area(shapely.intersection(holders[one], holders[other]))
-    if len(twice := holders[one[(one != other) & (shared > shapely.area(holders[one]) / 2)]]):
+    one, other = shapely.STRtree(outers).query(outers, "intersects")
+    shared = shapely.area(shapely.intersection(outers[one], outers[other]))
+    if len(twice := outers[one[(one != other) & (shared > shapely.area(outers[one]) / 2)]]):
         x, y = centres(twice)[0]
         return f"the {outer} at ({x:.0f}, {y:.0f}) is outlined twice. Delete one outline."
     return ""
@@ -98,8 +100,8 @@ def _misplaced(table: pd.DataFrame, outer: str, inner: str) -> str:
 def read_labels(
     paths: Sequence[Path], frame: Frame, settings: AnnotationSettings, schema: AnnotationSchema
 ) -> pd.DataFrame:
-    """One slide's shapes. Each is of one of the classes, a `REGION` or an `EXCLUSION`."""
-    tables = [_checked(path, frame, settings, schema) for path in paths]
+    """Read one slide's shapes, each labelled with a class, `REGION` or `EXCLUSION`."""
+    tables = [_read_and_check(path, frame, settings, schema) for path in paths]
     if settings.whole_slides and not any((table["label"] == REGION).any() for table in tables):
         x, y, width, height = frame.bounds
         tables.append(shape_table([shapely.box(x, y, x + width, y + height)], REGION))
@@ -113,6 +115,6 @@ def read_labels(
     # The same export in two files must not count each cell twice.
     keys = table[["label"]].assign(shape=shapely.to_wkb(np.asarray(table["shape"])))
     table = table[~keys.duplicated()].reset_index(drop=True)
-    if schema.nested and (problem := _misplaced(table, *schema.classes)):
+    if schema.nested and (problem := _nesting_problem(table, *schema.classes)):
         raise SlideError(f"{paths[0].name}: {problem}")
     return table

@@ -1,4 +1,4 @@
-"""What an OME-TIFF's own header says, which OpenSlide does not read."""
+"""Reading an OME-TIFF's own header, which OpenSlide ignores."""
 
 import struct
 from pathlib import Path
@@ -12,7 +12,7 @@ _MICRONS = {"µm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
 def ome_properties(path: Path) -> dict[str, str]:
-    """The pixel size, under OpenSlide's names. Any other kind of file has none."""
+    """Read an OME-TIFF's pixel size as OpenSlide properties. Other files give none."""
     if path.suffix.lower() not in (".tif", ".tiff"):
         return {}
     try:

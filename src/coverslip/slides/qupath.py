@@ -32,13 +32,13 @@ PALETTE = [
 
 
 def colours(labels: pd.Series) -> dict[str, tuple[int, int, int]]:
-    """A colour for each label. Categorical labels have the same one on every slide."""
+    """Assign each label a colour. Categorical labels get the same one on every slide."""
     names = labels.astype("category").cat.categories
     return {name: PALETTE[index % len(PALETTE)] for index, name in enumerate(names)}
 
 
 def tile_shapes(grid: Grid, measurements: Mapping[str, np.ndarray]) -> pd.DataFrame:
-    """Tiles, with a value of each measurement."""
+    """Build a shape table of a grid's tiles, with a column for each measurement."""
     return shape_table(squares(grid.coords, grid.size0), "", **measurements)
 
 
@@ -59,13 +59,13 @@ def _features(table: pd.DataFrame, kind: str, bounds: Box, seed: str) -> Iterato
         keys = list(numbers)
         for index, (geometry, label, name, values) in enumerate(each, start):
             finite = {k: v for k, v in zip(keys, values, strict=True) if math.isfinite(v)}
-            given = {"objectType": kind, "measurements": finite}
-            given |= ({"classification": classes[label]} if label else {}) | (
+            properties = {"objectType": kind, "measurements": finite}
+            properties |= ({"classification": classes[label]} if label else {}) | (
                 {"name": name} if name else {}
             )
             yield (
                 f'{{"type":"Feature","id":"{uuid.UUID(int=first + index)}",'
-                f'"geometry":{geometry},"properties":{json.dumps(given)}}}'
+                f'"geometry":{geometry},"properties":{json.dumps(properties)}}}'
             )
 
 
@@ -86,29 +86,29 @@ def write_objects(path: Path, objects: Mapping[str, pd.DataFrame], bounds: Box) 
 
 def _rows(features: list[Any]) -> Iterator[dict[str, Any]]:
     for feature in features:
-        given = feature.get("properties") or {}
-        values = given.get("measurements") or {}
+        properties = feature.get("properties") or {}
+        values = properties.get("measurements") or {}
         if isinstance(values, list):
             values = {entry["name"]: entry["value"] for entry in values}
-        classes = given.get("classification") or {}
+        classes = properties.get("classification") or {}
         legacy = "tile" if feature.get("id") == "PathTileObject" else "annotation"
-        kind = given.get("objectType") or given.get("object_type") or legacy
+        kind = properties.get("objectType") or properties.get("object_type") or legacy
         if kind != "root":
             yield values | {
                 "shape": shapely.geometry.shape(
                     feature.get("nucleusGeometry") or feature.get("geometry") or feature
                 ),
                 "label": classes.get("name") or ": ".join(classes.get("names", ())),
-                "name": given.get("name") or "",
+                "name": properties.get("name") or "",
                 "kind": kind,
             }
-        yield from _rows(given.get("childObjects", []))
+        yield from _rows(properties.get("childObjects", []))
 
 
 def read_objects(document: Any, bounds: Box) -> pd.DataFrame:
-    """The shapes in a collection, an array of features or one feature, old or new in form.
+    """Read the shapes of a feature collection, array or single feature, old or new in format.
 
-    `kind` is each one's object type. A cell with a nucleus is its nucleus.
+    `kind` is each one's object type. For a cell with a nucleus, the shape is the nucleus.
     """
     features = document if isinstance(document, list) else document.get("features", [document])
     table = pd.DataFrame(_rows(features)) if features else shape_table([], "", kind="")
@@ -117,7 +117,7 @@ def read_objects(document: Any, bounds: Box) -> pd.DataFrame:
 
 
 def exports_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, Path]:
-    """Each slide's export in a folder. Every export must have a slide."""
+    """Map slide ids to their exports in a folder. Every export must match a slide."""
     ids, found = {name.casefold(): name for name in slide_ids}, {}
     for path in (p for p in files_below(folder) if p.suffix.lower() in (".geojson", ".json")):
         # QuPath names an export after the image, with its extension or without.

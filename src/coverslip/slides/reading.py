@@ -15,22 +15,22 @@ from coverslip.slides.tiling import TilePlan
 
 
 class TileStream:
-    """Yields each readable tile, reading ahead in a thread. Afterwards `grid` says which."""
+    """Yields readable tiles, reading ahead in a thread. Afterwards, `grid` lists those read."""
 
     def __init__(
         self, slide: Slide, plan: TilePlan, tiling: Tiling, out_px: int, readers: int = 1
     ) -> None:
         self._slide, self._plan, self._tiling = slide, plan, tiling
         self._out_px, self._readers = out_px, readers
-        self._lost = np.zeros(len(plan.coords), bool)
+        self._unreadable = np.zeros(len(plan.coords), bool)
 
     @property
     def grid(self) -> Grid:
-        return Grid(self._plan.coords[~self._lost], self._plan.size0, self._plan.bounds)
+        return Grid(self._plan.coords[~self._unreadable], self._plan.size0, self._plan.bounds)
 
     @property
     def damaged(self) -> int:
-        return int(self._lost.sum())
+        return int(self._unreadable.sum())
 
     def _normalised(self, tiles: Tiles) -> Tiles:
         if (matrix := self._plan.normaliser) is not None:
@@ -42,16 +42,16 @@ class TileStream:
         return (tile for _, tile in self.numbered())
 
     def numbered(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each readable tile, after its position in the plan."""
+        """Yield (index in the plan, tile) for each readable tile."""
         plan, slide, done = self._plan, self._slide, 0
         batches = slide.read_tiles(
             plan.coords, plan.size0, self._out_px, self._tiling.icc, self._readers
         )
         with progress(None, slide.name[:30], len(plan.coords), "tiles") as bar:
             for tiles in read_ahead(map(self._normalised, batches)):
-                self._lost[done : done + len(tiles.damaged)] = tiles.damaged
+                self._unreadable[done : done + len(tiles.damaged)] = tiles.damaged
                 done += len(tiles.damaged)
-                if tiles.damaged.any() and self._lost.mean() > self._tiling.max_damaged:
+                if tiles.damaged.any() and self._unreadable.mean() > self._tiling.max_damaged:
                     raise SlideError(
                         f"{slide.name}: at least {self.damaged} of {len(plan.coords)} tiles cannot"
                         f" be read, over the {self._tiling.max_damaged:.0%} allowed. Copy or scan"

@@ -14,7 +14,7 @@ _HOW_TO_STATE = (
 
 @dataclass(frozen=True)
 class Scale:
-    """Microns per level-0 pixel, and anything that intake should report about it."""
+    """Microns per level-0 pixel, and any note that cohort validation should report."""
 
     mpp: float
     note: str = ""
@@ -35,7 +35,7 @@ def _header_mpp(properties: Mapping[str, str], axis: str) -> float | None:
     return unit / resolution if unit and resolution else None
 
 
-def _fault(x: float, y: float) -> str:
+def _problem(x: float, y: float) -> str:
     low, high = PLAUSIBLE_MPP
     if not low <= x <= high:
         return f"its header gives {x:.5g} µm per pixel, outside the plausible {low} to {high}"
@@ -47,7 +47,7 @@ def _fault(x: float, y: float) -> str:
 def resolve_scale(
     name: str, properties: Mapping[str, str], stated: float | None, fallback: float | None
 ) -> Scale:
-    """`stated` overrides the header; `fallback` serves only where the header is of no use."""
+    """Find the pixel size. `stated` overrides the header; `fallback` replaces a useless one."""
     for given in (stated, fallback):
         if given is not None and not 0.01 <= given <= 100:
             raise SlideError(f"{name}: the stated pixel size {given} is not within 0.01 to 100 µm.")
@@ -55,7 +55,7 @@ def resolve_scale(
     if stated is not None:
         header = f"{x:.5g}" if x else "none"
         return Scale(stated, f"pixel size stated as {stated:g} µm (header: {header})")
-    fault = _fault(x, _header_mpp(properties, "y") or x) if x else "it records no pixel size"
+    fault = _problem(x, _header_mpp(properties, "y") or x) if x else "it records no pixel size"
     if x is None or fault:
         if fallback is None:
             raise SlideError(f"{name}: {fault}. {_HOW_TO_STATE}")

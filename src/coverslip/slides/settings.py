@@ -14,20 +14,34 @@ StainMethod = Literal["vahadane", "macenko", "reinhard", "haematoxylin"]
 
 
 class Tiling(Settings):
-    """Tile size in physical units, and which tiles are kept."""
+    """How a slide is cut into tiles, in physical units, and which tiles are kept.
+
+    Attributes:
+        mpp: Microns per pixel of a tile, whatever the slide's own resolution.
+        tile_px: A tile's side in pixels.
+        overlap: The fraction of a tile's side that overlaps its neighbour.
+        min_tissue: The fraction of a tile that must be tissue for it to be kept.
+        icc: Whether to convert to sRGB through the slide's colour profile.
+        max_damaged: The fraction of tiles that may be unreadable before the slide fails.
+        stain: The stain normalisation method, fitted to each slide, or None.
+
+    Example:
+        >>> Tiling(mpp=0.5, tile_px=224).tile_um
+        112.0
+    """
 
     mpp: float = Field(0.5, ge=0.1, le=32, description="microns per pixel of a tile")
     tile_px: int = Field(256, ge=16, le=4096)
-    overlap: float = Field(0.0, ge=0, le=0.875, description="share of a tile's side")
-    min_tissue: float = Field(0.25, gt=0, le=1, description="share of a tile's area")
+    overlap: float = Field(0.0, ge=0, le=0.875, description="fraction of a tile's side")
+    min_tissue: float = Field(0.25, gt=0, le=1, description="fraction of a tile's area")
     icc: bool = Field(False, description="convert to sRGB through the slide's colour profile")
-    max_damaged: float = Field(0.05, ge=0, le=1, description="share of tiles")
+    max_damaged: float = Field(0.05, ge=0, le=1, description="fraction of tiles")
     stain: StainMethod | None = Field(None, description="normalisation, fitted to each slide")
 
     @field_validator("stain", mode="before")
     @classmethod
-    def _none(cls, given: object) -> object:
-        """`none` overrides a method's default, which an empty value would leave in place."""
+    def _parse_none(cls, given: object) -> object:
+        """Read `none` as None. An empty value would leave a method's default in place."""
         return None if given == "none" else given
 
     @property

@@ -22,7 +22,7 @@ _SUBPIXEL = 4  # bits of a pixel in OpenCV's drawing coordinates
 
 
 def shape_table(shapes: Any, labels: Any, names: Any = "", **measurements: Any) -> pd.DataFrame:
-    """Shapes with a label, a name and measurements for each, or one value for all."""
+    """Build a shape table. Labels, names and measurements are per shape, or one for all."""
     table = pd.DataFrame({"shape": pd.Series(shapes, dtype=object)})
     return table.assign(label=labels, name=names, **measurements).astype({"label": object})
 
@@ -43,13 +43,13 @@ def load_shapes(path: Path) -> pd.DataFrame:
 
 
 def polygons(shapes: Any) -> np.ndarray:
-    """The separate polygons in a geometry, or in several."""
+    """Split one or more geometries into their separate polygons."""
     parts = shapely.get_parts(shapely.get_parts(shapes))
     return parts[shapely.area(parts) > 0]
 
 
 def area_of(table: pd.DataFrame, labels: Collection[str]) -> Any:
-    """All that the outlines with these labels cover, less every exclusion."""
+    """Return the union of the outlines with these labels, minus every exclusion."""
     inside, outside = (
         shapely.union_all(polygons(table["shape"][table["label"].isin(wanted)].to_numpy()))
         for wanted in (labels, [EXCLUSION])
@@ -61,12 +61,12 @@ def area_of(table: pd.DataFrame, labels: Collection[str]) -> Any:
 
 
 def centres(shapes: Any) -> np.ndarray:
-    """The centroids (n, 2)."""
+    """Return the centroids (n, 2) of shapes."""
     return shapely.get_coordinates(shapely.centroid(np.asarray(shapes, object)))
 
 
 def points_in(area: Any, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Points (count, 2) spread evenly at random over an area; none if it is empty."""
+    """Sample points (count, 2) uniformly from an area; none if it is empty."""
     triangles = polygons(shapely.constrained_delaunay_triangles(polygons(area)))
     if not len(triangles):
         return np.empty((0, 2))
@@ -76,12 +76,12 @@ def points_in(area: Any, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def squares(corners: np.ndarray, side: float) -> np.ndarray:
-    """A square at each top-left corner."""
+    """Make a square from each top-left corner."""
     return shapely.box(*corners.T, *(corners + side).T)
 
 
 def _overlaps(area: Any, tiles: np.ndarray) -> np.ndarray:
-    """The area is clipped to each half of the tiles, so that a tile meets only what is near."""
+    """Measure overlaps. Clipping to each half of the tiles keeps every intersection local."""
     if len(tiles) <= 8:
         return shapely.area(shapely.intersection(area, tiles))
     near = shapely.intersection(area, shapely.box(*shapely.total_bounds(tiles)))
@@ -90,17 +90,17 @@ def _overlaps(area: Any, tiles: np.ndarray) -> np.ndarray:
 
 
 def covered_shares(area: Any, corners: np.ndarray, side: float) -> np.ndarray:
-    """How much of each square an area covers."""
+    """Return the fraction of each square that an area covers."""
     shapely.prepare(area)
     tiles = squares(corners, side)
-    shares = shapely.contains(area, tiles).astype(float)
-    cut = shapely.intersects(area, tiles) & (shares == 0)
-    shares[cut] = _overlaps(area, tiles[cut]) / side**2
-    return shares
+    fractions = shapely.contains(area, tiles).astype(float)
+    partial = shapely.intersects(area, tiles) & (fractions == 0)
+    fractions[partial] = _overlaps(area, tiles[partial]) / side**2
+    return fractions
 
 
 def blocks_over(corners: np.ndarray, size: Any, origin: Point, side: float) -> np.ndarray:
-    """The corners, row by row, of those squares of a grid that some rectangles reach into.
+    """Return the corners, row by row, of the grid squares that the rectangles overlap.
 
     The grid starts at `origin`. An overlap of up to a pixel is taken for rounding.
     """
@@ -109,27 +109,27 @@ def blocks_over(corners: np.ndarray, size: Any, origin: Point, side: float) -> n
         np.maximum(first, np.floor((corners + size - origin - 1) / side).astype(int)) - first + 1
     )
     counts = spans.prod(axis=1)
-    owner = np.repeat(np.arange(len(first)), counts)
+    rectangle = np.repeat(np.arange(len(first)), counts)
     row, column = np.divmod(
-        np.arange(len(owner)) - (counts.cumsum() - counts)[owner], spans[owner, 0]
+        np.arange(len(rectangle)) - (counts.cumsum() - counts)[rectangle], spans[rectangle, 0]
     )
-    cells = np.column_stack([first[owner, 1] + row, first[owner, 0] + column])
+    cells = np.column_stack([first[rectangle, 1] + row, first[rectangle, 0] + column])
     return np.unique(cells, axis=0)[:, ::-1] * side + origin
 
 
 def grid_over(area: Any, side: float) -> np.ndarray:
-    """The corners, row by row, of squares that cover an area from its top left."""
+    """Return the corners, row by row, of squares that cover an area from its top left."""
     boxes = shapely.bounds(polygons(area))
     if not len(boxes):
         return np.empty((0, 2))
     corners = blocks_over(boxes[:, :2], boxes[:, 2:] - boxes[:, :2], boxes[:, :2].min(axis=0), side)
     shapely.prepare(area)
-    hair = side / 1e6  # so that a square which only touches the area is left out
-    return corners[shapely.intersects(area, squares(corners + hair, side - 2 * hair))]
+    margin = side / 1e6  # so that a square which only touches the area is left out
+    return corners[shapely.intersects(area, squares(corners + margin, side - 2 * margin))]
 
 
 def paint(area: Any, corner: Point, scale: float, side_px: int) -> np.ndarray:
-    """Which pixels of a square picture have their centre in an area.
+    """Rasterise an area: mark the pixels of a square picture whose centres lie in it.
 
     The picture starts at `corner`, and each of its pixels spans `scale` level-0 pixels.
     """
@@ -148,7 +148,7 @@ def paint(area: Any, corner: Point, scale: float, side_px: int) -> np.ndarray:
 
 
 def trace(mask: np.ndarray, corner: Point, scale: Any) -> np.ndarray:
-    """The polygons of a mask, along its pixels' edges, so that areas are kept exactly."""
+    """Convert a mask to polygons along its pixels' edges, so that areas are kept exactly."""
     edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).view(np.int8), axis=1)
     (rows, starts), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
     whole = shapely.simplify(shapely.union_all(shapely.box(starts, rows, ends, rows + 1)), 0)

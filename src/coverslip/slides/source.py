@@ -1,4 +1,4 @@
-"""What a slide format supplies: levels, stored as a grid of blocks."""
+"""The interface of a slide format: pyramid levels, each stored as a grid of blocks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -53,10 +53,10 @@ class Source(ABC):
 
     @abstractmethod
     def read_block(self, level: int, column: int, row: int) -> Image.Image | None:
-        """A whole block in RGBA, transparent outside the image, or None if it is damaged."""
+        """Read a whole block as RGBA, transparent outside the image; None if it is damaged."""
 
     def block(self, level: int, column: int, row: int, shrink: int) -> np.ndarray | None:
-        """A block in RGB over white, `shrink` times smaller, or None if it is damaged."""
+        """Read a block as RGB over white, `shrink` times smaller; None if it is damaged."""
         rgba = self.read_block(level, column, row)
         if rgba is None:
             return None

@@ -1,4 +1,4 @@
-"""Stains: estimating them, mapping a slide's onto a fixed reference, and varying them at random.
+"""Stain estimation, stain normalisation to a fixed reference, and stain augmentation.
 
 Colours mix linearly in optical density, so all but Reinhard's method are one matrix there.
 """
@@ -20,9 +20,9 @@ _REFERENCE_PEAKS = np.array([1.9, 1.0])
 _REFERENCE_LAB = np.array([(160.0, 155.0, 113.0), (38.0, 9.0, 7.0)])  # mean, spread; OpenCV's scale
 _COUNTERSTAIN_PEAK = 1.0
 _DENSITY = np.log(255 / np.arange(256).clip(1)).astype(np.float32)
-_STAINED = 0.15  # mean density
+_MIN_DENSITY = 0.15  # mean density
 _SPARSITY = 0.1
-_FEWEST_PIXELS, _MOST_PIXELS = 200, 50_000
+_MIN_PIXELS, _MAX_PIXELS = 200, 50_000
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -30,20 +30,20 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def angle_between(first: np.ndarray, second: np.ndarray) -> float:
-    """In degrees."""
+    """Return the angle between two stain vectors, in degrees."""
     return float(np.degrees(np.arccos(np.clip(_unit(first) @ _unit(second), -1, 1))))
 
 
 def stained_pixels(rgb: np.ndarray) -> np.ndarray:
-    """A sample (n, 3) of the pixels that are neither glass nor opaque."""
+    """Sample (n, 3) the pixels that are neither glass nor opaque."""
     pixels = rgb.reshape(-1, 3)
-    pixels = pixels[:: len(pixels) // (4 * _MOST_PIXELS) | 1]
-    pixels = pixels[(_DENSITY[pixels].mean(axis=1) > _STAINED) & (pixels.min(axis=1) > 5)]
-    return pixels[:: len(pixels) // _MOST_PIXELS + 1]
+    pixels = pixels[:: len(pixels) // (4 * _MAX_PIXELS) | 1]
+    pixels = pixels[(_DENSITY[pixels].mean(axis=1) > _MIN_DENSITY) & (pixels.min(axis=1) > 5)]
+    return pixels[:: len(pixels) // _MAX_PIXELS + 1]
 
 
 def macenko(density: np.ndarray) -> np.ndarray:
-    """Two stains (2, 3), haematoxylin first: the extreme directions in the densities' plane."""
+    """Estimate two stains (2, 3), haematoxylin first, as the density plane's extreme angles."""
     plane = np.linalg.eigh(density.T @ density)[1][:, :0:-1]
     plane *= np.sign(plane[:, :1].sum())
     along, across = (density @ plane).T
@@ -53,7 +53,7 @@ def macenko(density: np.ndarray) -> np.ndarray:
 
 
 def vahadane(density: np.ndarray) -> np.ndarray:
-    """Two stains, by non-negative factorisation with a lasso on their amounts."""
+    """Estimate two stains by non-negative matrix factorisation, with a lasso on the amounts."""
     stains, amounts = macenko(density), np.zeros((2, len(density)))
     for _ in range(60):
         fits, overlap = stains @ density.T - _SPARSITY, stains[0] @ stains[1]
@@ -74,34 +74,34 @@ def _is_brown(density: np.ndarray) -> np.ndarray:
 
 
 def describe_ihc(rgb: np.ndarray) -> dict[str, np.ndarray]:
-    """For haematoxylin and DAB, the densities (n, 3) of the pixels that show nearly only it."""
+    """Return the optical densities (n, 3) of nearly pure haematoxylin and DAB pixels."""
     density = _DENSITY[stained_pixels(rgb)].astype(float)
     red, _, blue = density.T
     return {"haematoxylin": density[red > 1.3 * blue], "DAB": density[blue > 1.6 * red]}
 
 
 def _basis(stains: np.ndarray) -> np.ndarray:
-    """Columns: the stains, then what neither explains, which is kept."""
+    """Return a matrix whose columns are the two stains and the residual, which is kept."""
     return np.vstack([stains, _unit(np.cross(*stains))]).T
 
 
-def _counterstain(pixels: np.ndarray) -> np.ndarray:
-    """DAB is left alone: scaling it slide by slide would turn a negative slide positive."""
+def _fit_counterstain(pixels: np.ndarray) -> np.ndarray:
+    """Fit haematoxylin only: scaling DAB per slide would turn a negative slide positive."""
     blue = describe_ihc(pixels)["haematoxylin"]
-    if len(blue) < _FEWEST_PIXELS:
+    if len(blue) < _MIN_PIXELS:
         raise SlideError("it shows too little haematoxylin to normalise. Leave tiling.stain out.")
     scale = _COUNTERSTAIN_PEAK / np.percentile(np.linalg.norm(blue, axis=1), 95)
-    own, wanted = (_basis(np.array([h, DAB])) for h in (_unit(blue.mean(axis=0)), HAEMATOXYLIN))
-    return wanted * (np.clip(scale, 0.5, 2), 1, 1) @ np.linalg.inv(own)
+    source, target = (_basis(np.array([h, DAB])) for h in (_unit(blue.mean(axis=0)), HAEMATOXYLIN))
+    return target * (np.clip(scale, 0.5, 2), 1, 1) @ np.linalg.inv(source)
 
 
 def fit_normaliser(rgb: np.ndarray, method: StainMethod) -> np.ndarray:
-    """The matrix that `normalise` takes, from a sample of one slide's tiles."""
+    """Fit the matrix that `normalise` takes to a sample of one slide's tiles."""
     pixels = stained_pixels(rgb)
-    if len(pixels) < _FEWEST_PIXELS:
+    if len(pixels) < _MIN_PIXELS:
         raise SlideError("it is too pale for its stains to be estimated. Leave tiling.stain out.")
     if method == "haematoxylin":
-        return _counterstain(pixels)
+        return _fit_counterstain(pixels)
     density = _DENSITY[pixels].astype(float)
     stains = macenko(density)
     if _is_brown(density).mean() > 0.1 or angle_between(*stains) < 6:
@@ -119,23 +119,25 @@ def fit_normaliser(rgb: np.ndarray, method: StainMethod) -> np.ndarray:
 
 
 def remix(rgb: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """A picture with its optical densities multiplied by a 3 × 3 matrix. White stays white."""
+    """Multiply a picture's optical densities by a 3 × 3 matrix. White stays white."""
     light = cv2.exp(cv2.transform(cv2.LUT(rgb, _DENSITY), -matrix))
     return cv2.convertScaleAbs(light, alpha=255)
 
 
 def normalise(rgb: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """A picture in the reference's colours."""
+    """Map a picture's colours to the reference's, with a matrix from `fit_normaliser`."""
     if matrix.shape == (3, 3):
         return remix(rgb, matrix)
     lab = cv2.transform(cv2.cvtColor(rgb, cv2.COLOR_RGB2LAB), matrix)
     # Reinhard's shift would tint the glass, so it fades out in pale pixels.
-    weight = cv2.LUT(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (_DENSITY / _STAINED - 0.5).clip(0, 1))
+    weight = cv2.LUT(
+        cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (_DENSITY / _MIN_DENSITY - 0.5).clip(0, 1)
+    )
     return cv2.blendLinear(cv2.cvtColor(lab, cv2.COLOR_LAB2RGB), rgb, weight, 1 - weight)
 
 
 def random_staining(rng: np.random.Generator, strength: float) -> np.ndarray:
-    """A matrix for `remix`: each stain up to `strength` stronger or weaker, and off in hue."""
+    """Draw a matrix for `remix` that scales each stain by up to `strength` and shifts hues."""
     stains = np.column_stack([HAEMATOXYLIN, EOSIN, DAB])
     scaled = stains * np.exp(rng.uniform(-strength, strength, 3)) @ np.linalg.inv(stains)
     return np.exp(rng.uniform(-strength, strength, (3, 1)) / 3) * scaled

@@ -1,4 +1,4 @@
-"""Where a slide's tiles lie."""
+"""Planning where a slide's tiles lie."""
 
 import math
 from dataclasses import dataclass
@@ -73,8 +73,8 @@ def require_tileable(slide: Slide, tiling: Tiling) -> None:
         )
 
 
-def _grid(slide: Slide, tiling: Tiling, tissue: np.ndarray, downsample: int) -> np.ndarray:
-    """Tile corners, row by row. Each is rounded alone, so the grid does not drift in microns."""
+def _tile_corners(slide: Slide, tiling: Tiling, tissue: np.ndarray, downsample: int) -> np.ndarray:
+    """Return tile corners, row by row. Each is rounded alone, so the grid does not drift."""
     size0 = tiling.tile_um / slide.mpp
     stride0 = size0 * (1 - tiling.overlap)
     x, y, width, height = slide.bounds
@@ -94,13 +94,13 @@ def _grid(slide: Slide, tiling: Tiling, tissue: np.ndarray, downsample: int) -> 
     return np.rint(np.column_stack([xs[column] + x, ys[row] + y])).astype(np.int64)
 
 
-def _fitted(image: np.ndarray, interpolation: int) -> np.ndarray:
+def _to_thumbnail(image: np.ndarray, interpolation: int) -> np.ndarray:
     shrink = min(1, _THUMBNAIL_PX / max(image.shape[:2]))
     size = [max(1, round(side * shrink)) for side in image.shape[1::-1]]
     return cv2.resize(image, size, interpolation=interpolation)
 
 
-def _normaliser(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) -> np.ndarray | None:
+def _fit_stains(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) -> np.ndarray | None:
     if tiling.stain is None or not len(coords):
         return None
     sample = coords[np.unique(np.linspace(0, len(coords) - 1, _STAIN_TILES).astype(int))]
@@ -114,7 +114,7 @@ def _normaliser(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) ->
 
 
 def survey(slide: Slide, icc: bool = False, readers: int = 1) -> tuple[np.ndarray, Masks, int]:
-    """A picture of a slide, its masks, and how many level-0 pixels one of theirs spans."""
+    """Return a slide's overview, its masks, and the level-0 pixels per mask pixel."""
     _, _, width, height = slide.bounds
     wanted = max(MASK_MPP / slide.mpp, math.sqrt(width * height / _MAX_MASK_PX), 1)
     # A small slide is read more finely than its mask needs, for a picture worth looking at.
@@ -123,8 +123,7 @@ def survey(slide: Slide, icc: bool = False, readers: int = 1) -> tuple[np.ndarra
     if np.quantile(overview[::4, ::4].min(axis=2), 0.99) < _DARK:
         raise SlideError(
             f"{slide.name}: it is dark all over, as a fluorescence or unlit scan is."
-            " Coverslip reads"
-            " brightfield slides; take it out of the folder."
+            " Coverslip reads brightfield slides; take it out of the folder."
         )
     downsample = round(wanted / finer) * finer
     padding = [(0, -side % finer) for side in overview.shape[:2]]
@@ -143,17 +142,17 @@ def plan_tiles(
         tissue = read_outlines(slide, outlines, masks.tissue.shape, downsample)
         masks = Masks(tissue, masks.ink & ~tissue)
     pixel_mm2 = (slide.mpp * downsample / 1000) ** 2
-    coords = _grid(slide, tiling, masks.tissue, downsample)
+    coords = _tile_corners(slide, tiling, masks.tissue, downsample)
     size0 = round(tiling.tile_um / slide.mpp)
     return TilePlan(
         coords=coords,
         size0=size0,
-        normaliser=_normaliser(slide, tiling, coords, size0),
+        normaliser=_fit_stains(slide, tiling, coords, size0),
         slide_mpp=slide.mpp,
         bounds=slide.bounds,
-        thumbnail=_fitted(overview, cv2.INTER_AREA),
-        mask=_fitted(masks.tissue + 2 * masks.ink.view(np.uint8), cv2.INTER_NEAREST),
+        thumbnail=_to_thumbnail(overview, cv2.INTER_AREA),
+        mask=_to_thumbnail(masks.tissue + 2 * masks.ink.view(np.uint8), cv2.INTER_NEAREST),
         tissue_mm2=float(masks.tissue.sum() * pixel_mm2),
         ink_mm2=float(masks.ink.sum() * pixel_mm2),
-        note="; ".join(filter(None, [slide.note, "tissue as outlined" * bool(outlines)])),
+        note="; ".join(filter(None, [slide.note, "tissue as outlined" if outlines else ""])),
     )

@@ -27,13 +27,13 @@ def _morph(mask: np.ndarray, operation: int, side: int) -> np.ndarray:
     return cv2.morphologyEx(mask.view(np.uint8), operation, kernel).view(bool)
 
 
-def _without_small(mask: np.ndarray, area_px: float) -> np.ndarray:
+def _remove_small_objects(mask: np.ndarray, area_px: float) -> np.ndarray:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     return mask & (stats[:, cv2.CC_STAT_AREA] >= area_px)[labels]
 
 
-def _glass(rgb: np.ndarray, roughness: np.ndarray) -> np.ndarray:
-    """The colour of bare glass: the brightest smooth area that is not a scanner's white fill."""
+def _glass_colour(rgb: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """Estimate the colour of glass: the brightest smooth area, except a scanner's white fill."""
     stride = max(1, round(np.sqrt(roughness.size / 250_000)))
     pixels = rgb[::stride, ::stride].reshape(-1, 3)
     smooth = roughness[::stride, ::stride].ravel() <= 4
@@ -48,8 +48,8 @@ def _glass(rgb: np.ndarray, roughness: np.ndarray) -> np.ndarray:
     return np.full(3, 255.0) if filled.mean() > 0.01 and np.ptp(glass) > 8 else glass
 
 
-def _ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray, chroma: np.ndarray) -> np.ndarray:
-    """Densities that no mixture of haematoxylin, eosin and DAB gives."""
+def _pen(red: np.ndarray, green: np.ndarray, blue: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+    """Find pen marks: optical densities that no mixture of haematoxylin, eosin and DAB gives."""
     green_pen = (green < red - 0.12) & (green < blue + 0.25 * (red - blue))
     blue_pen = (red > 0.5) & (blue < 0.26 * red) & (green < 1.05 * red)
     navy_pen = (red > 1.9) & (green < red) & (blue < 0.5 * red)
@@ -64,15 +64,15 @@ def find_tissue(rgb: np.ndarray, mpp: float) -> Masks:
     levels = np.arange(256).clip(1)
     red, green, blue = (
         cv2.LUT(channel, np.log(glass / levels).astype(np.float32))
-        for channel, glass in zip(cv2.split(rgb), _glass(rgb, roughness), strict=True)
+        for channel, glass in zip(cv2.split(rgb), _glass_colour(rgb, roughness), strict=True)
     )
     density = (red + green + blue) / 3
     chroma = np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
-    ink = _ink(red, green, blue, chroma)
+    ink = _pen(red, green, blue, chroma)
     outside_ink = ~_morph(ink, cv2.MORPH_DILATE, 5)
     stained = (density > 0.04) & (chroma > 0.022 + 0.1 * density)
     # DAB over haematoxylin can be as grey as a shadow, but a shadow is smooth.
     textured = _morph((density > 0.1) & (roughness > 16) & outside_ink, cv2.MORPH_OPEN, 7)
     tissue = _morph((stained | textured) & outside_ink, cv2.MORPH_CLOSE, 3)
-    tissue = ~_without_small(~tissue, _HOLE_UM2 / mpp**2) & outside_ink
-    return Masks(_without_small(tissue, _SPECK_UM2 / mpp**2), ink)
+    tissue = ~_remove_small_objects(~tissue, _HOLE_UM2 / mpp**2) & outside_ink
+    return Masks(_remove_small_objects(tissue, _SPECK_UM2 / mpp**2), ink)

@@ -20,13 +20,13 @@ _NAMES = dict.fromkeys((UNCLASSIFIED, "region", "region*"), TISSUE)
 
 
 def write_outlines(slide: Slide, mask: np.ndarray, downsample: int, path: Path) -> None:
-    """Write a mask that starts at the scanned area's corner."""
+    """Write a mask, which starts at the scanned area's corner, as QuPath outlines."""
     outlines = trace(mask, slide.bounds[:2], downsample)
     qupath.write_objects(path, {"annotation": shape_table(outlines, TISSUE)}, slide.bounds)
 
 
 def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: int) -> np.ndarray:
-    """The mask of the pixels whose centres are outlined, less exclusions."""
+    """Read outlines as a mask of the pixels whose centres are inside, minus exclusions."""
     settings = AnnotationSettings(folder="", names=_NAMES, regions=())
     shapes = read_labels(
         [path], frame_of(slide), settings, AnnotationSchema((TISSUE,), may_be_empty=True)
@@ -37,13 +37,13 @@ def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: 
 
 
 def outlines_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, tuple[Path, str]]:
-    """Each slide's file of outlines in a folder, with its hash."""
+    """Map slide ids to their outline file in a folder, and its hash."""
     exports = qupath.exports_in(folder, slide_ids)
     return {name: (path, file_digest(path)) for name, path in exports.items()}
 
 
 def with_outlines(files: list[SlideFile], folder: Path | str | None) -> list[SlideFile]:
-    """The slides, each with its file of tissue outlines if `folder` has one."""
+    """Attach to each slide its file of tissue outlines, if `folder` has one."""
     found: Mapping[str, tuple[Path, str]] = (
         outlines_in(Path(folder), (file.id for file in files)) if folder else {}
     )

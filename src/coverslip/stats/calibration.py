@@ -1,4 +1,4 @@
-"""Making probabilities mean what they say, and measuring whether they do."""
+"""Platt scaling, and the expected calibration error (ECE)."""
 
 import numpy as np
 from scipy.special import log_softmax
@@ -9,7 +9,7 @@ _BINS = 10
 
 
 def fit_scaling(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A slope, then an offset for each class, that calibrate held-out logits.
+    """Fit Platt scaling to held-out logits. Return the slope, then an offset for each class.
 
     The slope stays positive, so that ranking is kept. Targets are softened as in Platt (1999),
     so that a small separable sample does not lead to certainty.
@@ -32,30 +32,33 @@ def _log_scaled(logits: np.ndarray, scaling: np.ndarray) -> np.ndarray:
 
 
 def calibrated(logits: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-    """Probabilities from logits and the result of `fit_scaling`."""
+    """Turn logits into probabilities with the Platt scaling from `fit_scaling`."""
     return np.exp(_log_scaled(logits, scaling))
 
 
 def forecasts(labels: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A probability, of the later of two classes or else the likeliest, and if it came true."""
+    """Return each row's probability of one class, and whether that is its true class.
+
+    The class is the second of two or, with more classes, the most probable one.
+    """
     if probabilities.shape[1] == 2:
         return probabilities[:, 1], labels == 1
     return probabilities.max(axis=1), labels == probabilities.argmax(axis=1)
 
 
 def bins_of(forecast: np.ndarray) -> np.ndarray:
-    """Which of ten equal ranges holds each forecast, as a 0/1 matrix (rows, bins)."""
+    """Assign forecasts to ten equal-width bins, as a one-hot matrix (rows, bins)."""
     return np.eye(_BINS)[np.minimum((forecast * _BINS).astype(int), _BINS - 1)]
 
 
 def calibration_error(forecast: np.ndarray, happened: np.ndarray) -> Metric:
-    """The expected calibration error: the mean gap between forecast and outcome, by bin."""
+    """Build the expected calibration error (ECE): the mean forecast-outcome gap, by bin."""
     gaps = bins_of(forecast) * (happened - forecast)[:, None]
     return lambda weights: np.abs(weights @ gaps).sum(axis=1) / weights.sum(axis=1)
 
 
 def chance_calibration_error(forecast: np.ndarray, quantile: float = 0.95) -> float:
-    """The error that perfect forecasts stay under. It is well above zero in a small cohort."""
+    """Simulate a quantile of perfect forecasts' ECE, which is well above 0 in a small cohort."""
     rng, bins = np.random.default_rng(0), bins_of(forecast)
     gaps = [((rng.random(len(forecast)) < forecast) - forecast) @ bins for _ in range(1000)]
     return float(np.quantile(np.abs(gaps).sum(axis=1) / len(forecast), quantile))

@@ -1,4 +1,4 @@
-"""Intervals from a bootstrap over patients."""
+"""Confidence intervals from a percentile bootstrap over patients."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from coverslip.stats.metrics import BoundedMetric, Metric, Proportion
 
 RESAMPLES = 2000
-_CELLS = 4_000_000  # weights held at once
+_MAX_WEIGHTS = 4_000_000  # weights held at once
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,15 @@ class Estimate:
 
 
 def clopper_pearson(hits: int, count: int) -> Estimate:
-    """A share with Clopper and Pearson's interval."""
+    """Return the proportion `hits / count` with its exact 95% Clopper-Pearson interval."""
     from scipy.special import betaincinv
 
     if not count:
         return Estimate(None)
     low = betaincinv(hits, count - hits + 1, 0.025) if hits else 0
     high = betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
-    share = hits / count
-    return Estimate(share, float(low), float(high), (share * (1 - share) / count) ** 0.5)
+    p = hits / count
+    return Estimate(p, float(low), float(high), (p * (1 - p) / count) ** 0.5)
 
 
 def _estimate(metric: Metric, patient: np.ndarray, draws: np.ndarray) -> Estimate:
@@ -66,18 +66,21 @@ def _estimate(metric: Metric, patient: np.ndarray, draws: np.ndarray) -> Estimat
 def bootstrap(
     metrics: Mapping[str, Metric], patients: np.ndarray, resamples: int = RESAMPLES, seed: int = 0
 ) -> dict[str, Estimate]:
-    """Percentile intervals. A patient's rows are drawn together, and all metrics share draws."""
+    """Estimate each metric with a 95% percentile bootstrap interval.
+
+    A patient's rows are resampled together, and all metrics use the same resamples.
+    """
     names, patient = np.unique(patients, return_inverse=True)
     if not len(names):
         return dict.fromkeys(metrics, Estimate(None))
     rng, count = np.random.default_rng(seed), len(names)
     draws: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
-    step = max(1, _CELLS // len(patient))
+    step = max(1, _MAX_WEIGHTS // len(patient))
     for start in range(0, resamples, step):
         size = min(step, resamples - start)
         picks = rng.integers(count, size=(size, count)) + count * np.arange(size)[:, None]
-        times = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
-        weights = times[:, patient].astype(float)
+        times_drawn = np.bincount(picks.ravel(), minlength=size * count).reshape(size, count)
+        weights = times_drawn[:, patient].astype(float)
         for name, metric in metrics.items():
             draws[name].append(metric(weights))
     return {
@@ -87,15 +90,15 @@ def bootstrap(
 
 
 def estimate(metric: Metric, patients: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
-    """The interval of one metric."""
+    """Estimate one metric with its percentile bootstrap interval."""
     return bootstrap({"": metric}, patients, resamples)[""]
 
 
 def difference(first: Metric, second: Metric) -> Metric:
-    """The paired difference of two metrics over the same rows."""
+    """Build the paired difference of two metrics over the same rows."""
     return lambda weights: first(weights) - second(weights)
 
 
 def on_rows(metric: Metric, rows: np.ndarray) -> Metric:
-    """A metric of some rows, as a metric of all of them."""
+    """Adapt a metric built on a subset of `rows` to take the weights of all rows."""
     return lambda weights: metric(weights[:, rows])

@@ -1,4 +1,4 @@
-"""The ensemble's starting point: ridge logistic regression on each bag's mean."""
+"""Ridge logistic regression on each bag's mean, which initialises the MIL ensemble."""
 
 import warnings
 from dataclasses import dataclass
@@ -14,8 +14,11 @@ _PENALTIES = np.logspace(3.5, -0.5, 9)
 
 @dataclass(frozen=True)
 class LinearStart:
-    """Weights (members, classes, width) and biases (members, classes), and the ridge penalty on
-    each feature's weight."""
+    """The ensemble's initial linear weights.
+
+    `weights` is (members, classes, width), `biases` is (members, classes), and `penalties` has the
+    ridge penalty on each feature's weight.
+    """
 
     weights: np.ndarray
     biases: np.ndarray
@@ -23,13 +26,13 @@ class LinearStart:
 
 
 def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.ndarray:
-    """Each class's weights, then its bias."""
+    """Fit one model. Return a row for each class: its weights, then its bias."""
     binary = len(np.unique(labels)) == 2
     with warnings.catch_warnings(action="ignore"):  # a start need not have converged
         model = LogisticRegression(C=(1 if binary else 0.5) / penalty).fit(x, labels)
-    found = np.column_stack([model.coef_, model.intercept_])
+    coef = np.column_stack([model.coef_, model.intercept_])
     fitted = np.zeros((classes, x.shape[1] + 1))
-    fitted[model.classes_] = np.vstack([-found, found]) / 2 if binary else found
+    fitted[model.classes_] = np.vstack([-coef, coef]) / 2 if binary else coef
     return fitted
 
 
@@ -37,7 +40,10 @@ def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.
 def linear_start(
     means: np.ndarray, labels: np.ndarray, share: np.ndarray, penalty: float | None
 ) -> LinearStart:
-    """Fit each member without its own share. With no `penalty`, those shares choose one."""
+    """Fit one logistic regression per ensemble member, leaving out that member's inner fold.
+
+    `share` gives each bag's inner fold. With no `penalty`, the held-out loss chooses one.
+    """
     classes, members = labels.max() + 1, range(share.max() + 1)
     spread = means.std(axis=0) + 0.01  # each feature is penalised on the scale of its means
     x = means / spread

@@ -1,4 +1,4 @@
-"""Matching detected points to true ones, and thinning points that mark one thing twice."""
+"""Matching detected points to true ones, and removing duplicate detections."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 
 def matches(found: np.ndarray, true: np.ndarray, reach: float) -> int:
-    """The most pairs that can be made, one to one, of points no farther apart than `reach`."""
+    """Count the pairs in a maximum one-to-one matching of points at most `reach` apart."""
     if not len(found) or not len(true):
         return 0
     pairs = KDTree(found).sparse_distance_matrix(KDTree(true), reach, output_type="ndarray")
@@ -17,12 +17,12 @@ def matches(found: np.ndarray, true: np.ndarray, reach: float) -> int:
 
 
 def non_max_suppression(points: np.ndarray, strength: np.ndarray, reach: float) -> np.ndarray:
-    """Non-maximum suppression: which points have no stronger survivor within `reach`."""
+    """Return a mask of the points to keep: those with no stronger kept point within `reach`."""
     rank = np.argsort(np.argsort(-strength, kind="stable"))
     pairs = KDTree(points).query_pairs(reach, output_type="ndarray")
     pairs = np.take_along_axis(pairs, np.argsort(rank[pairs], axis=1), axis=1)
-    alive = np.ones(len(points), bool)
+    keep = np.ones(len(points), bool)
     for stronger, weaker in pairs[np.argsort(rank[pairs[:, 0]], kind="stable")].tolist():
-        if alive[stronger]:
-            alive[weaker] = False
-    return alive
+        if keep[stronger]:
+            keep[weaker] = False
+    return keep

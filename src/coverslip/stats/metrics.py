@@ -14,7 +14,7 @@ Metric = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class BoundedMetric:
-    """A metric from 0 to 1 that rests on some sets of rows, such as each class's."""
+    """A metric from 0 to 1. `support` has the sets of rows it depends on, such as classes."""
 
     compute: Metric
     support: list[np.ndarray]
@@ -24,18 +24,18 @@ class BoundedMetric:
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """NaN where there is nothing to divide by."""
+    """Divide element-wise, giving NaN where the denominator is not positive."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
 
 
 def ratio_of(top: np.ndarray, bottom: np.ndarray) -> Metric:
-    """One count over another, each pooled over the rows. A missing count is none."""
+    """Build the ratio of two counts, each summed over the rows. A missing count is 0."""
     top, bottom = np.nan_to_num(top), np.nan_to_num(bottom)
     return lambda weights: ratio(weights @ top, weights @ bottom)
 
 
 def mean_of(values: np.ndarray, where: np.ndarray | None = None) -> BoundedMetric:
-    """The mean of a value from 0 to 1 of each row, or of some rows."""
+    """Build the mean of per-row values from 0 to 1, over all rows or those in `where`."""
     rows = np.ones(len(values)) if where is None else where.astype(float)
     return BoundedMetric(
         lambda weights: ratio(weights @ (values * rows), weights @ rows), [rows > 0]
@@ -44,19 +44,19 @@ def mean_of(values: np.ndarray, where: np.ndarray | None = None) -> BoundedMetri
 
 @dataclass(frozen=True)
 class Proportion(BoundedMetric):
-    """How often something holds. Of one row a patient, it has an exact interval."""
+    """A proportion of rows. With one row per patient, it gets a Clopper-Pearson interval."""
 
     holds: np.ndarray
 
 
 def proportion(holds: np.ndarray, where: np.ndarray | None = None) -> Proportion:
-    """The share of all rows, or of some, for which something holds."""
-    share = mean_of(holds, where)
-    return Proportion(share.compute, share.support, holds)
+    """Build the proportion of rows for which `holds` is true, of all or those in `where`."""
+    mean = mean_of(holds, where)
+    return Proportion(mean.compute, mean.support, holds)
 
 
 def average(metrics: list[BoundedMetric]) -> BoundedMetric:
-    """The plain mean of several metrics."""
+    """Build the unweighted (macro) average of several metrics."""
     rows = [rows for metric in metrics for rows in metric.support]
     return BoundedMetric(
         lambda weights: np.mean([metric(weights) for metric in metrics], axis=0), rows
@@ -64,18 +64,18 @@ def average(metrics: list[BoundedMetric]) -> BoundedMetric:
 
 
 def mean_defined(metrics: list[Metric], sizes: Sequence[float] | None = None) -> Metric:
-    """The mean of those of several metrics that are defined, weighted by any `sizes`."""
-    shares = np.ones(len(metrics)) if sizes is None else np.array(sizes, float)
+    """Build the mean of several metrics, skipping undefined ones, weighted by any `sizes`."""
+    metric_weights = np.ones(len(metrics)) if sizes is None else np.array(sizes, float)
 
     def metric(weights: np.ndarray) -> np.ndarray:
         values = np.array([each(weights) for each in metrics]).reshape(-1, len(weights))
-        return ratio(shares @ np.nan_to_num(values), shares @ ~np.isnan(values))
+        return ratio(metric_weights @ np.nan_to_num(values), metric_weights @ ~np.isnan(values))
 
     return metric
 
 
 def binary_auc(positive: np.ndarray, score: np.ndarray) -> BoundedMetric:
-    """The area under the ROC curve; a tie counts a half."""
+    """Build the area under the ROC curve (AUC). A tie counts as a half."""
     order = np.argsort(score, kind="stable")
     starts = np.unique(score[order], return_index=True)[1]
     is_positive = positive[order]
@@ -91,18 +91,18 @@ def binary_auc(positive: np.ndarray, score: np.ndarray) -> BoundedMetric:
 
 
 def auc(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
-    """AUC; with more than two classes, the mean of each class against the rest."""
+    """Build the AUC or, with more than two classes, the macro-averaged one-vs-rest AUC."""
     classes = range(probabilities.shape[1])
     classes = classes[1:] if len(classes) == 2 else classes
     return average([binary_auc(labels == k, probabilities[:, k]) for k in classes])
 
 
 def recall(labels: np.ndarray, probabilities: np.ndarray, of: int) -> BoundedMetric:
-    """How often a class is the most probable one, among its own rows."""
+    """Build the recall of class `of`, taking the most probable class as the prediction."""
     return mean_of(probabilities.argmax(axis=1) == of, labels == of)
 
 
 def brier(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
-    """Half the squared error summed over classes, which for two is the usual Brier score."""
-    truth = np.eye(probabilities.shape[1])[labels]
-    return mean_of(((probabilities - truth) ** 2).sum(axis=1) / 2)
+    """Build the Brier score, summed over classes and halved so that two give the usual value."""
+    one_hot = np.eye(probabilities.shape[1])[labels]
+    return mean_of(((probabilities - one_hot) ** 2).sum(axis=1) / 2)

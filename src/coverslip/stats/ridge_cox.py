@@ -11,7 +11,7 @@ from coverslip.core.threads import one_blas_thread
 
 
 class RiskSets:
-    """The risk sets of some patients."""
+    """The risk sets of a Cox model: the patients still at risk at each distinct time."""
 
     def __init__(self, time: np.ndarray, event: np.ndarray) -> None:
         self.times, self._position = np.unique(time, return_inverse=True)
@@ -22,7 +22,7 @@ class RiskSets:
         return np.bincount(self._position, hazard)[::-1].cumsum()[::-1].clip(1e-300)
 
     def loss(self, risk: np.ndarray) -> tuple[float, np.ndarray]:
-        """The negative partial log-likelihood for each patient, and its gradient in `risk`."""
+        """Return the mean negative partial log-likelihood, and its gradient in `risk`."""
         risk = risk - risk.max()
         hazard = np.exp(risk)
         at_risk = self._at_risk(hazard)
@@ -31,7 +31,7 @@ class RiskSets:
         return total / len(risk), (expected - self._event) / len(risk)
 
     def cumulative_hazard(self, risk: np.ndarray, at: np.ndarray) -> np.ndarray:
-        """Of a patient whose risk is 0, at some times; NaN beyond the longest follow-up."""
+        """Return Breslow's baseline (risk 0) at times `at`; NaN past the longest follow-up."""
         steps = np.r_[0, (self._deaths / self._at_risk(np.exp(risk))).cumsum()]
         return np.where(
             at <= self.times[-1], steps[np.searchsorted(self.times, at, "right")], np.nan
@@ -40,7 +40,7 @@ class RiskSets:
 
 @one_blas_thread()
 def ridge_cox(x: np.ndarray, risks: RiskSets, penalties: list[float]) -> np.ndarray:
-    """For each penalty, the weights that minimise the loss plus half of it times their square.
+    """Fit a row of Cox weights for each penalty, minimising loss + penalty / 2 * |weights|².
 
     The products run at the precision of `x`, which is never copied. The penalty keeps the
     curvature even, so a few dozen passes over it are enough at any size.
@@ -52,7 +52,7 @@ def ridge_cox(x: np.ndarray, risks: RiskSets, penalties: list[float]) -> np.ndar
 
     tolerance = max(float(np.finfo(x.dtype).eps) / 10, 1e-13)
     options = {"jac": True, "method": "L-BFGS-B", "tol": tolerance}
-    found = np.zeros((len(penalties), x.shape[1]))
-    for row, penalty in zip(found, penalties, strict=True):
+    weights = np.zeros((len(penalties), x.shape[1]))
+    for row, penalty in zip(weights, penalties, strict=True):
         row[:] = minimize(objective, row, (penalty**-0.5,), **options).x * penalty**-0.5
-    return found
+    return weights

@@ -1,32 +1,35 @@
-"""Thresholds above which a call is precise enough."""
+"""Score thresholds at which a call has a high enough positive predictive value (PPV)."""
 
 import numpy as np
 from scipy.special import betaincinv
 
-_RISK = 0.05
+_ALPHA = 0.05
 
 
 def precision_by_threshold(
     score: np.ndarray, right: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct score, falling, with how many reach it and how many of those are right."""
+    """Return each distinct score, descending, with the calls and right calls at or above it."""
     thresholds, position = np.unique(-score, return_inverse=True)
     return -thresholds, np.bincount(position).cumsum(), np.bincount(position, right).cumsum()
 
 
 def safe_threshold(score: np.ndarray, right: np.ndarray, target: float) -> float:
-    """The lowest threshold whose precision has an exact one-sided 95% bound of `target` or more.
+    """Find the lowest threshold whose PPV has a lower bound of at least `target`.
 
-    It is infinite if there is none, and never below a half.
+    The bound is one-sided 95% Clopper-Pearson. The result is infinite if no threshold qualifies,
+    and is never below 0.5.
     """
     thresholds, called, hits = precision_by_threshold(score, right)
-    bound = np.where(hits > 0, betaincinv(hits.clip(1), called - hits + 1, _RISK), 0)
+    bound = np.where(hits > 0, betaincinv(hits.clip(1), called - hits + 1, _ALPHA), 0)
     return max(0.5, float(thresholds[bound >= target].min(initial=np.inf)))
 
 
 def paper_threshold(score: np.ndarray, right: np.ndarray, min_coverage: float) -> float:
-    """The most precise threshold that calls over `min_coverage`; of equals, the one
-    calling most."""
+    """Find the threshold with the highest PPV that calls more than `min_coverage` of the rows.
+
+    A tie goes to the threshold that calls the most.
+    """
     thresholds, called, hits = precision_by_threshold(score, right)
     precision = np.where(called > min_coverage * len(score), hits / called, -1)
     return float(thresholds[np.flatnonzero(precision == precision.max())[-1]])
