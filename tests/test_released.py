@@ -70,10 +70,11 @@ def test_its_project_goes_on_with_its_history_and_its_test_set(released, tmp_pat
     released(tmp_path, "sh", "-c", "dvc repro && coverslip promote s")
     commit(tmp_path)
     split = (tmp_path / "work/s/cohort/split.json").read_text()
-    for command in ("results", "models", "card s", "lineage s/1", "gate s", "check s"):
+    for command in ("results", "models", "card s", "lineage s/1", "gate s"):
         cli(tmp_path, *command.split())
 
     assert "is upgraded" in shell(tmp_path, "dvc", "repro")
+    cli(tmp_path, "check", "s")
     shell(tmp_path, "dvc", "repro")
     commit(tmp_path)
     assert (tmp_path / "work/s/cohort/split.json").read_text() == split

@@ -49,7 +49,7 @@ class Namespace:
         return projects.shell(root, *self.inside(*command), status=status, **self.env | env)
 
     def start(self, root, *command, **env):
-        log = tempfile.TemporaryFile("w+")
+        log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         process = subprocess.Popen(
             self.inside(*command),
             cwd=root,
@@ -110,7 +110,7 @@ def namespace():
 def ray_cluster(dashboard=False, workers=2):
     """Each worker has one CPU and one GPU, which exists only for placement."""
     with namespace() as space, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        with open(f"{home}/ray_bootstrap_config.yaml", "w") as file:
+        with open(f"{home}/ray_bootstrap_config.yaml", "w") as file:  # noqa: PTH123
             file.write("{}")
         space.env |= {
             "RAY_AUTH_MODE": "token",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from coverslip.cohort.adequacy import RequiredGroup
 from coverslip.core.errors import CoverslipError
+from coverslip.core.settings import Rising
 from coverslip.tasks.classification.outcome import ClassOutcome
 from coverslip.tasks.survival.outcome import SurvivalOutcome
 
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from coverslip.contract.task import Task
-    from coverslip.core.settings import Rising
 
 
 class HorizonOutcome(SurvivalOutcome):

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, model_validator
 
 from coverslip.contract.outcome import Outcome
+from coverslip.tasks.survival.outcome import SurvivalOutcome
 
 if TYPE_CHECKING:
     from coverslip.cohort.columns import ColumnParser
     from coverslip.contract.task import Task
-    from coverslip.tasks.survival.outcome import SurvivalOutcome
 
 READING = "reading:"
 

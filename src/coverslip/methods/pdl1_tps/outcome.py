@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from coverslip.contract.outcome import Outcome
+from coverslip.core.settings import Rising
 from coverslip.methods.pdl1_tps.groups import group_of
 
 if TYPE_CHECKING:
     from coverslip.cohort.columns import ColumnParser
     from coverslip.contract.task import Task
-    from coverslip.core.settings import Rising
 
 
 def _read_score(parser: ColumnParser, key: str, name: str, cutoffs: tuple[float, ...]) -> None:

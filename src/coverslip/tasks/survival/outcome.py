@@ -9,14 +9,13 @@ from pydantic import Field, model_validator
 from coverslip.cohort.adequacy import RequiredGroup
 from coverslip.cohort.labels import canonical, require_distinct
 from coverslip.contract.outcome import Outcome
-from coverslip.core.settings import Settings
+from coverslip.core.settings import Rising, Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from coverslip.cohort.columns import ColumnParser
     from coverslip.contract.task import Task
-    from coverslip.core.settings import Rising
 
 
 class EventCoding(Settings):
