@@ -95,6 +95,23 @@ def test_the_other_pages_commands_run_on_the_tutorials_project(tutorial, monkeyp
     assert len(names["table"]) == 2
 
 
+def test_the_api_pages_examples_run_on_the_tutorials_project(tutorial, monkeypatch):
+    root, names = tutorial[0], {}
+    shutil.copytree(root.parent / "nas/new-slides", root / "new-slides", dirs_exist_ok=True)
+    monkeypatch.chdir(root)
+    before = set(root.iterdir())
+    exec("".join(blocks("api.md", "python")), names)
+    assert set(root.iterdir()) == before
+    assert names["checked"].passed and names["verdict"].passed
+    assert repr(names["checked"]) == "44 patients can run; 0 are left out."
+    assert len(names["results"].predictions) == 44
+    assert repr(names["model"]).startswith("<Model er/1")
+    scores = pd.read_csv(root / "scored/predictions.csv")["score"].tolist()
+    assert names["found"].patients["score"].tolist() == pytest.approx(scores, nan_ok=True)
+    assert names["vectors"].index.tolist() == ["S50", "S51"]
+    assert names["vectors"].notna().all(axis=None)
+
+
 # For each method's page: the simulated cohort, and how its table becomes the page's.
 PAGES = {
     "pdl1-tps": ("pdl1", lambda t: t.assign(slide=t["patient"])),

@@ -9,7 +9,7 @@ import ast
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
@@ -63,11 +63,11 @@ def _piece(node: ast.AST, module: str, imports: Mapping[str, list[str]]) -> _Pie
     for each in ast.walk(node):
         if isinstance(each, ast.Name):
             uses += imports.get(each.id, [f"{module}.{each.id}"])
-            attributes.add(each.id)  # within a class, a member is named bare
         elif isinstance(each, ast.Attribute):
-            owners = imports.get(getattr(each.value, "id", ""), [_OWN])
-            uses += [f"{owner}.{each.attr}" for owner in owners]
-            if any(owner.startswith(_OWN) for owner in owners):  # `np.load` names no member
+            owner = getattr(each.value, "id", "")
+            if owner in imports:  # a module or a class, whose member is found by its dotted name
+                uses += [f"{meaning}.{each.attr}" for meaning in imports[owner]]
+            else:
                 attributes.add(each.attr)
         elif (
             isinstance(each, ast.Constant)
@@ -76,6 +76,11 @@ def _piece(node: ast.AST, module: str, imports: Mapping[str, list[str]]) -> _Pie
         ):
             uses += imports.get(each.value, [f"{module}.{each.value}"])  # an annotation in quotes
     return _Piece(digest(ast.dump(_WithoutWords().visit(node))), uses, attributes)
+
+
+def _bare_names(node: ast.AST) -> set[str]:
+    """List the names in a class's assignment, which may be of its other members."""
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
 def _named(body: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
@@ -87,12 +92,6 @@ def _named(body: list[ast.stmt]) -> Iterator[tuple[str, ast.stmt]]:
             for each in ast.walk(node):
                 if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
                     yield each.id, node
-
-
-def _is_called_unnamed(name: str, member: ast.stmt, foreign_base: bool) -> bool:
-    """Tell whether Python or a library may call a member that no code here names."""
-    decorators = [ast.unparse(each) for each in getattr(member, "decorator_list", ())]
-    return foreign_base or name.startswith("__") or any("validator" in own for own in decorators)
 
 
 @cache
@@ -116,9 +115,13 @@ def _module(module: str) -> tuple[dict[str, list[str]], dict[str, list[tuple[str
                 not own.startswith((_OWN, "abc", "typing")) for base in bases for own in base
             )
             for key, member in _named(node.body):
+                bare = set() if isinstance(member, ast.FunctionDef) else _bare_names(member)
                 piece = _piece(member, module, imports)
-                attribute = "" if _is_called_unnamed(key, member, foreign) else key
-                pieces.append((attribute, replace(piece, hash=name + piece.hash)))
+                # Python and libraries call some members that no code here names.
+                attribute = "" if foreign or key.startswith("__") else key
+                pieces.append(
+                    (attribute, _Piece(name + piece.hash, piece.uses, piece.attributes | bare))
+                )
             node.body = []
         pieces.append(("", _piece(node, module, imports)))
     if path and module == f"{_OWN}.reports.pages":
@@ -187,7 +190,11 @@ def _pieces_of(name: str) -> list[tuple[str, _Piece]]:
     if (top := name.partition(".")[0]) != _OWN:
         return _other_package(top)
     imports, names = _module(module) if module else ({}, {})
-    return names.get(last) or [("", _Piece("", imports.get(last, []), set()))]
+    if imports or names or not module:
+        return names.get(last) or [("", _Piece("", imports.get(last, []), set()))]
+    # It is an attribute: a class's own member, or else one that it inherits or an object has.
+    member = [("", piece) for attribute, piece in _pieces_of(module) if attribute == last]
+    return member or [("", _Piece("", [], {last}))]
 
 
 def code_digest(entry_points: Iterable[str], members: Iterable[str] = ()) -> str:
