@@ -1,4 +1,4 @@
-"""Rows that a model declined to score. Declining must never help it."""
+"""Rows on which a model abstained from scoring. Abstaining must never improve its metrics."""
 
 from collections.abc import Callable
 

@@ -6,7 +6,7 @@ from coverslip.contract.task import Curve, Plot
 
 
 def roc(name: str, positive: np.ndarray, score: np.ndarray) -> list[Curve]:
-    """The ROC curve, thinned to 300 points, if there are both kinds of row."""
+    """Compute the ROC curve, thinned to 300 points; none unless both classes occur."""
     from sklearn.metrics import roc_curve
 
     if positive.all() or not positive.any():
@@ -17,5 +17,5 @@ def roc(name: str, positive: np.ndarray, score: np.ndarray) -> list[Curve]:
 
 
 def roc_plot(curves: list[Curve]) -> Plot:
-    """ROC curves on one pair of axes."""
+    """Put ROC curves on one pair of axes."""
     return Plot("roc", "ROC curve", "1 − specificity", "Sensitivity", curves)

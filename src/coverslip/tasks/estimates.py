@@ -31,13 +31,15 @@ def primary_estimate(task: Task, table: pd.DataFrame) -> Estimate:
 
 def gain(task: Task, table: pd.DataFrame, other: pd.DataFrame, floor: float = -np.inf) -> Estimate:
     """Estimate the paired gain over `other` predictions, whose metric is at least `floor`."""
-    theirs = primary(task, with_predictions(table, other))
-    metric = difference(primary(task, table), lambda weights: np.maximum(theirs(weights), floor))
+    other_metric = primary(task, with_predictions(table, other))
+    metric = difference(
+        primary(task, table), lambda weights: np.maximum(other_metric(weights), floor)
+    )
     return estimate(metric, table["patient"].to_numpy())
 
 
 def gain_over_baseline(task: Task, table: pd.DataFrame, baseline: pd.DataFrame) -> Estimate:
-    """As `gain`, but a baseline below chance counts as chance.
+    """Estimate the paired gain over a baseline, which counts as chance if it is below chance.
 
     Pooling folds of unlike prevalence, as hospitals are, drives a weak baseline below chance.
     """
@@ -61,10 +63,10 @@ def groups_of(table: pd.DataFrame, column: str) -> pd.Series:
 
 
 def within_hospitals(task: Task, table: pd.DataFrame) -> Estimate | None:
-    """The primary metric among patients of the same hospital, which knowing the hospital cannot
-    raise. None unless there are several.
+    """Estimate the primary metric within hospitals, where knowing the hospital cannot raise it.
 
-    It is a mean over hospitals, each weighted by its patients outside its commonest outcome.
+    It is a mean over hospitals, each weighted by its patients outside its commonest outcome, and
+    None unless there are several.
     """
     if "site" not in table or (sites := groups_of(table, "site")).nunique() < 2:
         return None
@@ -77,7 +79,7 @@ def within_hospitals(task: Task, table: pd.DataFrame) -> Estimate | None:
     if not metrics:
         return Estimate(None)
     found = estimate(mean_defined(metrics, sizes), table["patient"].to_numpy())
-    # No resample of a perfect result is imperfect, so it takes the exact bound instead.
+    # No resample of a perfect result is imperfect, so it takes the Clopper-Pearson bound.
     return clopper_pearson(sum(sizes), sum(sizes)) if found.low == 1 else found
 
 

@@ -26,7 +26,7 @@ _FEWEST_TO_EMBED, _MOST_EMBEDDED = 5, 1000
 
 
 def cell_shapes(cells: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
-    """Cells as boxes, or as points if the detector learnt no sizes."""
+    """Convert cells to boxes, or to points if the detector learnt no sizes."""
     xy, half = cells[:, XY].astype(float), cells[:, BOX] / 2
     shapes = shapely.box(*(xy - half).T, *(xy + half).T) if half.any() else shapely.points(xy)
     labels = pd.Categorical.from_codes(cells[:, CLASS].astype(int), list(classes))
@@ -52,7 +52,7 @@ class CellFinder:
         self._runtimes: dict[int, Runtime] = {}
 
     def decode(self, output: np.ndarray) -> np.ndarray:
-        """The cells in one window's output, in its pixels."""
+        """Decode one window's output into cells, in its pixels, with non-maximum suppression."""
         heat = output[detector.OBJECT]
         y, x = np.nonzero((heat >= cv2.dilate(heat, None)) & (heat >= logit(self.confidence)))
         at = output[:, y, x].T
@@ -76,7 +76,7 @@ class CellFinder:
     def in_windows(
         self, windows: PatchSet, rows: Sequence[int] | np.ndarray
     ) -> Iterator[WindowOutput]:
-        """What each of some stored windows shows where it was annotated, in its own pixels."""
+        """Detect cells in the annotated part of each stored window, in the window's pixels."""
         side = len(windows[0]) if len(rows) else _CORE_PX
         for row, (cells, embedding) in zip(
             rows, self._run((windows[r] for r in rows), side), strict=True
@@ -84,10 +84,10 @@ class CellFinder:
             x, y = cells[:, XY].astype(int).clip(0, side - 1).T
             yield cells[valid_mask(windows, row)[y, x] > 0], embedding
 
-    def _stitched(
+    def _stitch(
         self, found: Iterable[tuple[np.ndarray, WindowOutput]], side: int, every: int
     ) -> WindowOutput:
-        """One set of cells from windows, each given after its origin.
+        """Merge the detections of windows, given as (origin, output), into one set of cells.
 
         Two windows may place one cell on either side of their seam. So each keeps a little more
         than its core, and near the seams the weaker of two close cells is dropped.
@@ -121,17 +121,15 @@ class CellFinder:
         origins = np.rint(cores - MARGIN_PX * scale)
         if region is not None:
             origins = origins[shapely.intersects(region, squares(origins, side * scale))]
-        wanted, windows = (
-            [(x, y) for x, y in origins.tolist()],
-            dict(earlier.windows if earlier else {}),
-        )
+        wanted = [(x, y) for x, y in origins.tolist()]
+        windows = dict(earlier.windows if earlier else {})
         new = [origin for origin in wanted if origin not in windows]
-        reading = slide.iter_tiles(np.array(new).reshape(-1, 2), round(side * scale), side)
-        windows |= {new[reading.kept[k]]: own for k, own in enumerate(self._run(reading, side))}
+        tiles = slide.iter_tiles(np.array(new).reshape(-1, 2), round(side * scale), side)
+        windows |= {new[tiles.kept[k]]: output for k, output in enumerate(self._run(tiles, side))}
         found = (
             (np.array(origin) / scale, windows[origin]) for origin in wanted if origin in windows
         )
-        cells, embeddings = self._stitched(found, side, len(origins) // _MOST_EMBEDDED + 1)
+        cells, embeddings = self._stitch(found, side, len(origins) // _MOST_EMBEDDED + 1)
         cells[:, :4] *= scale
         x, y, width, height = slide.plan.bounds
         inside = ((cells[:, XY] >= (x, y)) & (cells[:, XY] < (x + width, y + height))).all(axis=1)
@@ -140,10 +138,8 @@ class CellFinder:
         return Detections(cells[inside], embeddings, windows)
 
     def reference_embeddings(self, windows: PatchSet) -> tuple[np.ndarray, np.ndarray]:
-        """Embeddings of some training windows, and the patient of each."""
+        """Embed a sample of training windows, and give the patient of each."""
         rows = np.unique(np.linspace(0, len(windows) - 1, min(len(windows), 300)).astype(int))
         found = zip(rows, self.in_windows(windows, rows), strict=True)
         pairs = [(vector, windows.patients[row]) for row, (_, own) in found for vector in own]
-        return np.array([vector for vector, _ in pairs]), np.array(
-            [patient for _, patient in pairs]
-        )
+        return np.array([vector for vector, _ in pairs]), np.array([owner for _, owner in pairs])

@@ -32,7 +32,7 @@ def cells_figure(
 
 
 class CellPredictor(Predictor[list[np.ndarray]]):
-    """The score is the share of cells of the last class. Its details are each slide's cells."""
+    """Scores a case by the share of its cells in the last class. Details are each slide's cells."""
 
     def __init__(self, part: Part, outcome: CellOutcome, confidence: float | None) -> None:
         self._finder, self._outcome = CellFinder(part, confidence), outcome
@@ -42,13 +42,13 @@ class CellPredictor(Predictor[list[np.ndarray]]):
             self._finder.on_slide(slide, slide.plan.coords, slide.plan.size0, case.region)
             for slide in case.slides
         ]
-        classes, kinds = self._outcome.classes, np.vstack([own.cells for own in found])[:, CLASS]
+        classes, kinds = self._outcome.classes, np.vstack([each.cells for each in found])[:, CLASS]
         counts = np.bincount(kinds.astype(int), minlength=len(classes)).tolist()
         row = {"score": counts[-1] / len(kinds) if len(kinds) else np.nan, "cells": len(kinds)}
         row |= {f"cells_{name}": count for name, count in zip(classes, counts, strict=True)}
         refusal = "" if len(kinds) else "no cell was found"
         return Prediction(
-            row, [own.embeddings for own in found], [own.cells for own in found], refusal
+            row, [each.embeddings for each in found], [each.cells for each in found], refusal
         )
 
     def overlays(self, case: Case, details: list[np.ndarray]) -> list[Overlay]:

@@ -17,7 +17,7 @@ _ANY = "any class"
 def tally(
     found: np.ndarray, true: np.ndarray, classes: Sequence[str], reach: float
 ) -> dict[str, int]:
-    """How many cells were `found`, `marked` and `matched`, by class and whatever the class.
+    """Count the cells that were `found`, `marked` and `matched`, by class and over all classes.
 
     `displaced` matches the detections after moving them all, which is what chance would give.
     """
@@ -26,14 +26,14 @@ def tally(
         for k, name in enumerate(classes)
     }
     row = {"displaced": matches(found[:, XY] + 4 * reach, true[:, XY], reach)}
-    for name, (ours, theirs) in ({_ANY: (found, true)} | pairs).items():
-        row[f"found:{name}"], row[f"marked:{name}"] = len(ours), len(theirs)
-        row[f"matched:{name}"] = matches(ours[:, XY], theirs[:, XY], reach)
+    for name, (detected, marked) in ({_ANY: (found, true)} | pairs).items():
+        row[f"found:{name}"], row[f"marked:{name}"] = len(detected), len(marked)
+        row[f"matched:{name}"] = matches(detected[:, XY], marked[:, XY], reach)
     return row
 
 
 def f1_metrics(table: pd.DataFrame, classes: Sequence[str]) -> dict[str, Metric]:
-    """F1 from the pooled columns of `tally`. The mean is over the classes that occur."""
+    """Compute F1 from the pooled columns of `tally`. The mean is over the classes that occur."""
 
     def f1(matched: str, name: str) -> Metric:
         either = table[f"found:{name}"] + table[f"marked:{name}"]
@@ -50,7 +50,7 @@ def f1_metrics(table: pd.DataFrame, classes: Sequence[str]) -> dict[str, Metric]
 
 
 def f1_titles(classes: Sequence[str]) -> dict[str, str]:
-    """The names of `f1_metrics`."""
+    """Give the titles of `f1_metrics`."""
     return {
         "mean_f1": "Mean F1 over the classes",
         "detection_f1": "Detection F1, whatever the class",
@@ -60,7 +60,7 @@ def f1_titles(classes: Sequence[str]) -> dict[str, str]:
 
 
 class Detection(Task):
-    """Cells are pooled over regions, and matched one to one."""
+    """Evaluates detections by F1. Cells are matched one to one, and pooled over regions."""
 
     primary, chance = "mean_f1", 0.0
     lower_is_better = frozenset({"displaced_f1", "share_error"})
@@ -86,7 +86,7 @@ class Detection(Task):
         }
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
-        """None: where it finds no cell, each marked cell already counts as missed."""
+        """Give none: where no cell is found, each marked cell already counts as missed."""
         return []
 
     def _each_f1(self, table: pd.DataFrame) -> pd.Series:
@@ -95,16 +95,8 @@ class Detection(Task):
     def plots(self, table: pd.DataFrame) -> list[Plot]:
         levels, each = np.linspace(0, 1, 51), self._each_f1(table).fillna(1).to_numpy()
         curve = Curve("regions", levels.tolist(), (each >= levels[:, None]).mean(axis=1).tolist())
-        return [
-            Plot(
-                "regions",
-                "F1 by region",
-                "Detection F1",
-                "Share of regions that reach it",
-                [curve],
-                False,
-            )
-        ]
+        y_label = "Share of regions that reach it"
+        return [Plot("regions", "F1 by region", "Detection F1", y_label, [curve], False)]
 
     def example_patients(self, table: pd.DataFrame) -> list[str]:
         ranked = table["patient"].loc[self._each_f1(table).dropna().sort_values().index].tolist()

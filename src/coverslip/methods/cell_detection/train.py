@@ -35,18 +35,17 @@ _REACH_UM = 3.0
 
 
 def _targets(cells: np.ndarray, valid: np.ndarray, spread_px: float) -> np.ndarray:
-    """At each place of the map, of its nearest cell: a Gaussian of the distance, the offset, the
-    box and the class. Then whether the place was annotated."""
+    """Build the target maps: the nearest cell's Gaussian heat, offset, box and class; the mask."""
     known = valid[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
     targets = np.zeros((7, *known.shape), np.float32)
     targets[6] = known
     reach = int(np.ceil(2.5 * spread_px / STRIDE))
     steps = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
     places = (cells[:, None, XY] // STRIDE + steps).reshape(-1, 2).astype(int)
-    own = np.repeat(cells, len(steps), axis=0)
-    offsets = own[:, XY] / STRIDE - places - 0.5
+    repeated = np.repeat(cells, len(steps), axis=0)
+    offsets = repeated[:, XY] / STRIDE - places - 0.5
     heat = np.exp(-(offsets**2).sum(axis=1) * (STRIDE / spread_px) ** 2 / 2)
-    values = np.column_stack([heat, offsets, own[:, BOX] / STRIDE, own[:, CLASS]])
+    values = np.column_stack([heat, offsets, repeated[:, BOX] / STRIDE, repeated[:, CLASS]])
     order = np.argsort(heat)  # the nearest is written last
     order = order[((places[order] >= 0) & (places[order] < len(known))).all(axis=1)]
     targets[:6, places[order, 1], places[order, 0]] = values[order].T
@@ -67,7 +66,7 @@ def _loss(output: Tensor, targets: Tensor, smoothing: float) -> Tensor:
 
 
 class _Crops:
-    """Turned, scaled and restained crops. Half are around a cell, of each class as often."""
+    """Draws rotated, scaled, stain-jittered crops. Half are around a cell, balanced by class."""
 
     def __init__(
         self,
@@ -83,8 +82,8 @@ class _Crops:
         for row in rows:
             y, x = np.nonzero(valid_mask(windows, row)[np.ix_(core, core)])
             places.append(np.column_stack([np.full(len(x), row), core[x], core[y]]))
-            own = cells[row][in_core(cells[row][:, XY], side)]
-            marks.append(np.column_stack([np.full(len(own), row), own[:, XY], own[:, CLASS]]))
+            kept = cells[row][in_core(cells[row][:, XY], side)]
+            marks.append(np.column_stack([np.full(len(kept), row), kept[:, XY], kept[:, CLASS]]))
         anywhere, at_cells = np.vstack(places), np.vstack(marks)
         self.count = len(anywhere) * 16**2 // settings.crop_px**2  # that would cover the regions
         self.middles = np.vstack([anywhere, at_cells[:, :3]])
@@ -95,21 +94,22 @@ class _Crops:
     def draw(
         self, index: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A crop's pixels, cells and valid mask."""
+        """Draw one augmented crop, and give its pixels, cells and valid mask."""
         side, row = self._settings.crop_px, int(self.middles[index, 0])
         angle, zoom = rng.uniform(0, 2 * np.pi), np.exp(rng.uniform(-0.15, 0.15))
-        turn = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        turn[:, 0] *= rng.choice([-1, 1])
-        shift = side * rng.uniform(0.3, 0.7, 2) - turn @ self.middles[index, 1:]
+        cos, sin = np.cos(angle), np.sin(angle)
+        rotation = zoom * np.array([[cos, -sin], [sin, cos]])
+        rotation[:, 0] *= rng.choice([-1, 1])
+        shift = side * rng.uniform(0.3, 0.7, 2) - rotation @ self.middles[index, 1:]
         # OpenCV counts from the middle of a pixel, and cells from its corner.
-        warp = np.column_stack([turn, shift + turn.sum(axis=1) / 2 - 0.5])
+        warp = np.column_stack([rotation, shift + rotation.sum(axis=1) / 2 - 0.5])
         pixels = cv2.warpAffine(self._windows[row], warp, (side, side), borderValue=_WHITE)
         valid = cv2.warpAffine(
             valid_mask(self._windows, row), warp, (side, side), flags=cv2.INTER_NEAREST
         )
         cells = self._cells[row].copy()
-        cells[:, XY] = cells[:, XY] @ turn.T + shift
-        cells[:, BOX] = zoom * np.sqrt(cells[:, BOX] ** 2 @ (turn.T / zoom) ** 2)
+        cells[:, XY] = cells[:, XY] @ rotation.T + shift
+        cells[:, BOX] = zoom * np.sqrt(cells[:, BOX] ** 2 @ (rotation.T / zoom) ** 2)
         cells = cells[((cells[:, XY] > -8) & (cells[:, XY] < side + 8)).all(axis=1)]
         return jitter_stain(pixels, rng, self._settings.stain_jitter), cells, valid
 
@@ -117,7 +117,7 @@ class _Crops:
 def _best_confidence(
     finder: CellFinder, windows: PatchSet, rows: np.ndarray, cells: list[np.ndarray], reach: float
 ) -> float:
-    """The threshold with the best F1, whatever the class, on validation windows."""
+    """Choose the threshold with the best class-agnostic F1 on the validation windows."""
     side, levels = len(windows[0]), np.arange(0.1, 0.7, 0.025)
     hits, total = np.zeros((2, len(levels)))
     for row, (found, _) in zip(rows, finder.in_windows(windows, rows), strict=True):
@@ -134,23 +134,23 @@ def _best_confidence(
 def fit_detector(
     data: Dataset, classes: Sequence[str], settings: DetectorTraining, context: FitContext
 ) -> Part:
-    """Train on four fifths of the patients; stop and set the confidence on the others."""
+    """Train on four fifths of the patients; the rest set early stopping and the threshold."""
     assert data.recipe is not None
     windows, mpp = data.patch_set(CELLS), data.recipe.tiling.mpp
     most = min(_MOST_VALIDATED, (settings.epoch_tiles or 10**6) // 12 + 1)
-    learning, validation = train_val_split(windows.patients, None, context.seed, most)
+    training, validation = train_val_split(windows.patients, None, context.seed, most)
     cells, spread = marked_cells(windows), max(0.6 * STRIDE, 0.48 * settings.nearest_um / mpp)
-    crops = _Crops(windows, learning, cells, settings)
+    crops = _Crops(windows, training, cells, settings)
 
     def stacked(samples: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Batch:
         pixels = np.stack([pixels for pixels, _, _ in samples])
-        targets = np.stack([_targets(own, valid, spread) for _, own, valid in samples])
+        targets = np.stack([_targets(marked, valid, spread) for _, marked, valid in samples])
         return torch.from_numpy(pixels), torch.from_numpy(targets)
 
     def loss(pixels: Tensor, targets: Tensor) -> Tensor:
         return _loss(network(pixels)[0], targets, settings.label_smoothing)
 
-    checks = [
+    val_batches = [
         stacked([(windows[row], cells[row], valid_mask(windows, row)) for row in rows])
         for rows in np.array_split(validation, -(-len(validation) // 4))
     ]
@@ -167,7 +167,7 @@ def fit_detector(
             max(crops.count, _FEWEST_CROPS),
             lambda indices, rng: stacked([crops.draw(index, rng) for index in indices]),
             loss,
-            lambda: mean_loss(loss, checks),
+            lambda: mean_loss(loss, val_batches),
             crops.sample_weights,
         )
         train(network, objective, settings, context.seed, context.on_epoch)

@@ -16,7 +16,7 @@ XY, BOX, CLASS = slice(0, 2), slice(2, 4), 4
 
 
 def in_core(xy: np.ndarray, window_px: int, slack_px: float = 0) -> np.ndarray:
-    """Which points, in a window's own pixels, it owns."""
+    """Mark the points, in a window's pixels, that lie in its core."""
     inside = (xy >= MARGIN_PX - slack_px) & (xy < window_px - MARGIN_PX + slack_px)
     return inside[:, 0] & inside[:, 1]
 
@@ -52,18 +52,18 @@ def extract_regions(
 
 
 def valid_mask(windows: PatchSet, index: int) -> np.ndarray:
-    """Where a window was annotated, as 0 or 1."""
+    """Unpack a window's mask: 1 where it was annotated, and 0 elsewhere."""
     return np.unpackbits(windows.of_patch("valid", index), axis=1)
 
 
 def marked_cells(windows: PatchSet) -> list[np.ndarray]:
-    """For each window, the marked cells that it shows, in its own pixels."""
+    """List the marked cells in each window, in the window's pixels."""
     found = []
     for slide in np.unique(windows.slide):
         cells, side = windows.labels_of_slide("cells", slide), len(windows[windows.starts[slide]])
         cells = cells[np.argsort(cells[:, 1], kind="stable")]
         for origin in windows.of_slide("origins", slide):
             first, last = np.searchsorted(cells[:, 1], [origin[1], origin[1] + side])
-            own = cells[first:last] - (*origin, 0, 0, 0)
-            found.append(own[(own[:, 0] >= 0) & (own[:, 0] < side)])
+            band = cells[first:last] - (*origin, 0, 0, 0)
+            found.append(band[(band[:, 0] >= 0) & (band[:, 0] < side)])
     return found

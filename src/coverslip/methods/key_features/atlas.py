@@ -21,7 +21,7 @@ _AT_EACH_END, _EXEMPLARS, _RESAMPLES = 10, 8, 1000
 def feature_table(
     model: TrainedModel, data: Dataset, patients: list[TileAssignments]
 ) -> pd.DataFrame:
-    """A row for each feature, indexed by its number, from the most adverse."""
+    """Tabulate the features, indexed by number, from the most adverse to the most favourable."""
     predictor = model.predictor()
     book, settings = predictor.book, model.settings()
     mix = shares([p.feature for p in patients], book.size)
@@ -54,8 +54,7 @@ def feature_table(
 
 
 def nearest_tiles(data: Dataset, slides: list[TileAssignments]) -> pd.DataFrame:
-    """For each feature, its nearest tile from each of several patients, by `slide`
-    position and `row`."""
+    """Find each feature's nearest tile in several patients, as a `slide` position and a `row`."""
     best = []
     for position, found in enumerate(slides):
         tiles = pd.DataFrame(
@@ -75,12 +74,11 @@ def nearest_tiles(data: Dataset, slides: list[TileAssignments]) -> pd.DataFrame:
 def _galleries(data: Dataset, table: pd.DataFrame, nearest: pd.DataFrame) -> Iterator[Figure]:
     patches = data.patch_set(TILES)
     for number, row in table.iterrows():
-        own = nearest[nearest["feature"] == number]
-        if len(own):
-            tiles = [
-                patches[index] for index in patches.starts[own["slide"]] + own["row"].to_numpy()
-            ]
-            facts = [
+        examples = nearest[nearest["feature"] == number]
+        if len(examples):
+            indices = patches.starts[examples["slide"]] + examples["row"].to_numpy()
+            tiles = [patches[index] for index in indices]
+            caption = [
                 f"{row['feature']} {row['name']}".strip(),
                 f"impact {row['impact']:.2f} ({row['low']:.2f} to {row['high']:.2f})",
                 f"{row['patients']} patients",
@@ -88,13 +86,13 @@ def _galleries(data: Dataset, table: pd.DataFrame, nearest: pd.DataFrame) -> Ite
                 f"most from {row['most from']}" if "most from" in row else "",
                 row["comment"],
             ]
-            yield Figure(gallery([tiles], 112), "; ".join(filter(None, facts)))
+            yield Figure(gallery([tiles], 112), "; ".join(filter(None, caption)))
 
 
 def atlas_sections(
     model: TrainedModel, data: Dataset, slides: list[TileAssignments]
 ) -> Iterator[Section]:
-    """The table of all features, then the pictures of those at each end, then of the rest."""
+    """Yield the table of features, then galleries of the adverse, the favourable and the rest."""
     table = feature_table(model, data, by_patient(data, slides))
     nearest = nearest_tiles(data, slides)
     used = table[table["tiles"] > 0]
@@ -108,18 +106,15 @@ def atlas_sections(
         f"{r.feature} {r.name}": {"value": r.impact, "low": r.low, "high": r.high}
         for r in used.iloc[[*range(count), *range(-count, 0)]].itertuples()
     }
-    strays = sorted(set(model.settings().names) - set(table["feature"]))
+    unknown = sorted(set(model.settings().names) - set(table["feature"]))
     text = (
         f"Over {len(data.units)} patients. Impact above 0.5 points to the worse outcome;"
-        " its interval"
-        " is from resampling patients, and is not adjusted for picking the extremes. Stability is a"
-        " feature's overlap with its best match when the clustering is run again, from 0 to 1. To"
-        " name features, fill in a copy of features.csv and give it as model.names_table."
+        " its bootstrap interval over patients is not adjusted for picking the extremes."
+        " Stability is a feature's Jaccard overlap with its best match when the clustering is run"
+        " again. To name features, fill in a copy of features.csv and give it as model.names_table."
     )
-    if strays:
-        text += (
-            f" These named features are of another model, and are not shown: {format_list(strays)}."
-        )
+    if unknown:
+        text += f" Named features of another model are not shown: {format_list(unknown)}."
     examples = nearest.assign(
         feature=table["feature"].loc[nearest["feature"]].to_numpy(),
         slide=[data.slides[position].job.file.id for position in nearest["slide"]],
@@ -133,10 +128,10 @@ def atlas_sections(
     yield Section(
         "The atlas", text, tables, [Figure(plots.forest(rows, "Impact", 0.5))] if rows else []
     )
-    for title, own in ends.items() if "pixels" in data.reads else ():
-        if len(own):
+    for title, features in ends.items() if "pixels" in data.reads else ():
+        if len(features):
             yield Section(
                 title,
                 "The nearest tile of each of several patients.",
-                figures=list(_galleries(data, own, nearest)),
+                figures=list(_galleries(data, features, nearest)),
             )

@@ -25,17 +25,19 @@ from coverslip.nets.training import (
 )
 
 _DEPTHS = {"low": 4, "high": 2}
-_VALIDATED, _STEADIED = 512, 2000
-_RESTAINING, _FLOOR = 0.4, 0.3
+_MOST_VALIDATED, _PROJECTION_TILES = 512, 2000
+_VIEW_JITTER, _NOISE_FLOOR = 0.4, 0.3
 _STACK_PX = 128 * 128 * 4
 
 
 def _stain_invariant_projection(first: np.ndarray, second: np.ndarray) -> dict[str, np.ndarray]:
-    """From the codes of two views of some tiles: their moments, and a projection that plays down
-    whatever differs between the views. Without it, clusters follow the hospitals' stains."""
+    """Fit moments and a projection that damps what differs between two views' codes of some tiles.
+
+    Without it, clusters follow the hospitals' stains.
+    """
     mean, spread = first.mean(axis=0), first.std(axis=0) + 0.05 * first.std(axis=0).mean() + 1e-9
     noise, axes = np.linalg.eigh(np.cov(((first - second) / spread).T) / 2)
-    projection = axes / np.sqrt(noise.clip(0) + _FLOOR)
+    projection = axes / np.sqrt(noise.clip(0) + _NOISE_FLOOR)
     found = {"mean": mean, "spread": spread, "projection": projection}
     return {f"codes.{name}": value.astype(np.float32) for name, value in found.items()}
 
@@ -48,38 +50,29 @@ def fit_autoencoder(
     settings: AutoencoderTraining,
     context: FitContext,
 ) -> Part:
-    """For pooled codes it also keeps `_stain_invariant_projection`."""
-    learning, validation = train_val_split(patients, None, context.seed, _VALIDATED)
-    checks = torch.from_numpy(np.stack([tile(row) for row in validation])).split(
-        settings.batch_size
-    )
+    """Train an autoencoder and, for pooled codes, fit their stain-invariant projection."""
+    training, validation = train_val_split(patients, None, context.seed, _MOST_VALIDATED)
+    val_tiles = torch.from_numpy(np.stack([tile(row) for row in validation]))
+    val_batches = val_tiles.split(settings.batch_size)
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        return (
-            torch.from_numpy(
-                np.stack(
-                    [
-                        augment_tile(tile(row), rng, settings.stain_jitter)
-                        for row in learning[indices]
-                    ]
-                )
-            ),
-        )
+        pixels = [augment_tile(tile(row), rng, settings.stain_jitter) for row in training[indices]]
+        return (torch.from_numpy(np.stack(pixels)),)
 
     shape = {"depth": depth, "width": settings.width, "pooled": pooled}
     with seeded(context.seed):
         network = Autoencoder(**shape)  # type: ignore[arg-type]
         objective = Objective(
-            len(learning), batch, network.loss, lambda: mean_loss(network.loss, zip(checks))
+            len(training), batch, network.loss, lambda: mean_loss(network.loss, zip(val_batches))
         )
         train(network, objective, settings, context.seed, context.on_epoch)
     arrays = to_arrays(network)
     if pooled:
         rng = np.random.default_rng(context.seed)
-        tiles = [tile(row) for row in rng.permutation(learning)[:_STEADIED]]
+        tiles = [tile(row) for row in rng.permutation(training)[:_PROJECTION_TILES]]
         views = [
             in_batches(
-                network, (augment_tile(t, rng, _RESTAINING) for t in tiles), settings.batch_size
+                network, (augment_tile(t, rng, _VIEW_JITTER) for t in tiles), settings.batch_size
             )
             for _ in "ab"
         ]
@@ -88,15 +81,13 @@ def fit_autoencoder(
 
 
 def fit_level(level: str, data: Dataset, settings: KeyFeatureSettings, context: FitContext) -> Part:
-    """The autoencoder of the `low` or the `high` magnification."""
+    """Train the autoencoder of the `low` or the `high` magnification."""
     patches, each = data.patch_set(TILES), settings.subpatches if level == "high" else 1
 
     def tile(index: int) -> np.ndarray:
-        return (
-            patches.of_patch("details", index // each)[index % each]
-            if level == "high"
-            else patches[index]
-        )
+        if level == "high":
+            return patches.of_patch("details", index // each)[index % each]
+        return patches[index]
 
     owners = np.repeat(np.unique(patches.patients, return_inverse=True)[1], each)
     return fit_autoencoder(
@@ -105,7 +96,7 @@ def fit_level(level: str, data: Dataset, settings: KeyFeatureSettings, context: 
 
 
 class TileCoder:
-    """A fitted autoencoder."""
+    """Encodes tiles with a trained autoencoder."""
 
     def __init__(self, part: Part) -> None:
         self.network, self._part = Autoencoder(**part.info["shape"]), part
@@ -120,12 +111,12 @@ class TileCoder:
         return StackedRuntime(self.network, example, max(1, _STACK_PX // side**2))
 
     def codes(self, tiles: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-        """Pooled codes are standardised, since their layers differ in scale."""
+        """Encode tiles. Pooled codes are standardised, since their layers differ in scale."""
         (codes,), arrays = self._runtime.run(tiles), self._part.arrays
         pooled = self.network.pooled
         return (codes - arrays["codes.mean"]) / arrays["codes.spread"] if pooled else codes
 
     def stain_invariant_codes(self, tiles: np.ndarray) -> np.ndarray:
-        """Codes for clustering."""
+        """Encode tiles for clustering, with the stain-invariant projection if codes are pooled."""
         codes = self.codes(tiles)
         return codes @ self._part.arrays["codes.projection"] if self.network.pooled else codes

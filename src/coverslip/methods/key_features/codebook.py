@@ -29,17 +29,16 @@ def _codes(
     return features_of(slide, patches.get("coords"), most)
 
 
-def _stability(ours: np.ndarray, theirs: np.ndarray, count: int) -> np.ndarray:
-    """Each cluster's best Jaccard overlap with a cluster of another run."""
-    shared = np.zeros((count, theirs.max() + 1))
-    np.add.at(shared, (ours, theirs), 1)
-    return (shared / (shared.sum(axis=0) + shared.sum(axis=1, keepdims=True) - shared).clip(1)).max(
-        axis=1
-    )
+def _stability(labels: np.ndarray, other_labels: np.ndarray, count: int) -> np.ndarray:
+    """Give each cluster's best Jaccard overlap with a cluster of another run."""
+    shared = np.zeros((count, other_labels.max() + 1))
+    np.add.at(shared, (labels, other_labels), 1)
+    union = shared.sum(axis=0) + shared.sum(axis=1, keepdims=True) - shared
+    return (shared / union.clip(1)).max(axis=1)
 
 
 def fit_codebook(data: Dataset, settings: KeyFeatureSettings, context: FitContext) -> Part:
-    """Mini-batch k-means on a bounded sample, which every slide has an equal right to."""
+    """Cluster tiles by mini-batch k-means, on a bounded sample with one quota for every slide."""
     from sklearn.cluster import MiniBatchKMeans
 
     low, samples = TileCoder(context.earlier["low"]) if context.earlier["low"].arrays else None, []
@@ -157,4 +156,4 @@ def together(slides: list[TileAssignments]) -> TileAssignments:
 
 def by_patient(data: Dataset, slides: list[TileAssignments]) -> list[TileAssignments]:
     """Join the assignments of a cohort's slides into one for each patient."""
-    return [together([slides[position] for position in own]) for own in data.slides_of_units()]
+    return [together([slides[position] for position in unit]) for unit in data.slides_of_units()]

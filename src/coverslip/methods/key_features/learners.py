@@ -21,9 +21,8 @@ def _fit(
     from sklearn.svm import SVC
 
     if kind == "svm":
-        svm: Any = SVC(C=strength, gamma=0.5 / x.shape[1], class_weight="balanced").fit(
-            x, positive, weights
-        )
+        svm: Any = SVC(C=strength, gamma=0.5 / x.shape[1], class_weight="balanced")
+        svm.fit(x, positive, weights)
         return {
             "support": svm.support_vectors_,
             "weights": svm.dual_coef_[0],
@@ -31,9 +30,8 @@ def _fit(
         }
     lasso = {"l1_ratio": 1, "solver": "liblinear", "random_state": 0} if kind == "lasso" else {}
     with warnings.catch_warnings(action="ignore"):
-        model = LogisticRegression(C=strength, class_weight="balanced", **lasso).fit(
-            x, positive, weights
-        )
+        model = LogisticRegression(C=strength, class_weight="balanced", **lasso)
+        model.fit(x, positive, weights)
     return {"weights": model.coef_[0], "bias": model.intercept_}
 
 
@@ -47,24 +45,21 @@ def _decision(fit: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
 def fit_learner(
     kind: str, x: np.ndarray, positive: np.ndarray, weights: np.ndarray, inner_fold: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """A fit to standardised inputs, and each patient's probability from the fits that
-    left them out."""
+    """Fit to standardised inputs, with Platt scaling. Also give the out-of-fold probabilities."""
     from sklearn.linear_model import LogisticRegression
 
     weights, tried = weights / weights.mean(), {}
     for strength in _STRENGTHS[kind]:
         tried[strength] = np.zeros(len(x))
-        for own in (inner_fold == k for k in np.unique(inner_fold)):
-            tried[strength][own] = _decision(
-                _fit(kind, strength, x[~own], positive[~own], weights[~own]), x[own]
+        for held in (inner_fold == k for k in np.unique(inner_fold)):
+            tried[strength][held] = _decision(
+                _fit(kind, strength, x[~held], positive[~held], weights[~held]), x[held]
             )
     strength = max(tried, key=lambda key: binary_auc(positive, tried[key])(weights[None])[0])
     scale = tried[strength].std() + 1e-9
     platt = LogisticRegression(C=10).fit(tried[strength][:, None] / scale, positive, weights)
     slope, offset = platt.coef_[0, 0] / scale, platt.intercept_[0]
-    if (
-        slope * scale < 0.05
-    ):  # validation shows nothing: keep the ranking, and stay near the prevalence
+    if slope * scale < 0.05:  # no signal in validation: keep the ranking, near the prevalence
         prevalence = np.average(positive, weights=weights)
         slope = 0.05 / scale
         offset = np.log(prevalence / (1 - prevalence)) - slope * tried[strength].mean()

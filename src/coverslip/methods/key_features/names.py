@@ -8,7 +8,7 @@ from coverslip.core.errors import CoverslipError, format_list
 
 
 def read_names(path: Path) -> dict[str, tuple[str, str]]:
-    """Each named feature's name and comment."""
+    """Read each named feature's name and comment, by its id."""
     if not path.is_file():
         raise CoverslipError(f"model.names_table: there is no file {path}.")
     table = read_table(path, "feature")
@@ -17,9 +17,9 @@ def read_names(path: Path) -> dict[str, tuple[str, str]]:
     filled = (names != "") | (comments != "")
     if len(twice := ids[filled][ids[filled].duplicated()]):
         raise CoverslipError(f"{path} names {format_list(twice)} twice. Keep one row of each.")
-    if len(odd := ids[filled & ~ids.str.fullmatch(r"F\d+-[0-9A-F]{4}")]):
+    if len(invalid := ids[filled & ~ids.str.fullmatch(r"F\d+-[0-9A-F]{4}")]):
         raise CoverslipError(
-            f"{path}, row {odd.index[0]}: '{odd.iloc[0]}' is no feature's id. Copy it"
+            f"{path}, row {invalid.index[0]}: '{invalid.iloc[0]}' is not a feature id. Copy it"
             " from the atlas."
         )
     return dict(zip(ids[filled], zip(names[filled], comments[filled], strict=True), strict=True))

@@ -42,4 +42,4 @@ class HorizonOutcome(SurvivalOutcome):
 
         groups = horizon_groups(units, self.horizons_years[-1]).items()
         why = ", the last of outcome.horizons_years"
-        return super().required_groups(units) + [RequiredGroup(k + why, own) for k, own in groups]
+        return super().required_groups(units) + [RequiredGroup(k + why, who) for k, who in groups]

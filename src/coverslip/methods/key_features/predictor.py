@@ -1,5 +1,4 @@
-"""From a patient's tiles to their mix of features, and from that to each predictor's
-probability."""
+"""From a patient's tiles to their mix of features, and then to each variant's probability."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -75,22 +74,18 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
     def _row(self, risks: Mapping[str, float]) -> dict[str, Any]:
         chosen = f"{self._settings.learner}:{COMBINED if self._settings.clinical else FEATURES}"
         if isinstance(self._outcome, ClassOutcome):
-            rule, later = (
-                DecisionRule(self._part, self._outcome.classes, self._settings.referral),
-                risks[f"class:{chosen}"],
-            )
-            return rule.columns(np.array([1 - later, later]))
+            rule = DecisionRule(self._part, self._outcome.classes, self._settings.referral)
+            positive = risks[f"class:{chosen}"]
+            return rule.columns(np.array([1 - positive, positive]))
         by_horizon = {
             survival_column(h): risks.get(f"{h:g}y:{chosen}", np.nan)
             for h in self._outcome.horizons_years
         }
-        score, usual = (
-            [*by_horizon.values()][-1],
-            np.median(np.concatenate(self._part.info["validation"])),
-        )
+        score = [*by_horizon.values()][-1]
+        median = np.median(np.concatenate(self._part.info["validation"]))
         # Fitted apart, an early horizon could get a higher risk than a later one.
         free = {name: 1 - np.minimum(risk, score) for name, risk in by_horizon.items()}
-        return {"score": score, "predicted": HIGH if score > usual else LOW, **free}
+        return {"score": score, "predicted": HIGH if score > median else LOW, **free}
 
     def _assigned(self, slide: SlideInput) -> TileAssignments:
         most = self._settings.tiles_per_slide
@@ -98,7 +93,7 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
 
     def predict(self, case: Case) -> Prediction[list[TileAssignments]]:
         slides = [self._assigned(slide) for slide in case.slides]
-        means = [own.mean for own in slides]
+        means = [tiles.mean for tiles in slides]
         if unknown := unusable(case.clinical, self.covariates.coding):
             refusal = f"{'; '.join(unknown.values())}; the model needs it, from --table"
             return Prediction({}, means, slides, refusal)
@@ -110,7 +105,7 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
         return {VARIANT + name: risk for name, risk in self._risks(case, details).items()}
 
     def label(self, feature: int) -> str:
-        """A feature's id, and its name if it has been given one."""
+        """Give a feature's id, followed by its name if it has one."""
         key = self.book.ids[feature]
         return f"{key} {self._settings.names.get(key, ('', ''))[0]}".strip()
 

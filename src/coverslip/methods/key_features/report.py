@@ -58,20 +58,13 @@ def _comparison(model: TrainedModel, table: pd.DataFrame) -> Section:
         found = bootstrap(metrics | gains, table["patient"].to_numpy())
         for key in sorted(metrics, key=lambda key: [*_INPUTS].index(key.split(":")[1])):
             kind, inputs = key.split(":")
-            rows.append(
-                (
-                    endpoint,
-                    _INPUTS[inputs],
-                    kind,
-                    str(found[key]),
-                    str(found.get(f"gain {key}", "")),
-                )
-            )
+            gain = str(found.get(f"gain {key}", ""))
+            rows.append((endpoint, _INPUTS[inputs], kind, str(found[key]), gain))
     settings = model.settings()
     text = (
         f"The study registers {settings.learner} on"
         f" {_INPUTS[COMBINED if settings.clinical else FEATURES]};"
-        " choosing by this table would flatter the winner. Gains are paired."
+        " choosing by this table would give an optimistic estimate. Gains are paired."
     )
     tables = {
         "Predictors": pd.DataFrame(
@@ -124,13 +117,8 @@ def _representation(model: TrainedModel, data: Dataset, patients: list[TileAssig
         if coder:
             patches = data.patch_set(TILES)
             tiles = np.array([patches.of_patch(name, row) for row in subsample(len(patches), 8)])
-            drawn.append(
-                _reconstructions(
-                    coder,
-                    tiles if name == "pixels" else tiles[:, 0],
-                    f"{caption}, over their reconstructions",
-                )
-            )
+            tiles = tiles if name == "pixels" else tiles[:, 0]
+            drawn.append(_reconstructions(coder, tiles, f"{caption}, over their reconstructions"))
     if book.high:
         usage = np.bincount(
             np.concatenate([p.nodes.ravel() for p in patients]), minlength=book.nodes
@@ -143,19 +131,15 @@ def _representation(model: TrainedModel, data: Dataset, patients: list[TileAssig
             f" discards {1 - kept.mean():.0%} of tiles."
         )
     matrix = pd.DataFrame(predictor.matrices(patients, data.clinical()).filtered, columns=book.ids)
-    return Section(
-        "The representation",
-        text,
-        {"Patients by features": data.units[["patient"]].join(matrix)},
-        drawn,
-    )
+    tables = {"Patients by features": data.units[["patient"]].join(matrix)}
+    return Section("The representation", text, tables, drawn)
 
 
 def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
-    """The atlas is the final model's, over its own training patients, or over another cohort."""
+    """Yield the sections. The atlas is the final model's, on its training set or another cohort."""
     yield _comparison(model, model.reported(table))
     yield from referral_sections(model, table, "predictor")
-    own = data.of(model.split_of(data).folds[TEST].train or set(table["patient"]))
-    slides = model.predictor().book.assign_cohort(own, model.settings())
-    yield from atlas_sections(model, own, slides)
-    yield _representation(model, own, by_patient(own, slides))
+    cohort = data.of(model.split_of(data).folds[TEST].train or set(table["patient"]))
+    slides = model.predictor().book.assign_cohort(cohort, model.settings())
+    yield from atlas_sections(model, cohort, slides)
+    yield _representation(model, cohort, by_patient(cohort, slides))

@@ -21,7 +21,7 @@ def horizon_groups(table: pd.DataFrame, years: float) -> dict[str, np.ndarray]:
 
 
 class AtHorizons(Survival):
-    """`auc` is at the last horizon.
+    """Evaluates an event by each horizon. The primary metric, `auc`, is at the last one.
 
     Patients censored before it are weighted by IPCW, never called negative.
     """
@@ -34,12 +34,12 @@ class AtHorizons(Survival):
         self.titles = {"auc": self.titles[self._last], **self.titles}
 
     def risk_at(self, table: pd.DataFrame, horizon: float) -> np.ndarray:
-        own = table.get(survival_column(horizon)) if horizon != self.horizons[-1] else None
-        return (table["score"] if own is None or own.isna().any() else -own).to_numpy(float)
+        free = table.get(survival_column(horizon)) if horizon != self.horizons[-1] else None
+        return (table["score"] if free is None or free.isna().any() else -free).to_numpy(float)
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
         found = super().metrics(table)
         return {"auc": found.pop(self._last), **found}
 
     def counts(self, table: pd.DataFrame) -> dict[str, int]:
-        return {k: int(own.sum()) for k, own in horizon_groups(table, self.horizons[-1]).items()}
+        return {k: int(who.sum()) for k, who in horizon_groups(table, self.horizons[-1]).items()}

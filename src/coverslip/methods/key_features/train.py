@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,7 @@ _CLINICAL_WEIGHT = 3  # so that a penalty suited to a hundred features does not 
 
 @dataclass(frozen=True)
 class Matrices:
-    """The patient-by-feature matrix, with and without the filter, and any coded clinical
-    columns."""
+    """The patient-by-feature matrix, with and without the filter, and any clinical columns."""
 
     filtered: np.ndarray
     unfiltered: np.ndarray
@@ -41,7 +40,7 @@ class Matrices:
         }
 
     def inputs(self, moments: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """What each variant of the predictors takes. Square roots even out the counts' noise."""
+        """Build each variant's standardised inputs. Square roots stabilise the counts' variance."""
         found = {
             name: (np.sqrt(x) - moments[f"moments.{name}"][0]) / moments[f"moments.{name}"][1]
             for name, x in ((FEATURES, self.filtered), (UNFILTERED, self.unfiltered))
@@ -69,8 +68,11 @@ def _variants(
 
 
 def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitContext) -> Part:
-    """Each training patient's tiles are filtered by impacts from the other patients, as a new
-    patient's will be; otherwise the matrix would hold their own outcome."""
+    """Fit the impact scores, and each variant of the predictor for each endpoint.
+
+    Each training patient's tiles are filtered by out-of-fold impacts, as a new patient's will be;
+    otherwise the matrix would leak their outcome.
+    """
     book, coding = Codebook(context.earlier), fit_coding(data.units)
     if settings.clinical and not coding:
         raise CoverslipError("model.clinical needs columns in cohort.clinical. Name some.")
@@ -82,33 +84,34 @@ def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitConte
         shares([p.nodes for p in patients], book.nodes),
     )
 
-    def impacts(own: np.ndarray) -> Impacts:
-        return Impacts(*(impact(mix, positive, own, settings.shrinkage) for mix in mixes))
+    def impacts(included: np.ndarray) -> Impacts:
+        return Impacts(*(impact(mix, positive, included, settings.shrinkage) for mix in mixes))
 
     inner_fold = assign_folds(
         data.units["patient"], pd.Series(positive + 2 * (weights == 0)), _INNER_FOLDS, context.seed
     )
-    apart = [impacts(weights * (inner_fold != k)) for k in range(_INNER_FOLDS)]
+    out_of_fold = [impacts(weights * (inner_fold != k)) for k in range(_INNER_FOLDS)]
     rows = (
         [
-            apart[k].row(p, on, settings.counts == "shares")
+            out_of_fold[k].row(p, on, settings.counts == "shares")
             for p, k in zip(patients, inner_fold, strict=True)
         ]
         for on in (True, False)
     )
     filtered, unfiltered = map(np.array, rows)
-    clinical = np.array([encode(own, coding) for own in data.clinical()]) if coding else None
+    clinical = np.array([encode(values, coding) for values in data.clinical()]) if coding else None
     matrices = Matrices(filtered, unfiltered, clinical)
     arrays = matrices.moments() | {
         f"impact.{name}": value for name, value in vars(impacts(weights)).items()
     }
-    inputs, info = matrices.inputs(arrays), {"coding": coding}
+    inputs, info = matrices.inputs(arrays), dict[str, Any](coding=coding)
+    registered = (main, settings.learner, COMBINED if settings.clinical else FEATURES)
     for endpoint, (case, weight) in targets.items():
         known = weight > 0
         if (fewest := min(case[known].sum(), (~case[known]).sum())) < _INNER_FOLDS:
             if endpoint == main:
                 raise CoverslipError(
-                    f"At {main}, only {fewest} training patients are on one side. Change"
+                    f"At {main}, only {fewest} training patients are in the rarer class. Change"
                     " outcome.horizons_years."
                 )
             continue
@@ -120,12 +123,8 @@ def fit_predictor(data: Dataset, settings: KeyFeatureSettings, context: FitConte
                 kind, inputs[name][known], case[known], weight[known], inner
             )
             arrays |= {f"{endpoint}:{kind}:{name}/{key}": value for key, value in fit.items()}
-            if (endpoint, kind, name) == (
-                main,
-                settings.learner,
-                COMBINED if settings.clinical else FEATURES,
-            ):
+            if (endpoint, kind, name) == registered:
                 info["validation"] = [
                     np.sort(left_out[case[known] == k]).round(6).tolist() for k in (0, 1)
-                ]  # type: ignore[assignment]
+                ]
     return Part(arrays, info)

@@ -1,7 +1,7 @@
 """Blending the candidates' risks, and turning the blend into survival probabilities.
 
-Both use the risks that each candidate gave the training patients whom it left out. There is a
-blend for every set of inputs that a new patient might come with.
+Both use each candidate's out-of-fold risks of the training patients. There is a blend for every
+set of inputs that a new patient might come with.
 """
 
 from collections.abc import Collection, Mapping
@@ -19,22 +19,21 @@ from coverslip.tasks.survival.columns import outcomes_of
 
 NETWORK = "network"
 # The spread of the prior on each candidate's log hazard ratio, around their common one.
-_LEEWAY = 0.1
+_PRIOR_SD = 0.1
 _LEAST_SLOPE = 0.02  # the ranking is kept even where validation shows nothing
 
 
 def key_of(inputs: Collection[str]) -> str:
-    """The name of the blend for some inputs."""
+    """Name the blend for a set of inputs."""
     return " and ".join(sorted(inputs, reverse=True))
 
 
 def _weights(risks: np.ndarray, outcomes: RiskSets) -> np.ndarray:
-    """A Cox model with positive weights, drawn towards equal ones as far as the evidence
-    is thin."""
+    """Fit a Cox model with positive weights, which a prior shrinks towards equal ones."""
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = outcomes.loss(risks @ weights)
-        apart = (weights - weights.mean()) / _LEEWAY**2
+        apart = (weights - weights.mean()) / _PRIOR_SD**2
         return len(risks) * loss + apart @ weights / 2, len(risks) * gradient @ risks + apart
 
     start = np.full(risks.shape[1], 0.1)
@@ -58,8 +57,7 @@ def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
 
 
 def fit_blend(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
-    """For each set of inputs: `weights`, the `median` risk, and the cumulative baseline
-    `hazards`."""
+    """Fit `weights`, the `median` risk and cumulative baseline `hazards` for each set of inputs."""
     arrays = {**context.earlier["cox"].arrays, **context.earlier["network"].arrays}
     left_out = {
         k.removeprefix("left_out."): v

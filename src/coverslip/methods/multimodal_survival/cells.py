@@ -17,7 +17,7 @@ KINDS = ("lymphocyte", "tumour", "other")
 
 
 class CellCounter:
-    """Imported detections are used where a slide has them."""
+    """Finds a slide's cells: in its imported detections if it has any, or else by the detector."""
 
     def __init__(self, detector: Part, settings: CellSettings) -> None:
         self._detector, self._settings = detector, settings
@@ -29,7 +29,7 @@ class CellCounter:
     def cells(
         self, slide: SlideInput, imported: pd.DataFrame | None, corners: np.ndarray, size0: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Places and `KINDS` of the cells in and around some tiles, if they can be had."""
+        """Give the positions and `KINDS` of the cells in and around some tiles, if available."""
         if imported is not None:
             marked = imported[
                 imported["label"].isin([self._settings.lymphocyte, self._settings.tumour, "other"])
@@ -47,13 +47,13 @@ class CellCounter:
 
 
 def per_tile(xy: np.ndarray, kinds: np.ndarray, corners: np.ndarray, size0: int) -> np.ndarray:
-    """The number (tiles, 3) of each kind of cell in each tile."""
+    """Count each kind of cell in each tile, as an array (tiles, 3)."""
     inside = KDTree(xy).query_ball_point(corners + size0 / 2, size0 / 2 - 1e-6, p=np.inf)
     return np.array([np.bincount(kinds[rows], minlength=3) for rows in inside]).reshape(-1, 3)
 
 
 def composition(counts: np.ndarray, settings: CellSettings) -> pd.Series:
-    """One patient's fractions. The TIL rule is also tried at half and at 1.5 times its counts."""
+    """Compute a patient's cell fractions, and the TIL rule at 1, 0.5 and 1.5 times its counts."""
     total, tested = max(counts.sum(), 1), np.column_stack([counts.sum(axis=1), counts[:, :2]])
     passes = np.greater_equal if settings.inclusive else np.greater
     rules = {"TIL tiles": 1, "TIL tiles, at half the counts": 0.5, "TIL tiles, at 1.5 times": 1.5}

@@ -23,13 +23,13 @@ from coverslip.tasks.survival.columns import outcomes_of
 
 # Penalties for each feature, so that they suit any width.
 _PENALTIES = {SLIDES: (2.6e-3, 1e-2), OMICS: (1.3e-3, 5e-3), CLINICAL_INPUT: (3e-3, 3e-2)}
-_PLAIN = {SLIDES: 0.5, OMICS: 3.0}
+_BASELINE_PENALTIES = {SLIDES: 0.5, OMICS: 3.0}
 
 
 def _unit_weights(
     x: np.ndarray, time: np.ndarray, event: np.ndarray, penalties: list[float]
 ) -> np.ndarray:
-    """The mean of the fits at several penalties, each scaled to give risks of unit spread."""
+    """Average ridge Cox weights over several penalties, each scaled to risks of unit spread."""
     weights = ridge_cox(x, RiskSets(time, event), penalties).astype(x.dtype)
     return (weights / (x @ weights.T).std(axis=0).clip(1e-9)[:, None]).mean(axis=0)
 
@@ -37,8 +37,11 @@ def _unit_weights(
 def _weights(
     name: str, x: np.ndarray, time: np.ndarray, event: np.ndarray, penalty: float
 ) -> np.ndarray:
-    """Omics are also fitted with each feature scaled by its own link to survival, which suits a
-    sparse signal as the plain fit suits a diffuse one."""
+    """Fit one input's weights. For omics, average in a fit on features scaled by association.
+
+    Scaling by each feature's link to survival suits a sparse signal, as the plain fit suits a
+    diffuse one.
+    """
     penalties = [penalty * each * x.shape[1] for each in _PENALTIES[name]]
     plain = _unit_weights(x, time, event, penalties)
     if name != OMICS:
@@ -49,7 +52,7 @@ def _weights(
 
 
 def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
-    """Weights from all training patients, and each one's risk from a fit that left them out.
+    """Fit each input's Cox weights on all training patients, and give their out-of-fold risks.
 
     A few hundred patients cannot choose a penalty reliably, so several are averaged.
     """
@@ -75,8 +78,7 @@ def fit_cox(data: Dataset, settings: SurvivalSettings, context: FitContext) -> P
 
 
 def plain_ridge(cases: Sequence[Case]) -> Baseline:
-    """One untuned model of each modality, on clipped z-scores, with their standardised
-    risks added."""
+    """Build a baseline that sums the standardised risks of each modality's untuned Cox model."""
     blocks = {SLIDES: np.array([case.bag_mean() for case in cases])} if cases[0].slides else {}
     if cases[0].omics is not None:
         blocks[OMICS] = np.array([case.omics for case in cases])
@@ -88,7 +90,7 @@ def plain_ridge(cases: Sequence[Case]) -> Baseline:
             with warnings.catch_warnings(action="ignore"):  # a column may be empty in this fold
                 moments = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
             x, unseen = standardised(x, *moments), standardised(unseen, *moments)
-            score += unseen @ _unit_weights(x, *outcomes_of(train), [_PLAIN[name]])
+            score += unseen @ _unit_weights(x, *outcomes_of(train), [_BASELINE_PENALTIES[name]])
         return pd.DataFrame({"score": score})
 
     return Baseline(

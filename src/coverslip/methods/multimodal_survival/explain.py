@@ -23,15 +23,14 @@ _TILES_SHOWN, _SHOWN_PX = 6, 150
 
 @dataclass(frozen=True)
 class Attribution:
-    """Each input's attributions, shaped like it; how far each risk is from the average
-    patient's; and how much of that the attributions miss."""
+    """Attributions `of` each input, each risk's `change` from the average, and the `gap` left."""
 
     of: Inputs
     change: np.ndarray
     gap: np.ndarray
 
     def by_modality(self) -> dict[str, np.ndarray]:
-        """Each modality's net contribution to each risk."""
+        """Sum each modality's net contribution to each risk."""
         net = {name: x.reshape(len(x), -1).sum(axis=1) for name, x in self.of.items()}
         pooled = net.pop(POOLED, 0)
         return {name: value + (pooled if name == SLIDES else 0) for name, value in net.items()}
@@ -47,17 +46,16 @@ def integrated_gradients(
         # An input that no candidate reads still has a gradient, of 0.
         return risk(dict(zip(inputs, xs, strict=True))) + sum(0 * x.sum() for x in xs)
 
-    given, usual = (tuple(map(torch.from_numpy, side.values())) for side in (inputs, start))
-    found = IntegratedGradients(of_tuple).attribute(
-        given, usual, n_steps=2 if linear else _STEPS, internal_batch_size=max(1024, len(given[0]))
-    )
+    given, baseline = (tuple(map(torch.from_numpy, side.values())) for side in (inputs, start))
+    method, steps, batch = IntegratedGradients(of_tuple), 2 if linear else _STEPS, len(given[0])
+    found = method.attribute(given, baseline, n_steps=steps, internal_batch_size=max(1024, batch))
     of = {name: x.detach().float().numpy() for name, x in zip(inputs, found, strict=True)}
-    change = (of_tuple(*given).double() - of_tuple(*usual).double()).numpy()
+    change = (of_tuple(*given).double() - of_tuple(*baseline).double()).numpy()
     return Attribution(of, change, change - sum(x.reshape(len(x), -1).sum(1) for x in of.values()))
 
 
 def importance(values: dict[str, np.ndarray]) -> np.ndarray:
-    """Attention or, with no network, how far a tile's risk lies from the slide's usual."""
+    """Give each tile's attention or, with no network, its risk's distance from the median."""
     if "attention" in values:
         return values["attention"]
     return np.abs(values["tile_risk"] - np.median(values["tile_risk"]))
@@ -69,9 +67,9 @@ def top_tiles(
     """Yield each slide, with the corners and the side of its tiles among the patient's top ones."""
     rank = np.argsort(np.argsort(-importance(values), kind="stable"))
     count = max(fewest, math.ceil(share * len(rank)))
-    for slide, own in zip(case.slides, by_slide({"rank": rank}, case.slides), strict=True):
-        grid = grid_of(slide, own)
-        yield slide, grid.coords[own.tiles["rank"] < count], grid.size0
+    for slide, overlay in zip(case.slides, by_slide({"rank": rank}, case.slides), strict=True):
+        grid = grid_of(slide, overlay)
+        yield slide, grid.coords[overlay.tiles["rank"] < count], grid.size0
 
 
 def top_tiles_figure(case: Case, values: dict[str, np.ndarray]) -> Figure:

@@ -1,4 +1,4 @@
-"""Scaling omics, bags and clinical columns, by what the training patients alone show."""
+"""Scaling omics, bags and clinical columns, with statistics of the training patients alone."""
 
 import warnings
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ _LIMIT = 3  # standard deviations
 
 
 def standardised(values: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Clipped z-scores. A missing value is the mean, and a constant column is 0."""
+    """Compute clipped z-scores. A missing value, or a constant column, gives 0."""
     scaled = (values - mean) * np.where(
         spread > 1e-6 * (1 + np.abs(mean)), 1 / spread.clip(1e-9), 0
     )
@@ -74,8 +74,8 @@ def fit_inputs(data: Dataset, settings: SurvivalSettings, context: FitContext) -
         arrays["tile_spread"] = np.sqrt(np.mean(spreads, axis=0) + means.var(axis=0)) + 1e-6
         info["modalities"].append(SLIDES)
     if data.omics is not None:
-        own, about = _fit_omics(data.omics.loc[data.units["patient"]], settings)
-        arrays, info = arrays | own, info | about
+        omics_arrays, omics_info = _fit_omics(data.omics.loc[data.units["patient"]], settings)
+        arrays, info = arrays | omics_arrays, info | omics_info
         info["modalities"].append(OMICS)
     if settings.clinical:
         info["clinical"] = fit_coding(data.units)
@@ -91,7 +91,7 @@ def inner_folds(data: Dataset, seed: int) -> np.ndarray:
 
 
 class Scaler:
-    """Applies `fit_inputs`. Columns are matched by name."""
+    """Applies the scaling that `fit_inputs` fitted. Columns are matched by name."""
 
     def __init__(self, part: Part) -> None:
         self.arrays, self.modalities = part.arrays, part.info["modalities"]
@@ -111,7 +111,7 @@ class Scaler:
         return self.scaled(table.reindex(columns=self.genes).to_numpy(np.float32))
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
-        """Omics whose columns are `genes`."""
+        """Scale an array of omics whose columns are `genes`."""
         if "knots" in self.arrays:
             values = normal_scores(values, self.arrays["knots"])
         return standardised(values, self.arrays["omics_mean"], self.arrays["omics_spread"])
@@ -132,5 +132,5 @@ class Scaler:
             assert data.omics is not None
             found[OMICS] = self.omics(data.omics.loc[data.units["patient"]])
         if self.coding:
-            found[CLINICAL_INPUT] = np.array([encode(own, self.coding) for own in data.clinical()])
+            found[CLINICAL_INPUT] = np.array([encode(row, self.coding) for row in data.clinical()])
         return found

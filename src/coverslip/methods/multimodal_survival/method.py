@@ -47,8 +47,7 @@ def _problems(settings: SurvivalSettings, inputs: frozenset[Input]) -> list[str]
 
 
 class MultimodalSurvival(Method[SurvivalSettings]):
-    """Cox models and networks, blended by how they did on the training patients that
-    they left out."""
+    """Cox models and networks, blended by their out-of-fold performance in training."""
 
     name = "multimodal-survival"
     summary = "Predicts a patient's risk and survival from their slides, their omics, or both."
@@ -65,10 +64,8 @@ class MultimodalSurvival(Method[SurvivalSettings]):
     def setup(
         self, settings: SurvivalSettings, outcome: Any, inputs: frozenset[Input], tiling: Tiling
     ) -> Setup:
-        cells, network = (
-            (settings.cells.lymphocyte, settings.cells.tumour),
-            ("network", *NetworkTraining.model_fields),
-        )
+        cells = (settings.cells.lymphocyte, settings.cells.tumour)
+        network = ("network", *NetworkTraining.model_fields)
         penalties = {"penalty": Range(0.05, 20, log=True)}
         parts = {
             "inputs": PartSpec(("clinical", "scaling", "max_genes")),

@@ -43,15 +43,15 @@ def _members(scaler: Scaler, settings: SurvivalSettings) -> nn.ModuleList:
 def _fit_member(
     network: SurvivalNetwork,
     data: Dataset,
-    validates: np.ndarray,
+    held: np.ndarray,
     settings: SurvivalSettings,
     context: FitContext,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Train one network. Returns its validation patients' risks, and their mean pooled features."""
     scaler, (time, event) = Scaler(context.earlier["inputs"]), outcomes_of(data.units)
     patients, needs = data.units["patient"].to_numpy(), NETWORK_NEEDS[network.kind]
-    learning, validation = np.flatnonzero(~validates), np.flatnonzero(validates)
-    edges = np.quantile(time[event & ~validates], np.arange(1, BINS) / BINS)
+    training, validation = np.flatnonzero(~held), np.flatnonzero(held)
+    edges = np.quantile(time[event & ~held], np.arange(1, BINS) / BINS)
     bins = np.searchsorted(edges, time, "right")
     omics = (
         scaler.omics(data.omics.loc[patients])
@@ -88,35 +88,35 @@ def _fit_member(
 
     risks = RiskSets(time[validation], event[validation])
     objective = Objective(
-        len(learning),
-        lambda indices, rng: batch(learning[indices], rng),
+        len(training),
+        lambda indices, rng: batch(training[indices], rng),
         loss,
         lambda: risks.loss(held_out()[0].astype(float))[0],
-        class_balanced_weights(2 * bins[learning] + event[learning]) if settings.balanced else None,
+        class_balanced_weights(2 * bins[training] + event[training]) if settings.balanced else None,
     )
     train(network, objective, settings, context.seed, context.on_epoch)
     return held_out()
 
 
 def fit_networks(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
-    """Each member's risks are standardised on the inner fold that it left out."""
+    """Train the ensemble. Each member's risks are standardised on its held-out inner fold."""
     inner_fold = inner_folds(data, context.seed)
     left_out = np.full(len(data.units), np.nan)
     moments = []
-    usual = []
+    mean_pooled = []
     with seeded(context.seed):
         members = _members(Scaler(context.earlier["inputs"]), settings)
         for k, member in enumerate(members):
             risk, pooled = _fit_member(member, data, inner_fold == k, settings, context.member(k))  # type: ignore[arg-type]
             moments.append((float(risk.mean()), float(risk.std()) + 1e-9))
             left_out[inner_fold == k] = (risk - moments[-1][0]) / moments[-1][1]
-            usual.append(pooled)
-    extra = {"left_out.network": left_out, "usual": np.array(usual)}
+            mean_pooled.append(pooled)
+    extra = {"left_out.network": left_out, "usual": np.array(mean_pooled)}
     return Part(to_arrays(members) | extra, {"moments": moments})
 
 
 class _Chunk(nn.Module):
-    """For each member: some tiles pooled among themselves, and their attention scores."""
+    """Gives each member's attention-pooled features and attention scores for a chunk of tiles."""
 
     def __init__(self, members: Sequence[SurvivalNetwork]) -> None:
         super().__init__()
@@ -130,7 +130,7 @@ class _Chunk(nn.Module):
 
 @dataclass
 class Networks:
-    """The fitted members."""
+    """The trained ensemble of survival networks."""
 
     part: Part
     scaler: Scaler
@@ -148,7 +148,7 @@ class Networks:
         return Runtime(_Chunk(list(self.members)), example, ragged=True)  # type: ignore[arg-type]
 
     def pool(self, bags: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each bag's pooled features (members, width), and its tiles' mean attention."""
+        """Yield each bag's pooled features (members, width), and its tiles' mean attention."""
         for bag in bags:
             chunks = (self.scaler.tiles(bag[at : at + _CHUNK]) for at in range(0, len(bag), _CHUNK))
             pooled, scores = zip(*self._runtime.stream(c.astype("f4") for c in chunks), strict=True)
@@ -157,7 +157,7 @@ class Networks:
             yield np.einsum("mc,cmw->mw", shares, np.array(pooled)), attention.mean(axis=0)
 
     def risk(self, pooled: Tensor, omics: Tensor) -> Tensor:
-        """The members' mean standardised risk."""
+        """Average the members' standardised risks."""
         risks = [
             (risk_of(member(pooled[:, k] if SLIDES in self.needs else pooled, omics)) - mean)
             / spread

@@ -71,14 +71,12 @@ class RiskPredictor(Predictor[RiskDetails]):
         return self._blends.get(key_of(set(inputs) - {POOLED}))
 
     def risk(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """Differentiable in its inputs, whichever candidates are in the blend."""
+        """Compute the blended risk, which is differentiable in the inputs for any candidates."""
         nothing, risks = torch.zeros(len(next(iter(inputs.values()))), 0), []
         for name, weight in (self._blend(inputs) or {})["weights"].items():
             if name == NETWORK and self.networks:
-                risks.append(
-                    weight
-                    * self.networks.risk(inputs.get(POOLED, nothing), inputs.get(OMICS, nothing))
-                )
+                pooled, omics = inputs.get(POOLED, nothing), inputs.get(OMICS, nothing)
+                risks.append(weight * self.networks.risk(pooled, omics))
             else:
                 risks.append(weight * inputs[name] @ torch.tensor(self._cox[name]))
         return torch.stack(risks).sum(0)
@@ -87,7 +85,7 @@ class RiskPredictor(Predictor[RiskDetails]):
         return self.risk({name: torch.from_numpy(x) for name, x in inputs.items()}).double().numpy()
 
     def of_bag(self, bag: np.ndarray) -> tuple[Inputs, dict[str, np.ndarray]]:
-        """A bag's inputs, and its tiles' values, of which the first says which mattered most."""
+        """Give a bag's inputs and its tiles' values, of which the first ranks their importance."""
         inputs, values = {SLIDES: self.scaler.summaries(mean_of_bags([bag])[None])}, {}
         if self.networks and self._attends:
             ((pooled, values["attention"]),) = self.networks.pool([bag])
@@ -105,8 +103,8 @@ class RiskPredictor(Predictor[RiskDetails]):
             if enough := known >= ENOUGH_OMICS * omics.size:
                 inputs[OMICS] = self.scaler.scaled(omics)
             if known < omics.size:
-                fate = "the rest count as average" if enough else "too few to use"
-                notes.append(f"{known} of {omics.size} omics values are given; {fate}")
+                effect = "the rest count as average" if enough else "too few to use"
+                notes.append(f"{known} of {omics.size} omics values are given; {effect}")
         unknown = unusable(case.clinical, self.scaler.coding)
         if len(unknown) < len(self.scaler.coding):
             inputs[CLINICAL_INPUT] = encode(case.clinical, self.scaler.coding)[None]
@@ -115,12 +113,10 @@ class RiskPredictor(Predictor[RiskDetails]):
         return inputs, notes
 
     def predict(self, case: Case) -> Prediction[RiskDetails]:
-        (inputs, notes), bags = (
-            self._of_table(case),
-            case.bags(len(self.scaler.arrays.get("bag_mean", ()))),
-        )
-        own, tiles = self.of_bag(np.concatenate(bags)) if bags else ({}, {})
-        details, means = RiskDetails(own | inputs, tiles), [mean_of_bags([bag]) for bag in bags]
+        inputs, notes = self._of_table(case)
+        bags = case.bags(len(self.scaler.arrays.get("bag_mean", ())))
+        pooled, tiles = self.of_bag(np.concatenate(bags)) if bags else ({}, {})
+        details, means = RiskDetails(pooled | inputs, tiles), [mean_of_bags([bag]) for bag in bags]
         lacking = key_of(set(self.scaler.modalities) - set(details.inputs))
         if not (blend := self._blend(details.inputs)):
             return Prediction({}, means, details, f"the model needs {lacking} too", notes)
@@ -162,13 +158,13 @@ class RiskPredictor(Predictor[RiskDetails]):
             if not figures and OMICS not in details.inputs:
                 raise
         if OMICS in details.inputs:
-            moved = self.attribute(details.inputs).of[OMICS]
-            figures.append(omics_figure(self.scaler.genes, moved[0], details.inputs[OMICS][0]))
+            attribution = self.attribute(details.inputs).of[OMICS][0]
+            figures.append(omics_figure(self.scaler.genes, attribution, details.inputs[OMICS][0]))
         return figures
 
     def attribute(self, inputs: Inputs) -> Attribution:
         """Attribute each risk's distance from the average training patient's, who is 0 in all."""
-        usual = {name: np.zeros_like(x) for name, x in inputs.items()}
-        if self.networks and POOLED in usual:
-            usual[POOLED] += self.networks.usual
-        return integrated_gradients(self.risk, inputs, usual, linear=not self.networks)
+        baseline = {name: np.zeros_like(x) for name, x in inputs.items()}
+        if self.networks and POOLED in baseline:
+            baseline[POOLED] += self.networks.usual
+        return integrated_gradients(self.risk, inputs, baseline, linear=not self.networks)

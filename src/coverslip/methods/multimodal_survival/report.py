@@ -38,12 +38,12 @@ def _deletion(predictor: RiskPredictor, cases: Sequence[Case]) -> Iterator[tuple
         bag, details = np.concatenate(case.bags()), predictor.predict(case).details
         if details and len(bag) >= 10:
             orders = np.argsort(-importance(details.tiles)), rng.permutation(len(bag))
-            top, anywhere = (
+            top, at_random = (
                 predictor.scores(details.inputs | predictor.of_bag(bag[o[len(bag) // 10 :]])[0])[0]
                 for o in orders
             )
             (whole,) = predictor.scores(details.inputs)
-            yield abs(top - whole), abs(anywhere - whole)
+            yield abs(top - whole), abs(at_random - whole)
 
 
 def _modalities(model: TrainedModel, table: pd.DataFrame, net: pd.DataFrame) -> Section:
@@ -67,7 +67,7 @@ def _modalities(model: TrainedModel, table: pd.DataFrame, net: pd.DataFrame) -> 
             drawn.append(Figure(survival_curves(f"From {name}", alone, groups)))
     text = (
         "A modality's share is the size of its net attribution, summed over patients, against the"
-        " others'. Alone, it is what a patient who has nothing else is scored by."
+        " others'. Its C-index alone is that of the score of a patient with no other input."
     )
     tables = {
         "Modalities": pd.DataFrame(rows, columns=["input", "share", "C-index alone"]),
@@ -78,9 +78,9 @@ def _modalities(model: TrainedModel, table: pd.DataFrame, net: pd.DataFrame) -> 
     return Section("Each modality", text, tables, drawn)
 
 
-def _genes(moved: pd.DataFrame, values: pd.DataFrame) -> Section:
-    size = moved.abs().mean().sort_values(ascending=False, kind="stable")
-    rises = (moved * values).sum()[size.index] > 0
+def _genes(attributions: pd.DataFrame, values: pd.DataFrame) -> Section:
+    size = attributions.abs().mean().sort_values(ascending=False, kind="stable")
+    rises = (attributions * values).sum()[size.index] > 0
     ranking = pd.DataFrame(
         {
             "rank": range(1, len(size) + 1),
@@ -91,40 +91,37 @@ def _genes(moved: pd.DataFrame, values: pd.DataFrame) -> Section:
     ranking["a high value"] = np.where(rises, "raises risk", "lowers risk")
     rows, shades = (
         {n: x[n].fillna(0).to_numpy() for n in size.index[:_GENES_DRAWN]}
-        for x in (moved, values / 4 + 0.5)
+        for x in (attributions, values / 4 + 0.5)
     )
     figure = plots.strips("The leading features", "Change in risk", rows, shades)
     text = (
         "Integrated Gradients, for each patient by the fold model that held them out. Features that"
-        " go together share the credit."
+        " are correlated share the credit."
     )
-    return Section(
-        "Omics",
-        text,
-        {"Omics by attribution": ranking},
-        [Figure(figure, "A point for each patient; red is a high value.")],
-    )
+    caption = "A point for each patient; red is a high value."
+    return Section("Omics", text, {"Omics by attribution": ranking}, [Figure(figure, caption)])
 
 
 def _attributions(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
-    nets, moved, values, gaps, changes, deletions = [], [], [], [], [], list[Any]()
+    nets, attributions, values, gaps, changes, deletions = [], [], [], [], [], list[Any]()
     for (fold, _), rows in table.groupby(["fold", "based_on"]):
         predictor, cases = model.predictor(fold), list(data.of(set(rows["patient"])).cases())
         each = [predictor.predict(case).details.inputs for case in cases]
-        inputs = {name: np.concatenate([own[name] for own in each]) for name in each[0]}
+        inputs = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
         found = predictor.attribute(inputs)
         nets.append(pd.DataFrame(found.by_modality()))
         gaps.append(found.gap)
         changes.append(found.change)
         if OMICS in inputs:
-            moved.append(pd.DataFrame(found.of[OMICS], columns=predictor.scaler.genes))
+            attributions.append(pd.DataFrame(found.of[OMICS], columns=predictor.scaler.genes))
             values.append(pd.DataFrame(inputs[OMICS], columns=predictor.scaler.genes))
         deletions += _deletion(predictor, cases) if SLIDES in inputs else []
     if (net := pd.concat(nets)).shape[1] > 1:
         yield _modalities(model, table, net)
-    if moved:
+    if attributions:
         yield _genes(
-            pd.concat(moved, ignore_index=True).fillna(0), pd.concat(values, ignore_index=True)
+            pd.concat(attributions, ignore_index=True).fillna(0),
+            pd.concat(values, ignore_index=True),
         )
     missed = np.abs(np.concatenate(gaps)).sum() / np.abs(np.concatenate(changes)).sum()
     text = (
@@ -132,10 +129,10 @@ def _attributions(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> It
         f" within {missed:.2%} overall."
     )
     if deletions:
-        top, anywhere = np.mean(deletions, axis=0)
+        top, at_random = np.mean(deletions, axis=0)
         text += (
             f" In {len(deletions)} patients, deleting the top tenth of tiles moves the risk by"
-            f" {top:.3f} on average, and deleting a random tenth by {anywhere:.3f}."
+            f" {top:.3f} on average, and deleting a random tenth by {at_random:.3f}."
         )
     yield Section("Checks of the explanations", text)
 
@@ -150,14 +147,9 @@ def _compared(found: pd.DataFrame, table: pd.DataFrame) -> tuple[pd.DataFrame, l
         {f"lowest risk (n={len(low)})": low.mean(), f"highest (n={len(high)})": high.mean(), "p": p}
     )
     result["adjusted p"] = pd.Series(false_discovery_control(p.fillna(1)), p.index).where(p.notna())
+    groups = {"Lowest risk": low, "Highest risk": high}
     drawn = [
-        Figure(
-            plots.strips(
-                name,
-                "",
-                {"Lowest risk": low[name].dropna(), "Highest risk": high[name].dropna()},
-            )
-        )
+        Figure(plots.strips(name, "", {k: rows[name].dropna() for k, rows in groups.items()}))
         for name in found.columns[:3]
     ]
     return result.rename_axis("measure").reset_index(), drawn
@@ -196,16 +188,12 @@ def _cells(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Section:
         " The TIL rule is a heuristic."
     )
     each = table.loc[found.index, ["patient", "predicted"]].join(found)
-    return Section(
-        "Cells in the top tiles",
-        text,
-        {"Cells by risk": comparison, "Cells by patient": each},
-        drawn + shown,
-    )
+    tables = {"Cells by risk": comparison, "Cells by patient": each}
+    return Section("Cells in the top tiles", text, tables, drawn + shown)
 
 
 def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
-    """Cells are counted where the study has a detector or detections."""
+    """Yield the attribution sections and, given a detector or detections, the cell counts."""
     table = answered(model.task, table)
     yield from _attributions(model, data, table)
     if "bags" in data.reads and (

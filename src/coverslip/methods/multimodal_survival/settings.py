@@ -14,7 +14,7 @@ NETWORK_NEEDS = {
     "fusion": {SLIDES, OMICS},
     "concat": {SLIDES, OMICS},
 }
-INNER_FOLDS = 5  # of the training patients, each of which is validated on by fits that leave it out
+INNER_FOLDS = 5  # of the training patients, for out-of-fold risks
 
 
 class NetworkTraining(Schedule):

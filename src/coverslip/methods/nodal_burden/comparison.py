@@ -1,4 +1,4 @@
-"""Setting what was found on a slide against its outlines."""
+"""Comparing what was detected on a slide with its reference outlines."""
 
 from collections import Counter
 from typing import Any
@@ -22,18 +22,18 @@ _MERGE_UM, _SMALLEST_LESION_UM, _PEAK_UM = 75, 275, 200
 def node_counts(
     found: pd.DataFrame, true: pd.DataFrame, tumour: tuple[Any, Any], mpp: float
 ) -> Counter[str]:
-    """Areas in mm², and nodes by how they were called. Both tables are those of `measure`.
+    """Sum areas in mm², and count nodes by how they were called, from two tables of `measure`.
 
     A true node is read from the found one that covers most of it, and is negative if none covers
     half. A found node that is no true one's counts against specificity if it has tumour.
     """
     counts, outlines = Counter[str](), [side["shape"].to_numpy() for side in (found, true)]
-    for name, (ours, theirs) in {
+    for name, (detected, outlined) in {
         "node": map(shapely.union_all, outlines),
         "tumour": tumour,
     }.items():
-        counts[f"{name}_shared"] = (ours & theirs).area * (mpp / 1000) ** 2
-        counts[f"{name}_summed"] = (ours.area + theirs.area) * (mpp / 1000) ** 2
+        counts[f"{name}_shared"] = (detected & outlined).area * (mpp / 1000) ** 2
+        counts[f"{name}_summed"] = (detected.area + outlined.area) * (mpp / 1000) ** 2
     shares = (
         shapely.area(shapely.intersection(outlines[1][:, None], outlines[0]))
         / shapely.area(outlines[1])[:, None]
@@ -51,7 +51,7 @@ def node_counts(
 
 
 def tumour_areas(found: pd.DataFrame, shapes: pd.DataFrame, true: pd.DataFrame) -> tuple[Any, Any]:
-    """The tumour that was found, and the tumour outlined within true nodes."""
+    """Give the detected tumour, and the tumour outlined within true nodes."""
     return area_of(found, [TUMOUR]), area_of(shapes, [TUMOUR]) & shapely.union_all(
         true["shape"].to_numpy()
     )
@@ -67,7 +67,7 @@ def _peaks(detections: NodeDetections) -> tuple[np.ndarray, np.ndarray]:
 
 
 def scores_by_truth(detections: NodeDetections, true: pd.DataFrame, tumour: Any) -> dict[str, Any]:
-    """What the tile AUC, the slide AUC and FROC need of one slide. None of it tells of place."""
+    """Collect one slide's scores for the tile AUC, the slide AUC and FROC, without positions."""
     nodes, (places, heights) = shapely.union_all(true["shape"].to_numpy()), _peaks(detections)
     histograms = [
         np.histogram(
@@ -83,8 +83,8 @@ def scores_by_truth(detections: NodeDetections, true: pd.DataFrame, tumour: Any)
         "places": histograms,
         "slide": [bool(tumour.area), float(detections.nodes["peak"].to_numpy().max(initial=0))],
         "lesions": [
-            float(heights[own].max(initial=0))
-            for lesion, own in zip(lesions, inside, strict=True)
+            float(heights[hits].max(initial=0))
+            for lesion, hits in zip(lesions, inside, strict=True)
             if longest(lesion) * detections.mpp >= _SMALLEST_LESION_UM
         ],
         "false": heights[~inside.any(axis=0)].tolist(),

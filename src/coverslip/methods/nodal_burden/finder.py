@@ -23,35 +23,35 @@ _MOST_RESAMPLED = 16_000_000
 
 
 def _smooth(outlines: np.ndarray, step: float) -> np.ndarray:
-    """Without the steps of pixels, so that they can be edited by hand."""
+    """Simplify away outlines' pixel steps, so that they can be edited by hand."""
     return shapely.simplify(outlines, 0.75 * step)
 
 
 def _separate(found: Map, smallest_px: float) -> Iterator[Any]:
-    """Each core that is large enough is a node, and takes the rim that is nearest to it."""
+    """Split touching nodes: each large enough core is one, and takes the rim nearest to it."""
     node = (found.values[0] > 0.5).view(np.uint8)
     count, clumps, boxes, _ = cv2.connectedComponentsWithStats(node, connectivity=4)
     for clump in (k for k in range(1, count) if boxes[k, 4] >= smallest_px):
         x, y, width, height, _ = boxes[clump]
-        own, core = (each[y : y + height, x : x + width] for each in (clumps, found.values[1]))
-        own = own == clump
+        mask, core = (each[y : y + height, x : x + width] for each in (clumps, found.values[1]))
+        mask = mask == clump
         _, cores, sizes, _ = cv2.connectedComponentsWithStats(
-            (own & (core > 0.5)).view(np.uint8), connectivity=4
+            (mask & (core > 0.5)).view(np.uint8), connectivity=4
         )
         seeds = (cores > 0) & (sizes[:, 4] >= smallest_px / 4)[cores]
         nearest = cv2.distanceTransformWithLabels((~seeds).view(np.uint8), cv2.DIST_L2, 5)[1]
-        for seed in np.unique(nearest[own]):
+        for seed in np.unique(nearest[mask]):
             parts = trace(
-                own & (nearest == seed), found.origin + found.step * np.array([x, y]), found.step
+                mask & (nearest == seed), found.origin + found.step * np.array([x, y]), found.step
             )
             yield shapely.Polygon(max(parts, key=shapely.area).exterior)
 
 
 def probabilities_in(node: Any, found: Map) -> np.ndarray:
-    """The map's values at those of its places that lie in a node."""
-    own = found.under(shapely.bounds(node))
-    middles = own.corners(np.ones(own.values.shape[1:], bool)) + own.step / 2
-    return own.values[0].ravel()[shapely.contains_xy(node, *middles.T)]
+    """Give the map's values at the positions that lie in a node."""
+    crop = found.under(shapely.bounds(node))
+    middles = crop.corners(np.ones(crop.values.shape[1:], bool)) + crop.step / 2
+    return crop.values[0].ravel()[shapely.contains_xy(node, *middles.T)]
 
 
 @dataclass(frozen=True)
@@ -63,29 +63,31 @@ class NodeDetections:
     mpp: float
 
     def deposits(self, threshold: float, smallest_mm: float) -> Iterator[Any]:
-        """Probabilities are resampled first: a resampled mask would inflate small deposits."""
+        """Outline deposits. The map is resampled, as a resampled mask would inflate small ones."""
         for node in self.nodes["shape"][self.nodes["peak"] > threshold]:
-            own = self.tumour.under(shapely.bounds(node))
+            crop = self.tumour.under(shapely.bounds(node))
             zoom = min(
-                own.step * self.mpp / _FINEST_UM, (_MOST_RESAMPLED / own.values[0].size) ** 0.5
+                crop.step * self.mpp / _FINEST_UM, (_MOST_RESAMPLED / crop.values[0].size) ** 0.5
             )
             zoom = max(1, round(zoom))
-            fine = cv2.resize(own.values[0], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR)
+            fine = cv2.resize(
+                crop.values[0], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_LINEAR
+            )
             outlines = _smooth(
-                trace(fine > threshold, own.origin, own.step / zoom), own.step / zoom
+                trace(fine > threshold, crop.origin, crop.step / zoom), crop.step / zoom
             )
             for deposit in polygons(shapely.intersection(outlines, node)):
                 if longest(deposit) * self.mpp / 1000 >= smallest_mm:
                     yield deposit
 
     def shapes(self, threshold: float, smallest_mm: float) -> pd.DataFrame:
-        """Nodes and deposits, as annotations would give them."""
+        """Tabulate the nodes and deposits in the format of annotations."""
         deposits = shape_table(list(self.deposits(threshold, smallest_mm)), TUMOUR)
         return pd.concat([self.nodes, deposits], ignore_index=True) if len(deposits) else self.nodes
 
 
 class NodeFinder:
-    """The three networks."""
+    """Runs the node U-Net, the screening network and the tumour network over a slide."""
 
     def __init__(self, parts: Mapping[str, Part], settings: NodalSettings) -> None:
         unet, self._settings = UNet(parts["nodes"].info["width"], 2), settings
@@ -96,13 +98,13 @@ class NodeFinder:
         self._screen = Mapper.of_tiles(parts["screen"]) if self._suspect else None
 
     def nodes(self, slide: SlideInput) -> np.ndarray:
-        """Outlines, in reading order."""
+        """Outline the slide's nodes, in reading order."""
         found = self._nodes.run(slide, slide.plan.coords, slide.plan.size0)
         smallest = self._settings.min_node_mm2 * 1e6 / self._nodes.mpp**2
         return _smooth(np.array(list(_separate(found, smallest)), object), found.step)
 
     def tumour_in(self, slide: SlideInput, nodes: np.ndarray) -> Map:
-        """The map of tumour, made only where the screen suspects some."""
+        """Map the probability of tumour in the nodes, only where the screen suspects some."""
         area, size0 = shapely.union_all(nodes), float(slide.plan.size0)
         corners = grid_over(area, size0 / 2)
         if self._screen is None:

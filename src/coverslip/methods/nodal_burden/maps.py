@@ -30,11 +30,11 @@ class Map:
     step: float
 
     def corners(self, mask: np.ndarray) -> np.ndarray:
-        """The corners of the places in a mask."""
+        """Give the level-0 corners of the places in a mask."""
         return np.argwhere(mask)[:, ::-1] * self.step + self.origin
 
     def under(self, bounds: np.ndarray) -> "Map":
-        """The part under a box (left, top, right, bottom), and a place beyond it."""
+        """Crop the map to a box (left, top, right, bottom), with a margin of one place."""
         low = np.floor((bounds[:2] - self.origin) / self.step - 1).astype(int).clip(0)
         high = np.ceil((bounds[2:] - self.origin) / self.step + 1).astype(int)
         return Map(
@@ -66,7 +66,7 @@ class Mapper:
 
     @classmethod
     def of_tiles(cls, part: Part) -> "Mapper":
-        """From a tile network: one trained here on masks, or a tile-label model's."""
+        """Build a mapper from a tile network, trained here on masks or by a tile-label study."""
         dense, side = DenseTiles(tile_network(part)), part.info["tile_px"]
         window = 1 if part.info.get("dense") else round(side / dense.stride) | 1
         margin = 32 * -(-side // (128 if window == 1 else 64))
@@ -78,7 +78,7 @@ class Mapper:
         return mapper
 
     def run(self, slide: SlideInput, corners: np.ndarray, size0: float | np.ndarray) -> Map:
-        """Look at the blocks that some rectangles reach into."""
+        """Run the network on the blocks that some rectangles overlap."""
         plan, scale = slide.plan, self.mpp / slide.plan.slide_mpp
         origin, block0 = np.array(plan.bounds[:2]), self._core * scale
         across, edge = self._core // self.stride, self._margin // self.stride
@@ -94,11 +94,10 @@ class Mapper:
             blocks[inside] - self._margin * scale, round(self._side * scale), self._side
         )
         values, places = np.zeros((2, *count[::-1] * across), np.float32), places[inside] * across
+        core, (slope, offset) = slice(edge, edge + across), self._scaling
         for index, (logits,) in enumerate(self._runtime.stream(windows)):
             x, y = places[windows.kept[index]]
-            for channel, own in zip(values, logits, strict=False):
-                own = cv2.blur(own, (self._window,) * 2)[edge : edge + across, edge : edge + across]
-                channel[y : y + across, x : x + across] = expit(
-                    own * self._scaling[0] + self._scaling[1]
-                )
+            for channel, logit in zip(values, logits, strict=False):
+                logit = cv2.blur(logit, (self._window,) * 2)[core, core]
+                channel[y : y + across, x : x + across] = expit(logit * slope + offset)
         return Map(values, origin, self.stride * scale)

@@ -31,7 +31,7 @@ class NodalOutcome(Outcome):
     survival: SurvivalOutcome | None = None
 
     @model_validator(mode="after")
-    def _staged(self) -> Self:
+    def _check_stages(self) -> Self:
         counts = sorted(self.stages.values())
         if len(set(counts)) < max(2, len(counts)) or counts[0] != 0:
             raise ValueError("stages need different counts, the lowest of them 0")
@@ -42,7 +42,7 @@ class NodalOutcome(Outcome):
         return sorted(self.stages, key=lambda name: self.stages[name])
 
     def stage(self, positive: float) -> str:
-        """The N stage of so many positive nodes."""
+        """Give the N stage for a number of positive nodes."""
         return self.stage_names[bisect_right(sorted(self.stages.values()), positive) - 1]
 
     def read(self, parser: ColumnParser) -> None:

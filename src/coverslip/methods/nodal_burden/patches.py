@@ -19,7 +19,7 @@ _RIM_PX = 4  # a node less its rim is its core, and cores do not touch
 
 
 def extract_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> Patches:
-    """Overlapping windows over all tissue. The mask is 1 in a node's rim, and 2 in its core."""
+    """Cut overlapping windows over all tissue. The mask is 1 in a node's rim, and 2 in its core."""
     plan = slide.plan
     scale = mpp / slide.plan.slide_mpp
     nodes = nodes_of(shapes)["shape"].to_numpy()
@@ -38,8 +38,10 @@ def extract_overviews(slide: SlideInput, shapes: pd.DataFrame, mpp: float) -> Pa
 
 
 def extract_tiles(slide: SlideInput, shapes: pd.DataFrame, count: int) -> Patches:
-    """Tiles in nodes: half clear of tumour, a quarter in it, and a quarter on deposits' edges, of
-    each deposit as many whatever its size. The mask is 1 in tumour."""
+    """Cut tiles in nodes: half clear of tumour, a quarter in it, a quarter on deposits' edges.
+
+    Each deposit's edge is drawn equally often, whatever its size. The mask is 1 in tumour.
+    """
     nodes: Any = shapely.union_all(nodes_of(shapes)["shape"].to_numpy())
     tumour = area_of(shapes, [TUMOUR]) & nodes
     size0 = slide.plan.size0

@@ -36,12 +36,11 @@ _OF_PATIENT = ("predicted", "risk_group", "flag")  # one slide has no stage
 
 
 def _coarse_map(slide: SlideInput, detections: NodeDetections) -> tuple[Grid, np.ndarray]:
-    """The map as tiles of about 32 µm within nodes, where it is above nothing."""
+    """Max-pool the tumour map into tiles of about 32 µm, and keep those in nodes above 0.02."""
     found = detections.tumour
     pool = max(1, round(_HEATMAP_UM / (detections.tumour.step * detections.mpp)))
-    values = cv2.dilate(found.values[0], np.ones((pool, pool), np.uint8), anchor=(0, 0))[
-        ::pool, ::pool
-    ]
+    kernel = np.ones((pool, pool), np.uint8)
+    values = cv2.dilate(found.values[0], kernel, anchor=(0, 0))[::pool, ::pool]
     shown = values > 0.02
     corners = np.argwhere(shown)[:, ::-1] * pool * found.step + found.origin
     nodes = shapely.union_all(detections.nodes["shape"].to_numpy())
@@ -97,10 +96,11 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
 
     def _staged(self, nodes: list[pd.DataFrame]) -> dict[str, Any]:
         cutoff = self._parts["cutoff"].info["cutoff"]
-        together = pd.concat([own for own in nodes if len(own)] or nodes, ignore_index=True)
+        together = pd.concat([table for table in nodes if len(table)] or nodes, ignore_index=True)
         row = staging.stage(together, cutoff, self._settings, self._outcome)
-        if len(together) and (bare := sum(own.empty for own in nodes)):
-            row["flag"] = "; ".join(filter(None, [row["flag"], f"no node on {bare} of the slides"]))
+        if len(together) and (empty := sum(table.empty for table in nodes)):
+            flags = [row["flag"], f"no node on {empty} of the slides"]
+            row["flag"] = "; ".join(filter(None, flags))
         return row
 
     def _detected(self, slide: SlideInput) -> tuple[pd.DataFrame, NodeDetections | None]:
@@ -131,11 +131,11 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
         if case.blank_slides:  # it may be a failed scan of the slide with the tumour
             return Prediction(refusal=f"no tissue on {', '.join(case.blank_slides)}")
         found = [self._nodes_of(slide) for slide in case.slides]
-        row = self._staged([own.nodes for own in found])
+        row = self._staged([each.nodes for each in found])
         row["corrected_slides"] = sum(slide.corrections is not None for slide in case.slides)
         embeddings = [
-            np.array([] if slide.corrections is not None else self._embedding(slide, own.shapes))
-            for slide, own in zip(case.slides, found, strict=True)
+            np.array([] if slide.corrections is not None else self._embedding(slide, each.shapes))
+            for slide, each in zip(case.slides, found, strict=True)
         ]
         shown = ["slide", "name", "x", "y", *_MEASURES, "deposit", "positive", "doubt", "corrected"]
         return Prediction(
@@ -144,7 +144,7 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
             found,
             "" if row["examined"] else "no node was found",
             patient_row={key: row[key] for key in _OF_PATIENT},
-            tables={"nodes": pd.concat([own.nodes[shown] for own in found])},
+            tables={"nodes": pd.concat([each.nodes[shown] for each in found])},
         )
 
     def overlays(self, case: Case, details: list[SlideNodes]) -> list[Overlay]:
@@ -170,7 +170,7 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
                 scores.append(comparison.scores_by_truth(found.detections, true, tumour[1]))
         whole = len(true_nodes) == len(case.slides)
         return {
-            **{f"score:{at}": self._staged(own)["score"] for at, own in by_threshold.items()},
+            **{f"score:{at}": self._staged(each)["score"] for at, each in by_threshold.items()},
             "details": json.dumps(scores),
             "outlined_t_mln": self._staged(true_nodes)["t_mln"] if whole else np.nan,
             **{f"outlines:{name}": value for name, value in counts.items()},

@@ -60,16 +60,8 @@ def _stages(model: TrainedModel, table: pd.DataFrame) -> Section:
         f" so no stage; {(table['examined'] < settings.min_nodes).sum()} have under"
         f" {settings.min_nodes} nodes."
     )
-    return Section(
-        "Stages",
-        text,
-        {
-            "By threshold of tumour": metrics_table(
-                model.task, model.unit, dict(sorted(tried.items()))
-            )
-        },
-        drawn,
-    )
+    by_threshold = metrics_table(model.task, model.unit, dict(sorted(tried.items())))
+    return Section("Stages", text, {"By threshold of tumour": by_threshold}, drawn)
 
 
 def _deposits(table: pd.DataFrame) -> Iterator[Section]:
@@ -117,32 +109,15 @@ def _readings(model: TrainedModel, table: pd.DataFrame) -> Iterator[Section]:
         both = counts.notna() & readings[first].notna()
         more = (counts - readings[first])[both]
         moved = (stages(counts) - stages(readings[first]))[both]
-        rows.append(
-            (
-                name,
-                both.sum(),
-                more.clip(0).sum(),
-                (-more).clip(0).sum(),
-                (moved > 0).sum(),
-                (moved < 0).sum(),
-            )
-        )
+        added, dropped = more.clip(0).sum(), (-more).clip(0).sum()
+        rows.append((name, both.sum(), added, dropped, (moved > 0).sum(), (moved < 0).sum()))
     plain = table[["patient", "reference"]]
+    columns = ["reading", "patients", "nodes added", "nodes dropped", "staged up", "staged down"]
     tables = {
         "Readings against the reference": metrics_table(
             model.task, model.unit, {n: plain.assign(score=c) for n, c in readings.items()}
         ),
-        f"Changes from {first}": pd.DataFrame(
-            rows[1:],
-            columns=[
-                "reading",
-                "patients",
-                "nodes added",
-                "nodes dropped",
-                "staged up",
-                "staged down",
-            ],
-        ),
+        f"Changes from {first}": pd.DataFrame(rows[1:], columns=columns),
     }
     drawn = [
         _restaging(model, "Restaging", readings[first], readings[name], (first, name))
@@ -152,7 +127,7 @@ def _readings(model: TrainedModel, table: pd.DataFrame) -> Iterator[Section]:
 
 
 def sections(model: TrainedModel, data: Dataset, everyone: pd.DataFrame) -> Iterator[Section]:
-    """Prognosis is over all held-out patients, by the model's own stages."""
+    """Yield the sections. Prognosis is over all held-out patients, by the predicted stages."""
     table = model.reported(everyone)
     if table["score"].notna().any():
         yield _stages(model, table)

@@ -19,12 +19,12 @@ _SLIVER = 0.005  # of an outline, as is left where it crosses itself
 
 
 def longest(shape: Any) -> float:
-    """The longest diameter."""
+    """Measure a shape's longest diameter."""
     return float(pdist(shapely.get_coordinates(shapely.convex_hull(shape))).max(initial=0))
 
 
 def largest_cluster(tumour: Any, gap: float) -> float:
-    """The longest diameter of any cluster of foci. Each focus is within `gap` of another."""
+    """Measure the longest diameter of any cluster of foci, each within `gap` of another."""
     foci = polygons(tumour)
     if len(foci) < 2:
         return max(map(longest, foci), default=0)
@@ -36,7 +36,7 @@ def largest_cluster(tumour: Any, gap: float) -> float:
 
 
 def nodes_of(shapes: pd.DataFrame) -> pd.DataFrame:
-    """The nodes, each one polygon, without slivers and those that are mostly excluded.
+    """List the nodes as single polygons, without slivers or those that are mostly excluded.
 
     In a mask, tumour is painted over its node, so is added to it.
     """
@@ -53,11 +53,11 @@ def nodes_of(shapes: pd.DataFrame) -> pd.DataFrame:
 
 
 def measure(shapes: pd.DataFrame, mpp: float, settings: Staging) -> pd.DataFrame:
-    """`nodes_of`, with each one's areas, ratio, largest deposit and class."""
+    """Tabulate `nodes_of`, with each node's areas, tumour ratio, largest deposit and class."""
     nodes, mm = nodes_of(shapes), mpp / 1000
     outlines = nodes["shape"].to_numpy()
     inside = shapely.intersection(outlines, area_of(shapes, [TUMOUR]))
-    largest = mm * np.array([largest_cluster(own, settings.gap_mm / mm) for own in inside], float)
+    largest = mm * np.array([largest_cluster(foci, settings.gap_mm / mm) for foci in inside], float)
     kind = np.searchsorted([0, settings.micro_mm, settings.macro_mm], largest.round(6))
     return nodes.assign(
         area_mm2=shapely.area(outlines) * mm**2,
@@ -70,10 +70,10 @@ def measure(shapes: pd.DataFrame, mpp: float, settings: Staging) -> pd.DataFrame
 
 
 def burden(nodes: pd.DataFrame) -> dict[str, Any]:
-    """A patient's counts, and T/MLN: the mean, over positive nodes, of the share that is tumour."""
-    own = pd.Series(range(len(nodes)), nodes.index).astype(str)
+    """Count a patient's nodes, and compute T/MLN: the mean tumour share of the positive ones."""
+    row_ids = pd.Series(range(len(nodes)), nodes.index).astype(str)
     names = nodes["name"].astype(str).str.strip().str.casefold()
-    each = nodes.groupby(names.where(names.str.startswith(IDENTIFIER), own).to_numpy())
+    each = nodes.groupby(names.where(names.str.startswith(IDENTIFIER), row_ids).to_numpy())
     positive = each["positive"].any()
     kind = each["deposit"].agg(lambda d: max(map(CLASSES.index, d)))
     ratios = (each["tumour_mm2"].sum() / each["area_mm2"].sum())[positive.astype(bool)]
@@ -88,7 +88,7 @@ def burden(nodes: pd.DataFrame) -> dict[str, Any]:
 def stage(
     nodes: pd.DataFrame, cutoff: float, settings: Staging, outcome: NodalOutcome
 ) -> dict[str, Any]:
-    """`burden`, with the stage and the risk group. With no node there is neither."""
+    """Add the N stage and the risk group to `burden`. With no node there is neither."""
     row = burden(nodes)
     if not row["examined"]:
         return row | {"score": np.nan, "predicted": None, "risk_group": None, "flag": "no node"}
@@ -98,7 +98,7 @@ def stage(
 
 
 def doubt(nodes: pd.DataFrame, settings: Staging, threshold: float) -> np.ndarray:
-    """How much each found node needs a look, from 0 to 1.
+    """Score each detected node's need for review, from 0 to 1.
 
     It is high where the peak probability is near the threshold, the largest deposit is near the
     size that makes a node positive, or the outline is so dented that it may be two nodes.

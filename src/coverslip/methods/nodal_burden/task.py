@@ -26,7 +26,7 @@ _OF_OUTLINES = {
 
 
 class NodalStaging(Task):
-    """Agreement is over the patients who got a stage; `evaluable` says how many did."""
+    """Evaluates N stage over the patients who got one; `evaluable` says how many did."""
 
     primary, chance = "stage_kappa", 0.0
     lower_is_better = frozenset({"t_mln_error"})
@@ -49,7 +49,7 @@ class NodalStaging(Task):
         }
 
     def stages(self, counts: pd.Series) -> np.ndarray:
-        """The number of each count's stage."""
+        """Give the index of each count's stage."""
         return np.searchsorted(self.fewest_nodes, counts.fillna(0).round().clip(0), "right") - 1
 
     def _of_outlines(self, table: pd.DataFrame) -> dict[str, Metric]:
@@ -65,20 +65,20 @@ class NodalStaging(Task):
             }
         for name, (_, top, bottom) in _OF_OUTLINES.items():
             found[name] = BoundedMetric(ratio_of(column(top), column(bottom)), [column(bottom) > 0])
-        # A patient in whom only one of the two finds a positive node is off by the other's all.
-        ours, theirs = table["t_mln"], table["outlined_t_mln"]
-        counted = theirs.notna() | (ours.notna() & (table["reference"] == 0))
-        error = (ours.fillna(0) - theirs.fillna(0)).abs()
+        # Where only one side finds a positive node, the error is that side's whole T/MLN.
+        predicted, reference = table["t_mln"], table["outlined_t_mln"]
+        counted = reference.notna() | (predicted.notna() & (table["reference"] == 0))
+        error = (predicted.fillna(0) - reference.fillna(0)).abs()
         return found | {"t_mln_error": mean_of(error.to_numpy(), counted.to_numpy())}
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
-        ours = self.stages(table["score"])
-        theirs = self.stages(table["reference"])
+        predicted = self.stages(table["score"])
+        reference = self.stages(table["reference"])
         staged = table["score"].notna().to_numpy()
-        calls = agreement.two_by_two(ours > 0, theirs > 0, staged)
+        calls = agreement.two_by_two(predicted > 0, reference > 0, staged)
         return {
-            "stage_kappa": agreement.kappa(ours, theirs, staged, linear=True),
-            "stage_accuracy": proportion(ours == theirs, staged),
+            "stage_kappa": agreement.kappa(predicted, reference, staged, linear=True),
+            "stage_accuracy": proportion(predicted == reference, staged),
             **{name: calls[name] for name in ("sensitivity", "specificity")},
             "evaluable": proportion(staged),
             **(self._of_outlines(table) if "outlines:nodes" in table else {}),
@@ -92,7 +92,7 @@ class NodalStaging(Task):
         }
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
-        """The lowest stage or the highest: whichever is further, or whichever is a wrong call."""
+        """Answer the lowest or the highest stage: the further one, and then the wrong call."""
         stages, most = self.stages(table["reference"]), self.fewest_nodes[-1]
         middle = (len(self.fewest_nodes) - 1) / 2
         return [pd.DataFrame({"score": np.where(stages < at, most, 0)}) for at in (middle, 1)]
@@ -103,24 +103,14 @@ class NodalStaging(Task):
         return ridge_scores(train["reference"], inputs, new)
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:
-        return [
-            roc_plot(
-                roc(
-                    "a positive node",
-                    (table["reference"] > 0).to_numpy(),
-                    table["score"].to_numpy(),
-                )
-            )
-        ]
+        positive = (table["reference"] > 0).to_numpy()
+        return [roc_plot(roc("a positive node", positive, table["score"].to_numpy()))]
 
     def example_patients(self, table: pd.DataFrame) -> list[str]:
-        """The most burdened, one with small deposits, and the worst miss."""
+        """Choose the patients with most positive nodes, most micrometastases and most error."""
         table = table.assign(miss=(table["score"] - table["reference"]).abs())
-        return list(
-            dict.fromkeys(
-                p for key in ("score", "micro", "miss") for p in table.nlargest(1, key)["patient"]
-            )
-        )
+        tops = (table.nlargest(1, key)["patient"] for key in ("score", "micro", "miss"))
+        return list(dict.fromkeys(patient for top in tops for patient in top))
 
     def format_prediction(self, row: pd.Series) -> str:
         text = f"{row['score']:.0f} of {row['examined']:.0f} nodes positive"

@@ -64,7 +64,7 @@ class _Masked:
         return dihedral(pixels, turn), dihedral(mask, turn)
 
     def marked(self) -> np.ndarray:
-        """How many pixels of each mask are marked."""
+        """Count the marked pixels of each mask."""
         masks = (self.patches.label_of_patch("mask", row) for row in range(len(self.patches)))
         return np.array([((mask > 0) & (mask != UNKNOWN)).sum() for mask in masks])
 
@@ -76,54 +76,54 @@ def _fit_masks(
     settings: PixelSchedule,
     context: FitContext,
 ) -> np.ndarray:
-    """Train on marked and unmarked patches alike. Returns the validation patches."""
+    """Train with marked and unmarked patches drawn equally. Returns the validation patches."""
     marked = (source.marked() > 0).astype(int)
     if not marked.any():
         raise CoverslipError("No training patient has tumour outlined within a node. Outline some.")
     most = max(8, _VALIDATED_PX // len(source.pair(0)[0]) ** 2) * (
         1 if settings.epoch_tiles else 16
     )
-    learning, validation = train_val_split(source.patches.patients, marked, context.seed, most)
+    training, validation = train_val_split(source.patches.patients, marked, context.seed, most)
 
     def batch(rows: np.ndarray, rng: np.random.Generator | None = None) -> Batch:
         pixels, masks = zip(*(source.pair(row, rng) for row in rows), strict=True)
         shown = [jitter_stain(tile, rng, settings.stain_jitter) if rng else tile for tile in pixels]
         return torch.from_numpy(np.stack(shown)), torch.from_numpy(np.stack(masks))
 
-    def whole(pixels: Tensor, masks: Tensor) -> Tensor:
+    def batch_loss(pixels: Tensor, masks: Tensor) -> Tensor:
         return loss(network(pixels).float(), masks[:, None])
 
-    checks = np.array_split(validation, -(-len(validation) // settings.batch_size))
+    val_batches = np.array_split(validation, -(-len(validation) // settings.batch_size))
     objective = Objective(
-        len(learning),
-        lambda indices, rng: batch(learning[indices], rng),
-        whole,
-        lambda: mean_loss(whole, map(batch, checks)),
-        class_balanced_weights(marked[learning]),
+        len(training),
+        lambda indices, rng: batch(training[indices], rng),
+        batch_loss,
+        lambda: mean_loss(batch_loss, map(batch, val_batches)),
+        class_balanced_weights(marked[training]),
     )
     train(network, objective, settings, context.seed, context.on_epoch)
     return validation
 
 
-def _masked_entropy(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+def _masked_cross_entropy(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
     each = functional.binary_cross_entropy_with_logits(logits, target, reduction="none")
     return (each * weight).sum() / (weight.sum() + 1e-6)
 
 
 def _node_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    """Rims count more, since they are all that parts two nodes."""
+    """Compute the node and core loss. Rims weigh more, since they alone separate two nodes."""
     target = torch.cat([masks >= 1, masks == 2], dim=1).float()
     near_rim = functional.max_pool2d((masks == 1).float(), 5, 1, 2)
-    return _masked_entropy(logits, target, (masks != UNKNOWN) * (1 + 4 * near_rim))
+    return _masked_cross_entropy(logits, target, (masks != UNKNOWN) * (1 + 4 * near_rim))
 
 
 def _tumour_loss(logits: Tensor, masks: Tensor, any_tumour: bool = False) -> Tensor:
-    """Each place learns the share of it that is tumour, or whether it has any."""
+    """Compute the loss against each place's share of tumour, or whether it has any."""
     tumour, known = (
         functional.adaptive_avg_pool2d(x.float(), logits.shape[-1])
         for x in (masks == 1, masks != UNKNOWN)
     )
-    return _masked_entropy(
+    return _masked_cross_entropy(
         logits, (tumour > 0).float() if any_tumour else tumour / known.clamp(min=1e-6), known
     )
 
@@ -151,7 +151,7 @@ def _fit_tumour(data: Dataset, settings: NodalSettings, context: FitContext) -> 
 
 
 def _fit_screen(data: Dataset, settings: NodalSettings, context: FitContext) -> Part:
-    """A poor screen gets a low threshold, and so costs time rather than deposits."""
+    """Train the screen. A poor one gets a low threshold, so it costs time rather than deposits."""
     source = _Masked(data.patch_set(TILES), settings.screen.shrink)
     with seeded(context.seed):
         dense = _dense(data, settings.screen, settings.screen.shrink)
@@ -167,14 +167,14 @@ def _fit_screen(data: Dataset, settings: NodalSettings, context: FitContext) -> 
 
 
 def _fit_cutoff(data: Dataset, settings: NodalSettings, context: FitContext) -> Part:
-    """The median T/MLN in the outlines of the training patients who have a positive node."""
+    """Set the cut-off to the median outlined T/MLN of the node-positive training patients."""
     found: dict[str, list[pd.DataFrame]] = {}
     for slide in data.slides:
         if (shapes := slide.annotations()) is not None:
             mpp = data.slide_input(slide).plan.slide_mpp
             found.setdefault(slide.patient, []).append(measure(shapes, mpp, settings))
     ratios = pd.Series(
-        [burden(pd.concat(own, ignore_index=True))["t_mln"] for own in found.values()]
+        [burden(pd.concat(nodes, ignore_index=True))["t_mln"] for nodes in found.values()]
     ).dropna()
     median = float(ratios.median()) if len(ratios) else _PAPER_CUTOFF
     return Part({}, {"cutoff": settings.cutoff or round(median, 4), "patients": len(ratios)})

@@ -14,13 +14,13 @@ _ANNOTATED = 0.9  # of a tile's area
 
 
 def roles(settings: Pdl1Settings) -> np.ndarray:
-    """For each class of cell, whether it is `NEGATIVE`, `POSITIVE`, `IMMUNE` or `OTHER`."""
+    """Give each cell class's role: `NEGATIVE`, `POSITIVE`, `IMMUNE` or `OTHER`."""
     kinds = (settings.negative, settings.positive, settings.immune, settings.other)
     return np.repeat(np.arange(4), list(map(len, kinds)))
 
 
 def category(part: str, present: np.ndarray) -> int | None:
-    """A tile's class for one classifier, from which roles it holds; None if it is not shown it.
+    """Label a tile for one classifier from the roles in it; None if that classifier skips it.
 
     Positive tumour among stained immune cells is ordinary tumour, so the filter leaves it alone.
     """
@@ -33,7 +33,7 @@ def category(part: str, present: np.ndarray) -> int | None:
 
 
 def examples(part: str, data: Dataset, settings: Pdl1Settings) -> Examples:
-    """Overlapping tiles from wherever cells were marked."""
+    """Gather one classifier's labelled, overlapping tiles from the annotated regions."""
     windows, role, found = data.patch_set(CELLS), roles(settings), []
     side = classifier_px(part, data.tiling.tile_px)
     starts = range(0, data.tiling.tile_px + 2 * MARGIN_PX - side + 1, MARGIN_PX)

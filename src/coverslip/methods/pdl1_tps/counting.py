@@ -18,7 +18,7 @@ _RESAMPLES = 1000
 
 
 def treatment(workflow: str, called: Mapping[str, np.ndarray]) -> np.ndarray:
-    """What is done with each quarter (tiles, 4), from each classifier's class for it."""
+    """Decide from the classifiers' calls whether to skip, count or filter quarters (tiles, 4)."""
     if workflow == "M3":
         return np.array([SKIPPED, FILTERED, FILTERED, COUNTED])[called["small_tiles"]]
     inflamed = called["immune_filter"] if workflow == "M2" else 0
@@ -27,8 +27,10 @@ def treatment(workflow: str, called: Mapping[str, np.ndarray]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Count:
-    """For each cell that a workflow counts: its position among the detections, its tile and its
-    class. `removed` marks the positive detections that a filter took for immune cells."""
+    """The cells that a workflow counts: each one's index among the detections, tile and class.
+
+    `removed` marks the positive detections that a filter took for immune cells.
+    """
 
     cells: np.ndarray
     tiles: np.ndarray
@@ -41,15 +43,15 @@ def count(
 ) -> Count:
     """Apply a workflow to detections of some `kinds`, in `quarters` (4 to a tile; -1 for none)."""
     role = roles(settings)
-    fate = np.append(treated.ravel(), SKIPPED)[quarters]
-    cells = np.flatnonzero(fate != SKIPPED)
-    removed = (fate[cells] == FILTERED) & (role[kinds[cells]] == POSITIVE)
+    action = np.append(treated.ravel(), SKIPPED)[quarters]
+    cells = np.flatnonzero(action != SKIPPED)
+    removed = (action[cells] == FILTERED) & (role[kinds[cells]] == POSITIVE)
     kinds = np.where(removed, np.argmax(role == IMMUNE), kinds[cells])
     return Count(cells, quarters[cells] // 4, kinds, removed)
 
 
 def _interval(points: np.ndarray, tumour: np.ndarray, most: float) -> tuple[float, float]:
-    """From resampling tiles, and at least as wide as the number of cells alone allows."""
+    """Bootstrap a 95% interval over tiles, and widen it to the cells' Clopper-Pearson interval."""
     points, tumour = points[tumour > 0], tumour[tumour > 0]
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(tumour), size=len(tumour)) for _ in range(_RESAMPLES))
@@ -59,7 +61,7 @@ def _interval(points: np.ndarray, tumour: np.ndarray, most: float) -> tuple[floa
 
 
 def scores(found: Count, settings: Pdl1Settings, outcome: ScoreOutcome) -> dict[str, Any]:
-    """Counts pooled over the slide, and the scores, which are missing with too few cells."""
+    """Pool counts over the slide, and compute the scores, which are missing with too few cells."""
     role = roles(settings)
     weights = np.array([settings.weights.get(name, 1.0) for name in settings.cells]) * (
         role == POSITIVE

@@ -45,10 +45,8 @@ class Pdl1Tps(Method[Pdl1Settings]):
     def setup(
         self, settings: Pdl1Settings, outcome: Any, inputs: frozenset[Input], tiling: Tiling
     ) -> Setup:
-        space, detector = (
-            within("detector", DETECTOR_SPACE),
-            Reusable("cell-detection", settings.cells),
-        )
+        space = within("detector", DETECTOR_SPACE)
+        detector = Reusable("cell-detection", settings.cells)
         parts = {"detector": PartSpec(("detector",), (), space, CELLS, reusable=detector)}
         for part, classes in CLASSIFIERS.items():
             parts[part] = PartSpec(

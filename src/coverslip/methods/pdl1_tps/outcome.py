@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _read_score(parser: ColumnParser, key: str, name: str, cutoffs: tuple[float, ...]) -> None:
-    """Pathologists write `60%`, and `<1` for a score below the first cut-off."""
+    """Read a column of scores, accepting `60%`, and `<1` for one below the first cut-off."""
     from coverslip.cohort.plausibility import fraction_doubts
 
     text = parser.text(name).str.replace(r"\s*%$", "", regex=True)

@@ -49,7 +49,7 @@ def _quarter_grid(slide: SlideInput) -> Grid:
 
 
 def _quarters_of(xy: np.ndarray, slide: SlideInput) -> np.ndarray:
-    """The position of each point's quarter in `_quarter_grid`, or -1."""
+    """Give the index of each point's quarter in `_quarter_grid`, or -1."""
     half, origin = slide.tile_px * slide.scale / 2, slide.plan.bounds[:2]
     x, y = np.rint((_quarter_grid(slide).coords - origin) / half).astype(int).T
     lookup = np.full((y.max() + 2, x.max() + 2), -1, np.int32)
@@ -70,7 +70,7 @@ class ScorePredictor(Predictor[SlideCounts]):
         self.covariates = Covariates(other_columns=list(settings.review))
 
     def _classes(self, part: str, slide: SlideInput, wanted: np.ndarray) -> np.ndarray:
-        """A classifier's class for each quarter of the `wanted` tiles; elsewhere the first."""
+        """Classify each quarter of the `wanted` tiles. The others get the first class."""
         grid = _quarter_grid(slide) if part == "small_tiles" else slide.plan
         called = np.zeros(len(grid.coords), int)
         rows = np.flatnonzero(np.repeat(wanted, len(called) // len(wanted)))
@@ -82,10 +82,8 @@ class ScorePredictor(Predictor[SlideCounts]):
         self, slide: SlideInput, workflows: Sequence[str], earlier: SlideCounts | None = None
     ) -> SlideCounts:
         """Run the networks that some workflows need, wherever an `earlier` count did not."""
-        called, everywhere = (
-            dict(earlier.called if earlier else {}),
-            np.ones(len(slide.plan.coords), bool),
-        )
+        called = dict(earlier.called if earlier else {})
+        everywhere = np.ones(len(slide.plan.coords), bool)
         for part in CLASSIFIERS:
             if part not in called and any(part in NEEDS[name] for name in workflows):
                 wanted = (
@@ -124,7 +122,7 @@ class ScorePredictor(Predictor[SlideCounts]):
         counts = (
             self._count(case.slides[0], self._settings.workflows, details).counts | details.counts
         )
-        rows = {name: scores(own, self._settings, self._outcome) for name, own in counts.items()}
+        rows = {name: scores(each, self._settings, self._outcome) for name, each in counts.items()}
         return {
             f"{key}:{name}": row[key] for name, row in rows.items() for key in ("score", "removed")
         }

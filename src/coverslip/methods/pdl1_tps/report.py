@@ -84,7 +84,7 @@ def _workflows(model: TrainedModel, tables: Mapping[str, pd.DataFrame]) -> Secti
     text = (
         "M1 counts in every tumour tile. M2 also filters tiles of negative tumour with stained"
         f" immune cells. M3 sorts quarter tiles in one step. {model.settings().workflow} is"
-        " registered, as the study file chose; choosing by this table would flatter it."
+        " registered, as the study file chose; choosing by this table would be optimistic."
     )
     found = {
         "Workflows": metrics_table(model.task, model.unit, tables),
@@ -96,16 +96,15 @@ def _workflows(model: TrainedModel, tables: Mapping[str, pd.DataFrame]) -> Secti
 def _ablation(model: TrainedModel, tables: Mapping[str, pd.DataFrame]) -> Section:
     cutoff, rows = model.outcome.cutoffs[0], []
     for name, table in tables.items():
-        low, called = (groups(table[c], (cutoff,)) for c in ("reference", "score"))
+        reference, called = (groups(table[c], (cutoff,)) for c in ("reference", "score"))
         kinds = table.get("reference_combined_group", pd.Series("any", table.index)).fillna(
             "not recorded"
         )
         for kind in sorted(set(kinds)):
-            own = (kinds == kind) & table["score"].notna()
-            wrong = [(own & (low == k) & (called != k)).sum() for k in (0, 1)]
-            rows.append(
-                (name, kind, (own & (low == 0)).sum(), *wrong, table[f"removed:{name}"][own].sum())
-            )
+            chosen = (kinds == kind) & table["score"].notna()
+            wrong = [(chosen & (reference == k) & (called != k)).sum() for k in (0, 1)]
+            removed = table[f"removed:{name}"][chosen].sum()
+            rows.append((name, kind, (chosen & (reference == 0)).sum(), *wrong, removed))
     columns = [
         "workflow",
         "reference CPS",
@@ -115,9 +114,8 @@ def _ablation(model: TrainedModel, tables: Mapping[str, pd.DataFrame]) -> Sectio
         "detections removed",
     ]
     text = (
-        f"Errors at {cutoff:g} without a filter (M1) and with one. A filter counts a"
-        " tile's positive"
-        " detections as immune cells, so it can also remove true positives."
+        f"Errors at {cutoff:g} without a filter (M1) and with one. A filter counts a tile's"
+        " positive detections as immune cells, so it can also remove true positives."
     )
     return Section(
         "The immune filter", text, {"Immune-filter ablation": pd.DataFrame(rows, columns=columns)}
@@ -174,13 +172,13 @@ def _stains(model: TrainedModel, data: Dataset) -> Iterator[Section]:
         return
     rows, drawn, edges = list[Any](), [], np.linspace(0, 2.5, 26)
     commonest = data.units[key].value_counts().index[0]
-    for stain, usual in found[commonest].items():
+    for stain, standard in found[commonest].items():
         series = {}
         for name, density in (
             (n, each[stain]) for n, each in found.items() if len(each[stain]) > 50
         ):
             strength, colour = np.linalg.norm(density, axis=1), density.mean(axis=0)
-            angle = stains.angle_between(colour, usual.mean(axis=0)) if len(usual) else np.nan
+            angle = stains.angle_between(colour, standard.mean(axis=0)) if len(standard) else np.nan
             shown = ", ".join(f"{value:.2f}" for value in colour / np.linalg.norm(colour))
             rows.append((stain, name, shown, round(angle, 1), *np.quantile(strength, [0.5, 0.95])))
             series[name] = edges[1:], np.histogram(strength, edges)[0] / len(strength)
@@ -194,15 +192,14 @@ def _stains(model: TrainedModel, data: Dataset) -> Iterator[Section]:
         "95th percentile",
     ]
     text = (
-        f"From pixels that show nearly one stain, on up to {_SLIDES_PER_ASSAY} slides of"
-        " each assay,"
-        " as the networks see them. DAB's density also reflects how positive the slides are."
+        f"From pixels that show nearly one stain, on up to {_SLIDES_PER_ASSAY} slides of each"
+        " assay, as the networks see them. DAB's density also reflects how positive the slides are."
     )
     yield Section("Stains", text, {"Stains by assay": pd.DataFrame(rows, columns=columns)}, drawn)
 
 
 def sections(model: TrainedModel, data: Dataset, everyone: pd.DataFrame) -> Iterator[Section]:
-    """Workflows are compared on the headline slides, and groups on all held-out ones."""
+    """Yield the sections: workflows on the headline slides, and subgroups on all held-out ones."""
     table = model.reported(everyone)
     if table["score"].notna().sum() > 1:
         yield _agreement(model, table)

@@ -35,7 +35,7 @@ class Pdl1Settings(CellFinding):
     classifier: TileTraining = TileTraining()
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _check_classes(self) -> Self:
         require_distinct(self.cells)
         if set(self.weights) - set(self.positive) or min(self.weights.values(), default=0) < 0:
             raise ValueError("weights are for the classes under positive, and not below 0")

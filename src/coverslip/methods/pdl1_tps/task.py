@@ -12,12 +12,12 @@ from coverslip.tasks.linear import ridge_scores
 
 
 def groups(values: pd.Series, cutoffs: tuple[float, ...]) -> np.ndarray:
-    """The number of each value's range."""
+    """Give the index of each value's range between the cut-offs."""
     return np.searchsorted(cutoffs, values.fillna(0).to_numpy(), "right")
 
 
 class ScoreAgreement(Task):
-    """Agreement is over the slides that got a score; `evaluable` says how many did."""
+    """Evaluates agreement over the slides that got a score; `evaluable` says how many did."""
 
     primary, chance, score_range = "kappa", 0.0, 100.0
 
@@ -44,12 +44,14 @@ class ScoreAgreement(Task):
         }
 
     def _agreement(
-        self, ours: pd.Series, theirs: pd.Series, cutoffs: tuple[float, ...]
+        self, score: pd.Series, reference: pd.Series, cutoffs: tuple[float, ...]
     ) -> dict[str, Metric]:
-        both = (ours.notna() & theirs.notna()).to_numpy()
+        both = (score.notna() & reference.notna()).to_numpy()
         return {
-            "kappa": agreement.kappa(groups(ours, cutoffs), groups(theirs, cutoffs), both),
-            "correlation": agreement.pearson(ours.to_numpy(float), theirs.to_numpy(float), both),
+            "kappa": agreement.kappa(groups(score, cutoffs), groups(reference, cutoffs), both),
+            "correlation": agreement.pearson(
+                score.to_numpy(float), reference.to_numpy(float), both
+            ),
         }
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
@@ -78,7 +80,7 @@ class ScoreAgreement(Task):
         return {f"with a score of {name}": int(counts.get(name, 0)) for name in names}
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
-        """0 or the highest score: the wrong side of each cut-off in turn, and then the further."""
+        """Answer 0 or the top score: the wrong side of each cut-off in turn, then the further."""
         top, combined = max(100, *self.cutoffs), {}
         if "reference_combined" in table:
             reached = table["reference_combined"] >= self.combined_cutoffs[0]
@@ -102,13 +104,13 @@ class ScoreAgreement(Task):
         ]
 
     def example_patients(self, table: pd.DataFrame) -> list[str]:
-        """One of each group, the one that the filter changed most, and the worst miss."""
+        """Choose one of each group, the one that the filter changed most, and the worst error."""
         table = table.assign(miss=(table["score"] - table["reference"]).abs())
         typical = (
             table.sort_values("miss").groupby("reference_group").head(1).sort_values("reference")
         )
-        odd = [table.nlargest(1, "removed"), table.nlargest(1, "miss")]
-        return list(dict.fromkeys(pd.concat([typical, *odd])["patient"]))
+        extremes = [table.nlargest(1, "removed"), table.nlargest(1, "miss")]
+        return list(dict.fromkeys(pd.concat([typical, *extremes])["patient"]))
 
     def format_prediction(self, row: pd.Series) -> str:
         if pd.isna(row["score"]):

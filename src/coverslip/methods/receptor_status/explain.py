@@ -40,18 +40,18 @@ def _contrast(member: Member, pixels: Tensor) -> Tensor:
 
 @torch.no_grad()
 def contrast(member: Member, tiles: np.ndarray) -> np.ndarray:
-    """The last class's logit less the first's, which is what is explained."""
+    """Compute the last class's logit minus the first's, which is what the heatmaps explain."""
     return _in_batches(member, tiles, lambda pixels: _contrast(member, pixels))
 
 
 def lrp(member: Member, tiles: np.ndarray) -> np.ndarray:
-    """Each pixel's relevance (tiles, side, side)."""
+    """Compute each pixel's relevance (tiles, side, side) by layer-wise relevance propagation."""
     network = Relevance(member.resnet, *member.contrast())
     return _in_batches(member, tiles, lambda pixels: network.attribute(member.normalise(pixels)))
 
 
 def smoothgrad(member: Member, tiles: np.ndarray) -> np.ndarray:
-    """The mean gradient over noisy copies, summed over colours."""
+    """Compute SmoothGrad: the mean gradient over noisy copies, summed over colours."""
     method = NoiseTunnel(Saliency(lambda pixels: _contrast(member, pixels)))
     options = {
         "nt_samples": _COPIES,
@@ -66,24 +66,24 @@ def smoothgrad(member: Member, tiles: np.ndarray) -> np.ndarray:
 
 
 def _heatmaps(members: Iterable[Any], tiles: np.ndarray) -> list[np.ndarray]:
-    """The tiles, and the members' mean map by each method, in colour."""
+    """Give the tiles, and the members' mean LRP and SmoothGrad maps in colour."""
     maps = [
         np.mean([method(member, tiles) for member in members], axis=0)
         for method in (lrp, smoothgrad)
     ]
-    smooth = [np.array([cv2.GaussianBlur(each, (0, 0), 1) for each in own]) for own in maps]
+    smooth = [np.array([cv2.GaussianBlur(each, (0, 0), 1) for each in stack]) for stack in maps]
     return [tiles, *map(signed, smooth)]
 
 
 def extreme_patches(members: Iterable[Any], patches: np.ndarray, scores: np.ndarray) -> Figure:
-    """A patient's patches with the highest and the lowest scores."""
+    """Show a patient's highest- and lowest-scoring patches, with their heatmaps."""
     order = np.argsort(-scores)
     rows = _heatmaps(members, np.array([patches[k] for k in (*order[:_SHOWN], *order[-_SHOWN:])]))
     return Figure(gallery(rows, _SHOWN_PX), "Patches, LRP and SmoothGrad")
 
 
 def region_figure(members: Iterable[Any], slide: SlideInput, region: Box) -> Figure:
-    """A region, patch by patch."""
+    """Show a region beside its heatmaps, which are computed patch by patch."""
     size0, side = slide.plan.size0, slide.tile_px
     across, down = (-(-length // size0) for length in region[2:])
     if max(across, down) * side > MAX_REGION_PX:
@@ -96,7 +96,7 @@ def region_figure(members: Iterable[Any], slide: SlideInput, region: Box) -> Fig
     kept, pixels = slide.read_tiles(corners, size0, side)
     tiles[kept] = pixels
     panels = [
-        own.reshape(down, across, side, side, 3).swapaxes(1, 2).reshape(down * side, -1, 3)
-        for own in _heatmaps(members, tiles)
+        stack.reshape(down, across, side, side, 3).swapaxes(1, 2).reshape(down * side, -1, 3)
+        for stack in _heatmaps(members, tiles)
     ]
     return Figure(side_by_side(panels), "Tissue, LRP and SmoothGrad")

@@ -14,12 +14,12 @@ from coverslip.nets.pretrained import fetching, timm_network
 
 
 def pool(logits: Tensor, scores: Tensor, pooling: Pooling) -> Tensor:
-    """Patches' logits (..., patches, classes) as their bag's."""
+    """Pool patches' logits (..., patches, classes) into their bag's."""
     return logits.amax(-2) if pooling == "max" else (scores.float().softmax(-2) * logits).sum(-2)
 
 
 class Member(nn.Module):
-    """From uint8 patches to each one's logits, attention score and features.
+    """Maps uint8 patches to each one's logits, attention score and features.
 
     The head is linear, so the mean of the logits is the logit of the mean features.
     """
@@ -42,8 +42,7 @@ class Member(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def train(self, mode: bool = True) -> "Member":
-        """A batch holds few patients, so its statistics would tell their labels: pretrained
-        batch normalisation stays as it is."""
+        """Keep pretrained batch norm frozen: statistics of so few patients would leak labels."""
         super().train(mode)
         self.resnet.train(mode and not self._frozen)
         return self
@@ -54,5 +53,5 @@ class Member(nn.Module):
             return self.head(features), self.attend(features), features
 
     def contrast(self) -> tuple[Tensor, Tensor]:
-        """The head's weight and bias for the last class less the first."""
+        """Give the head's weight and bias for the last class minus the first."""
         return self.head.weight[-1] - self.head.weight[0], self.head.bias[-1] - self.head.bias[0]

@@ -35,7 +35,7 @@ class ReceptorStatus(Method[ReceptorSettings]):
     inputs = frozenset({"pixels"})
     unit = "patient"
     explanation = (
-        "Each patient's three most telling patches for $last, then three for $first. Under each is"
+        "Each patient's three strongest patches for $last, then three for $first. Under each is"
         " its relevance by LRP, and then SmoothGrad's gradient. Red speaks for $last, blue for"
         " $first, and green for neither; each row has one symmetric scale."
     )

@@ -26,8 +26,8 @@ _STACK = 8
 _OUTPUTS = ("logits", "scores", "features")
 
 
-class _Together(nn.Module):
-    """Logits (patches, members, classes), attention scores, and the first member's features."""
+class _Ensemble(nn.Module):
+    """Gives logits (patches, members, classes), attention, and the first member's features."""
 
     def __init__(self, members: nn.ModuleList) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ def patches_of(case: Case) -> np.ndarray:
 
 
 class PatchPredictor(Predictor[Outputs]):
-    """The patches are drawn alike on every run, so a slide's prediction repeats."""
+    """Pools a patient's patches, which are the same on every run, so that predictions repeat."""
 
     def __init__(self, part: Part, settings: ReceptorSettings, classes: Sequence[str]) -> None:
         self._settings = settings
@@ -57,15 +57,13 @@ class PatchPredictor(Predictor[Outputs]):
             Member(part.info["architecture"], False, part.info) for _ in range(settings.members)
         )
         from_arrays(self.members, part.arrays)
-        self._rule, self._side = (
-            DecisionRule(part, classes, settings.referral),
-            part.info["tile_px"],
-        )
+        self._rule = DecisionRule(part, classes, settings.referral)
+        self._side = part.info["tile_px"]
 
     @cached_property
     def _runtime(self) -> StackedRuntime:
         example = np.zeros((self._side, self._side, 3), np.uint8)
-        return StackedRuntime(_Together(self.members), example, _STACK)
+        return StackedRuntime(_Ensemble(self.members), example, _STACK)
 
     def _run(self, slide: SlideInput) -> dict[str, np.ndarray]:
         patches = slide.patches(PATCHES)
@@ -78,27 +76,27 @@ class PatchPredictor(Predictor[Outputs]):
     def predict(self, case: Case) -> Prediction[Outputs]:
         found = [slide.cached(partial(self._run, slide)) for slide in case.slides]
         logits, scores = (
-            torch.from_numpy(np.concatenate([own[key] for own in found])).transpose(0, 1)
+            torch.from_numpy(np.concatenate([output[key] for output in found])).transpose(0, 1)
             for key in ("logits", "scores")
         )
         by_member = pool(logits, scores, self._settings.pooling).numpy()
         row = self._rule.columns(calibrated(by_member.mean(axis=0)[None], self._scaling)[0])
         row["disagreement"] = self._scores(by_member).std(ddof=1)
-        return Prediction(row, [own["features"].mean(axis=0) for own in found], found)
+        return Prediction(row, [output["features"].mean(axis=0) for output in found], found)
 
     def overlays(self, case: Case, details: Outputs) -> list[Overlay]:
         return [
             Overlay(
-                {"tile_score": self._scores(own["logits"].mean(axis=1))},
-                Grid(own["coords"], slide.plan.size0, slide.plan.bounds),
+                {"tile_score": self._scores(output["logits"].mean(axis=1))},
+                Grid(output["coords"], slide.plan.size0, slide.plan.bounds),
             )
-            for slide, own in zip(case.slides, details, strict=True)
+            for slide, output in zip(case.slides, details, strict=True)
         ]
 
     def explain(self, case: Case, details: Outputs) -> list[Figure]:
         from coverslip.methods.receptor_status.explain import extreme_patches
 
-        logits = np.concatenate([own["logits"] for own in details]).mean(axis=1)
+        logits = np.concatenate([output["logits"] for output in details]).mean(axis=1)
         return [extreme_patches(self.members, patches_of(case), logits[:, -1] - logits[:, 0])]
 
     def explain_region(self, slide: SlideInput, region: Box) -> Figure:

@@ -24,7 +24,7 @@ from coverslip.slides.shapes import paint
 from coverslip.stats.intervals import Estimate, estimate
 from coverslip.stats.metrics import ratio_of
 
-_PATIENTS, _SCREENED, _EACH = 24, 48, 2
+_PATIENTS, _SCREENED, _PER_PATIENT = 24, 48, 2
 _BLOCKS = 8  # a side
 _DELETED = np.arange(0, 33, 4)  # of the 64 blocks
 _CELL_UM = 5  # the radius around a marked point
@@ -36,16 +36,16 @@ def _blocks(maps: np.ndarray) -> np.ndarray:
 
 
 def _deletion(
-    member: Member, tiles: np.ndarray, plain: np.ndarray, support: np.ndarray, sign: np.ndarray
+    member: Member, tiles: np.ndarray, filler: np.ndarray, support: np.ndarray, sign: np.ndarray
 ) -> np.ndarray:
-    """The fall in each tile's logit (tiles, steps) as blocks turn to `plain`'s, by `support`.
+    """Measure each tile's fall in logit (tiles, steps) as `filler` replaces blocks by `support`.
 
-    A flat colour would not do for `plain`: it looks like stroma, which is itself evidence.
+    A flat colour would not do as the filler: it looks like stroma, which is itself evidence.
     """
     block = np.arange(tiles.shape[1]) * _BLOCKS // tiles.shape[1]
     rank = np.argsort(np.argsort(-support, axis=1), axis=1)[:, _BLOCKS * block[:, None] + block]
     logits = np.array(
-        [contrast(member, np.where(rank[..., None] < n, plain, tiles)) for n in _DELETED]
+        [contrast(member, np.where(rank[..., None] < n, filler, tiles)) for n in _DELETED]
     ).T
     return (logits[:, :1] - logits) * sign[:, None]
 
@@ -66,21 +66,21 @@ def _rank_agreement(first: np.ndarray, second: np.ndarray) -> list[float]:
 
 
 def _measures(
-    member: Member, tiles: np.ndarray, plain: np.ndarray
+    member: Member, tiles: np.ndarray, filler: np.ndarray
 ) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
-    """A row for each tile, and the deletion curves."""
+    """Measure the explanations: a row of metrics for each tile, and the deletion curves."""
     maps, seconds, logits = {}, {}, contrast(member, tiles)
     for name, method in {"LRP": lrp, "SmoothGrad": smoothgrad}.items():
         start = time.perf_counter()
         maps[name] = method(member, tiles)
         seconds[f"Seconds for a patch, {name}"] = (time.perf_counter() - start) / len(tiles)
-    sign, chance = np.sign(logits), np.random.default_rng(0).random((len(tiles), _BLOCKS**2))
+    sign, random_order = np.sign(logits), np.random.default_rng(0).random((len(tiles), _BLOCKS**2))
     orders = {
         "LRP": _blocks(maps["LRP"]) * sign[:, None],
         "SmoothGrad": _blocks(np.abs(maps["SmoothGrad"])),
-        "Random": chance,
+        "Random": random_order,
     }
-    curves = {name: _deletion(member, tiles, plain, order, sign) for name, order in orders.items()}
+    curves = {name: _deletion(member, tiles, filler, order, sign) for name, order in orders.items()}
     fall = {name: curve[:, 1:].mean(axis=1) for name, curve in curves.items()}
     table = {
         **{f"Deletion: fall in the logit, {name}": value for name, value in fall.items()},
@@ -105,30 +105,22 @@ def _mean(values: pd.Series, patients: pd.Series) -> Estimate:
 def _by_type(
     member: Member, data: Dataset, types: tuple[str, ...]
 ) -> Iterator[tuple[str, float, int]]:
-    """For one patient: each type, the relevance within it, and its pixels."""
+    """Yield each annotated type of one patient, with its summed relevance and its pixel count."""
     patches = data.patch_set(PATCHES)
     for position, each in enumerate(data.slides):
         if (marked := each.annotations()) is None:
             continue
         slide = data.slide_input(each)
-        rows = np.array(patches.patches_of(position))[
-            subsample(len(patches.patches_of(position)), _SCREENED)
-        ]
+        rows = np.array(patches.patches_of(position))
+        rows = rows[subsample(len(rows), _SCREENED)]
         maps, side = lrp(member, np.array([patches[row] for row in rows])), slide.tile_px
         rest = np.ones(maps.shape, bool)
         for name in types:
             shapes = marked["shape"][marked["label"] == name].to_numpy()
-            area = shapely.union_all(
-                shapely.buffer(
-                    shapes, (shapely.area(shapes) == 0) * _CELL_UM / slide.plan.slide_mpp
-                )
-            )
-            inside = np.array(
-                [
-                    paint(area, patches.of_patch("coords", row), slide.plan.size0 / side, side)
-                    for row in rows
-                ]
-            )
+            radii = (shapely.area(shapes) == 0) * _CELL_UM / slide.plan.slide_mpp
+            area = shapely.union_all(shapely.buffer(shapes, radii))
+            corners = (patches.of_patch("coords", row) for row in rows)
+            inside = np.array([paint(area, at, slide.plan.size0 / side, side) for at in corners])
             rest &= ~inside
             yield name, maps[inside].sum(), inside.sum()
         yield "unmarked", maps[rest].sum(), rest.sum()
@@ -140,13 +132,13 @@ def _types_section(model: TrainedModel, rows: list[Any]) -> Section:
     found = [
         (
             name,
-            own["pixels"].sum() / table["pixels"].sum(),
+            group["pixels"].sum() / table["pixels"].sum(),
             estimate(
-                ratio_of(own["relevance"].to_numpy() / scale, own["pixels"].to_numpy(float)),
-                own["patient"].to_numpy(),
+                ratio_of(group["relevance"].to_numpy() / scale, group["pixels"].to_numpy(float)),
+                group["patient"].to_numpy(),
             ),
         )
-        for name, own in table.groupby("type", sort=False)
+        for name, group in table.groupby("type", sort=False)
     ]
     shown = pd.DataFrame(
         [{"type": n, "share of pixels": s, **e.to_json()} for n, s, e in found]
@@ -162,43 +154,42 @@ def _sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterat
     chosen, measured, curves, by_type = table.iloc[subsample(len(table), _PATIENTS)], [], [], []
     for fold, rows in chosen.groupby("fold"):
         member, tiles, owners = model.predictor(fold).members[0], [], list[str]()
-        plain: list[np.ndarray] = []
+        filler: list[np.ndarray] = []
         for patient in rows["patient"]:
-            own = data.of([patient])
-            patches = own.patch_set(PATCHES)
+            cohort = data.of([patient])
+            patches = cohort.patch_set(PATCHES)
             sample = np.array([patches[row] for row in subsample(len(patches), _SCREENED)])
-            telling = np.argsort(-np.abs(contrast(member, sample)))
-            tiles += list(sample[telling[:_EACH]])
-            plain += [sample[telling[-1]]] * (len(tiles) - len(plain))
+            strongest = np.argsort(-np.abs(contrast(member, sample)))
+            tiles += list(sample[strongest[:_PER_PATIENT]])
+            filler += [sample[strongest[-1]]] * (len(tiles) - len(filler))
             owners += [patient] * (len(tiles) - len(owners))
             by_type += [
-                (patient, *row) for row in _by_type(member, own, model.settings().tissue_types)
+                (patient, *row) for row in _by_type(member, cohort, model.settings().tissue_types)
             ]
-        found, own_curves = _measures(member, np.array(tiles), np.array(plain))
+        found, fold_curves = _measures(member, np.array(tiles), np.array(filler))
         measured.append(found.assign(patient=owners))
-        curves.append(own_curves)
+        curves.append(fold_curves)
     each = pd.concat(measured, ignore_index=True)
-    figures_by_name = [
+    metrics = [
         {"measure": name, **_mean(each[name], each["patient"]).to_json()}
         for name in each
         if name != "patient"
     ]
     series = {
-        name: (_DELETED / _BLOCKS**2, np.vstack([own[name] for own in curves]).mean(axis=0))
+        name: (_DELETED / _BLOCKS**2, np.vstack([curve[name] for curve in curves]).mean(axis=0))
         for name in curves[0]
     }
     text = (
-        f"On the {len(each)} most telling patches of {len(chosen)} held-out patients,"
-        " with the first"
-        " network of each fit. Deleted blocks are filled from the patient's least telling patch."
-        " Deleting in order of relevance should lower the logit faster"
+        f"On the {len(each)} patches with the strongest logits of {len(chosen)} held-out patients,"
+        " with the first network of each fold model. Deleted blocks are filled from the patient's"
+        " most neutral patch. Deleting in order of relevance should lower the logit faster"
         " than at random, and random weights should give other maps. Biases absorb relevance."
     )
     figure = plots.lines("Deletion", "Share of the patch deleted", "Fall in the logit", series)
     yield Section(
         "How good the explanations are",
         text,
-        {"Explanation quality": pd.DataFrame(figures_by_name)},
+        {"Explanation quality": pd.DataFrame(metrics)},
         [Figure(figure)],
     )
     if by_type:
@@ -206,7 +197,7 @@ def _sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterat
 
 
 def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
-    """A backbone that LRP cannot follow gets a sentence that says so."""
+    """Yield the sections on explanations, or the reason why LRP cannot follow the backbone."""
     try:
         yield from _sections(model, data, table)
     except CoverslipError as error:

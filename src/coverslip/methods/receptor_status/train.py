@@ -29,8 +29,8 @@ _BATCH = 128
 def _patient_rows(data: Dataset, patches: PatchSet) -> list[np.ndarray]:
     """Give the positions of each patient's patches."""
     return [
-        np.concatenate([patches.patches_of(slide) for slide in own]).astype(int)
-        for own in data.slides_of_units()
+        np.concatenate([patches.patches_of(slide) for slide in slides]).astype(int)
+        for slides in data.slides_of_units()
     ]
 
 
@@ -39,65 +39,55 @@ def _fit_member(
     patches: PatchSet,
     bags: Sequence[np.ndarray],
     labels: np.ndarray,
-    validates: np.ndarray,
+    held: np.ndarray,
     settings: EnsembleTraining,
     context: FitContext,
 ) -> np.ndarray:
-    """Returns the logits of the validation patients."""
-    learning, truth = np.flatnonzero(~validates), torch.from_numpy(labels)
+    """Train and calibrate one member, and return its validation patients' logits."""
+    training, targets = np.flatnonzero(~held), torch.from_numpy(labels)
     weights = torch.from_numpy(class_balanced_weights(labels) * len(labels)).float()
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        rows, drawn = learning[indices], []
+        rows, drawn = training[indices], []
         for row in rows:
             chosen = np.resize(rng.permutation(bags[row]), settings.bag_patches)
             strip = np.vstack([dihedral(patches[k], int(rng.integers(8))) for k in chosen])
-            drawn.append(
-                jitter_stain(strip, rng, settings.stain_jitter).reshape(
-                    len(chosen), -1, *strip.shape[1:]
-                )
-            )
-        return torch.from_numpy(np.stack(drawn)), truth[rows], weights[rows]
+            strip = jitter_stain(strip, rng, settings.stain_jitter)
+            drawn.append(strip.reshape(len(chosen), -1, *strip.shape[1:]))
+        return torch.from_numpy(np.stack(drawn)), targets[rows], weights[rows]
 
-    def loss(pixels: Tensor, own: Tensor, weight: Tensor) -> Tensor:
+    def loss(pixels: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         logits, scores = (
             x.unflatten(0, pixels.shape[:2]) for x in member(pixels.flatten(0, 1))[:2]
         )
-        return (
-            cross_entropy(pool(logits, scores, settings.pooling), own, reduction="none") * weight
-        ).mean()
+        pooled = pool(logits, scores, settings.pooling)
+        return (cross_entropy(pooled, target, reduction="none") * weight).mean()
 
     def held_out_logits() -> np.ndarray:
         pooled = []
-        for bag in (bags[row] for row in np.flatnonzero(validates).tolist()):
+        for bag in (bags[row] for row in np.flatnonzero(held).tolist()):
             tiles = (patches[k] for k in bag[subsample(len(bag), 2 * settings.bag_patches)])
             both = in_batches(lambda pixels: torch.cat(member(pixels)[:2], 1), tiles, _BATCH)
             pooled.append(pool(both[:, :-1], both[:, -1:], settings.pooling))
         return torch.stack(pooled).numpy()
 
     def validate() -> float:
-        """After calibration, since only the ranking is the network's to get right."""
-        logits, own = held_out_logits(), labels[validates]
-        return -float(
-            np.log(calibrated(logits, fit_scaling(logits, own))[np.arange(len(own)), own]).mean()
-        )
+        """Give the log loss after Platt scaling, since the network need only rank correctly."""
+        logits, target = held_out_logits(), labels[held]
+        probabilities = calibrated(logits, fit_scaling(logits, target))
+        return -float(np.log(probabilities[np.arange(len(target)), target]).mean())
 
-    train(
-        member,
-        Objective(len(learning), batch, loss, validate),
-        settings,
-        context.seed,
-        context.on_epoch,
-    )
+    objective = Objective(len(training), batch, loss, validate)
+    train(member, objective, settings, context.seed, context.on_epoch)
     # Members drift to scales of their own, so each is calibrated before they are averaged.
-    slope, *offsets = fit_scaling(held_out_logits(), labels[validates]).tolist()
+    slope, *offsets = fit_scaling(held_out_logits(), labels[held]).tolist()
     member.head.weight.data.mul_(slope)
     member.head.bias.data.mul_(slope).add_(member.head.bias.new_tensor(offsets))
     return held_out_logits()
 
 
 def fit_ensemble(data: Dataset, settings: EnsembleTraining, context: FitContext) -> Part:
-    """Every training patient validates one member, and so helps to calibrate and to refer."""
+    """Train a member for each inner fold. Out-of-fold logits set calibration and abstention."""
     patches, classes = data.patch_set(PATCHES), data.outcome.classes
     bags, labels = _patient_rows(data, patches), class_indices(data.units["label"], classes)
     inner_fold = assign_folds(
@@ -111,7 +101,7 @@ def fit_ensemble(data: Dataset, settings: EnsembleTraining, context: FitContext)
             (patches[k] for k in bag[subsample(len(bag), settings.bag_patches)]) for bag in bags
         )
         means = np.array(
-            [in_batches(lambda x: first(x)[2], own, _BATCH).mean(0).numpy() for own in samples],
+            [in_batches(lambda x: first(x)[2], tiles, _BATCH).mean(0).numpy() for tiles in samples],
             float,
         )
         middle = means.mean(axis=0)

@@ -1,4 +1,4 @@
-"""Calling a class where a model is sure enough, and referring the rest, for any classifier."""
+"""Abstention for any classifier: calling a class where it is confident, and referring the rest."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,13 +17,14 @@ from coverslip.tasks.classification.columns import REFER, class_columns
 def calibration_part(
     network: torch.nn.Module, info: Mapping[str, Any], logits: np.ndarray, labels: np.ndarray
 ) -> Part:
-    """A network with its calibration, from validation samples.
+    """Fit Platt scaling on validation logits, and store it with the network.
 
-    Of two classes their probabilities are kept, sorted, so that any rule can set its thresholds.
+    With two classes, the sorted validation probabilities are kept too, so that any rule can set its
+    thresholds.
     """
     scaling = fit_scaling(logits, labels)
-    chance = calibrated(logits, scaling)[:, -1].round(6)
-    validation = [np.sort(chance[labels == k]).tolist() for k in (0, 1)]
+    probability = calibrated(logits, scaling)[:, -1].round(6)
+    validation = [np.sort(probability[labels == k]).tolist() for k in (0, 1)]
     kept = {"validation": validation} if logits.shape[1] == 2 else {}
     return Part(to_arrays(network), {**info, "scaling": scaling.tolist(), **kept})
 
@@ -34,15 +35,15 @@ class DecisionRule:
     def __init__(self, part: Part, classes: Sequence[str], settings: ReferralSettings) -> None:
         self._classes, self.thresholds = classes, list[float]()
         if "validation" in part.info and settings.rule != "none":
-            later = np.concatenate(part.info["validation"])
+            positive = np.concatenate(part.info["validation"])
             labels = np.repeat([0, 1], list(map(len, part.info["validation"])))
-            for k, chance in enumerate((1 - later, later)):
+            for k, scores in enumerate((1 - positive, positive)):
                 if settings.rule == "precision":
-                    found = safe_threshold(chance, labels == k, settings.precision)
-                else:  # the paper calls positives only
-                    found = (
-                        paper_threshold(chance, labels == k, settings.min_coverage) if k else np.inf
-                    )
+                    found = safe_threshold(scores, labels == k, settings.precision)
+                elif k == 0:  # the paper calls positives only
+                    found = np.inf
+                else:
+                    found = paper_threshold(scores, labels == k, settings.min_coverage)
                 self.thresholds.append(found)
 
     def columns(self, probabilities: np.ndarray) -> dict[str, Any]:

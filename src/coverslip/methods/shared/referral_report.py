@@ -1,4 +1,4 @@
-"""The report's section on referral."""
+"""The report's section on referral (abstention)."""
 
 from collections.abc import Iterator
 
@@ -24,48 +24,32 @@ def _precision(table: pd.DataFrame, name: str) -> Estimate:
 
 
 def referral_sections(model: TrainedModel, table: pd.DataFrame, part: str) -> Iterator[Section]:
-    """Decisions pooled over all held-out units, and each fit's thresholds."""
+    """Report the decisions pooled over all held-out units, and each fold model's thresholds."""
     if "decision" not in table:
         return
     classes, rule, pooled, folds = model.outcome.classes, model.settings().referral, [], []
     for name in classes:
         called, right = _calls(table, name)
         prevalence = (table["label"] == name).mean()
-        pooled.append(
-            (
-                name,
-                called,
-                called - right,
-                str(_precision(table, name)),
-                called / len(table),
-                prevalence,
-            )
-        )
+        precision = str(_precision(table, name))
+        pooled.append((name, called, called - right, precision, called / len(table), prevalence))
     for fold, rows in table.groupby("fold"):
         thresholds = DecisionRule(model.part(part, fold), classes, rule).thresholds
         for name, threshold in zip(classes, thresholds, strict=True):
             called, right = _calls(rows, name)
-            folds.append(
-                (
-                    fold,
-                    name,
-                    threshold if np.isfinite(threshold) else "never",
-                    len(rows),
-                    called,
-                    called - right,
-                )
-            )
+            shown = threshold if np.isfinite(threshold) else "never"
+            folds.append((fold, name, shown, len(rows), called, called - right))
     how = {
-        "precision": "where the one-sided 95% bound of its precision in validation"
+        "precision": "where the one-sided 95% bound of its precision (PPV) in validation"
         f" reached {rule.precision:g}",
-        "paper": "from the most precise threshold that called over"
+        "paper": "from the threshold with the highest precision (PPV) that called over"
         f" {rule.min_coverage:.0%} in validation",
     }
     unit = model.unit
     text = (
         f"A class is called {how[rule.rule]}. Of all {len(table)} held-out {unit}s,"
-        f" {(table['decision'] == REFER).sum()} are referred. Calling everyone one class would give"
-        " its prevalence as the precision."
+        f" {(table['decision'] == REFER).sum()} are referred (abstention). Calling everyone one"
+        " class would give its prevalence as the precision."
     )
     tables = {
         "Calls": pd.DataFrame(

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class SlideLabel(Method[SlideLabelSettings]):
-    """An ensemble of multiple-instance networks, calibrated on inner folds."""
+    """An ensemble of multiple-instance learning (MIL) networks, calibrated on inner folds."""
 
     name = "slide-label"
     summary = "Predicts a patient's class from the tile features of all of their slides."
@@ -36,7 +36,7 @@ class SlideLabel(Method[SlideLabelSettings]):
     )
     outcome_type = ClassOutcome
     settings_type = SlideLabelSettings
-    # Fits are cheap, and a fold's model should see nearly all that the final one does.
+    # Training is cheap, and a fold model should see nearly all that the final model does.
     defaults: ClassVar = {"split": {"folds": 10}}
 
     def setup(

@@ -25,7 +25,7 @@ _PACK_TILES = 8192
 
 
 def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
-    """Every bag, whole, in groups of bounded size."""
+    """Yield every bag, whole, in groups of bounded size."""
     group: list[np.ndarray] = []
     for patient in data.units["patient"]:
         if sum(map(len, group)) >= _PACK_TILES:
@@ -36,7 +36,7 @@ def _packs(data: Dataset) -> Iterator[list[np.ndarray]]:
 
 
 def _moments(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Each bag's mean, and each feature's spread over tiles with every patient counting alike."""
+    """Compute each bag's mean, and each feature's spread over tiles, weighting patients equally."""
     means, variances = [], []
     for patient in data.units["patient"]:
         bag = data.bag(patient).astype(np.float32, copy=False)
@@ -53,7 +53,7 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
     inner_fold = assign_folds(
         data.units["patient"], data.units["label"], settings.members, context.seed
     )
-    learns = torch.from_numpy(inner_fold[:, None] != np.arange(settings.members)).float()
+    train_mask = torch.from_numpy(inner_fold[:, None] != np.arange(settings.members)).float()
     means, scale = _moments(data)
     mean = means.mean(axis=0)
     start = linear_start((means - mean) / scale, labels.numpy(), inner_fold, settings.penalty)
@@ -62,14 +62,14 @@ def fit_ensemble(data: Dataset, settings: SlideLabelSettings, context: FitContex
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
         drawn = [data.sample(patients[index], settings.max_tiles, rng) for index in indices]
-        return *pack(drawn), labels[indices], learns[indices]
+        return *pack(drawn), labels[indices], train_mask[indices]
 
-    def loss(features: Tensor, bag: Tensor, truth: Tensor, learning: Tensor) -> Tensor:
-        logits = network(features, bag, len(truth)).transpose(1, 2)
-        each = cross_entropy(logits, truth[:, None].expand_as(learning), reduction="none")
+    def loss(features: Tensor, bag: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+        logits = network(features, bag, len(targets)).transpose(1, 2)
+        each = cross_entropy(logits, targets[:, None].expand_as(mask), reduction="none")
         ridge = (network.linear.weight.square() * penalties).sum()
         ridge = ridge + network.head.square().sum() * penalties.mean()
-        return (each * learning).sum() / learning.sum() + ridge
+        return (each * mask).sum() / mask.sum() + ridge
 
     def held_out_logits() -> Tensor:
         logits = [network(*on_device(pack(bags)), len(bags)).cpu() for bags in _packs(data)]

@@ -12,7 +12,7 @@ _SHOWN_PX = 256
 
 
 def attribution_figure(network: torch.nn.Module, tile: np.ndarray, name: str) -> Figure:
-    """The tile beside the size of its attributions."""
+    """Show the tile beside the magnitude of its attributions."""
     device = next(network.parameters()).device
     blurred = cv2.GaussianBlur(tile, (0, 0), len(tile) / 8)
     image, baseline = (torch.tensor(x[None], device=device).float() for x in (tile, blurred))

@@ -14,10 +14,10 @@ from coverslip.slides.shapes import REGION, area_of, covered_shares, polygons
 
 
 def _areas(shapes: pd.DataFrame, classes: Sequence[str]) -> list[Any]:
-    """Where outlines overlap, the later class wins. The rest of a region is the first class."""
+    """Give each class's area. A later class wins an overlap; the rest of a region is the first."""
     later = [area_of(shapes, classes[k + 1 :]) for k in range(len(classes))]
-    own = [area_of(shapes, [name, *([] if k else [REGION])]) for k, name in enumerate(classes)]
-    return [shapely.difference(*pair) for pair in zip(own, later, strict=True)]
+    outlined = [area_of(shapes, [name, *([] if k else [REGION])]) for k, name in enumerate(classes)]
+    return [shapely.difference(*pair) for pair in zip(outlined, later, strict=True)]
 
 
 def extract_outlined(
@@ -26,8 +26,7 @@ def extract_outlined(
     classes: Sequence[str],
     settings: TileLabelSettings,
 ) -> Patches:
-    """Cut the grid's tiles that lie in one class, and one in the middle of each outline that
-    the grid would miss."""
+    """Cut the grid's tiles that lie in one class, and one inside each outline that it misses."""
     if shapes is None:
         return Patches()
     plan, chosen = slide.plan, []

@@ -28,7 +28,7 @@ _MOST_EMBEDDED = 2000
 
 
 def tile_network(part: Part) -> TileNetwork:
-    """A fitted network."""
+    """Load a trained tile network from its part."""
     network = TileNetwork(part.info["architecture"], False, part.info)
     from_arrays(network, part.arrays)
     return network
@@ -44,7 +44,7 @@ class Classified:
 
 
 class TileClassifier:
-    """A fitted classifier, which averages its logits over so many `views` of a tile."""
+    """A trained classifier that averages its logits over `views` orientations of a tile."""
 
     def __init__(self, part: Part, views: int = 1) -> None:
         self.network, self.side_px, self._views = tile_network(part), part.info["tile_px"], views
@@ -52,12 +52,12 @@ class TileClassifier:
         self._runtime = Runtime(self.network, np.zeros((self.side_px, self.side_px, 3), np.uint8))
 
     def run(self, tiles: Iterable[np.ndarray], every: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities of each tile's middle, and the features of `every` so many."""
+        """Classify each tile's centre crop, and keep the features of one tile in `every`."""
         logits, features = [], []
         middles = (cropped(tile, self.side_px) for tile in tiles)
         views = (np.ascontiguousarray(dihedral(m, k)) for m in middles for k in range(self._views))
-        for index, (own, vector) in enumerate(self._runtime.stream(views)):
-            logits.append(own)
+        for index, (logit, vector) in enumerate(self._runtime.stream(views)):
+            logits.append(logit)
             if index % (every * self._views) == 0:
                 features.append(vector.astype(np.float16))
         averaged = np.reshape(logits, (-1, self._views, self._classes)).mean(axis=1)
@@ -74,14 +74,14 @@ SlideTiles = list[tuple[Grid, np.ndarray]]  # each slide's tiles, and their prob
 
 
 class TilePredictor(Predictor[SlideTiles]):
-    """A slide's probabilities are the mean of its tiles'."""
+    """Scores tiles, and a slide by the mean of its tiles' probabilities."""
 
     def __init__(self, part: Part, classes: Sequence[str], settings: TileLabelSettings) -> None:
         self._classes, self._classifier = classes, TileClassifier(part, settings.views)
         self._rule = DecisionRule(part, classes, settings.referral)
 
     def _classify(self, slide: SlideInput) -> tuple[Grid, Classified]:
-        """A network that learnt from crops covers each tile with as many as fit."""
+        """Classify a slide. A network trained on crops covers each tile with as many as fit."""
         plan, across = slide.plan, slide.tile_px // self._classifier.side_px
         size0 = round(self._classifier.side_px * slide.scale)
         steps = (np.indices((across, across)).reshape(2, -1).T[:, ::-1] + 0.5) * plan.size0 / across
@@ -93,7 +93,7 @@ class TilePredictor(Predictor[SlideTiles]):
         slides = [self._classify(slide) for slide in case.slides]
         outputs = [(found.probabilities, found.features) for _, found in slides]
         outputs = outputs or [self._classifier.run(progress(case.tiles, "Scoring", unit="tiles"))]
-        probabilities = np.concatenate([own for own, _ in outputs])
+        probabilities = np.concatenate([each for each, _ in outputs])
         row = class_columns(probabilities.mean(axis=0), self._classes)
         called = np.bincount(probabilities.argmax(axis=1), minlength=len(self._classes))
         row |= {f"share_{n}": k / called.sum() for n, k in zip(self._classes, called, strict=True)}

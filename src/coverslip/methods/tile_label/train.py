@@ -48,7 +48,7 @@ def labelled_tiles(data: Dataset, crop_px: int | None) -> Examples:
 
 
 def fit_classifier(examples: Examples, settings: TileTraining, context: FitContext) -> Part:
-    """Train on four fifths of the patients; stop and calibrate on the others."""
+    """Train on four fifths of the patients; the rest serve early stopping and calibration."""
     labels, side = torch.from_numpy(examples.labels), examples.side_px
     if absent := [name for k, name in enumerate(examples.classes) if k not in examples.labels]:
         raise CoverslipError(
@@ -56,16 +56,15 @@ def fit_classifier(examples: Examples, settings: TileTraining, context: FitConte
             f" more or larger regions, or use smaller tiles."
         )
     most = min(_MOST_VALIDATED, (settings.epoch_tiles or 2 * _MOST_VALIDATED) // 2)
-    learning, validation = train_val_split(examples.patients, examples.labels, context.seed, most)
+    training, validation = train_val_split(examples.patients, examples.labels, context.seed, most)
     sample_weights = (
-        class_balanced_weights(examples.labels[learning]) if settings.balanced else None
+        class_balanced_weights(examples.labels[training]) if settings.balanced else None
     )
-    weights = torch.from_numpy(
-        class_balanced_weights(examples.labels[validation] * settings.balanced)
-    )
+    strata = examples.labels[validation] if settings.balanced else np.zeros(len(validation), int)
+    weights = torch.from_numpy(class_balanced_weights(strata))
 
     def batch(indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        rows = learning[indices]
+        rows = training[indices]
         tiles = [
             augment_tile(cropped(examples.tile(row), side, rng), rng, settings.stain_jitter)
             for row in rows
@@ -84,15 +83,15 @@ def fit_classifier(examples: Examples, settings: TileTraining, context: FitConte
         shape = {"tile_px": side, "classes": len(examples.classes), "stride": settings.stride}
         network = TileNetwork(settings.backbone, settings.pretrained, shape)
         objective = Objective(
-            len(learning),
+            len(training),
             batch,
-            lambda tiles, truth: cross_entropy(network(tiles)[0], truth),
+            lambda tiles, targets: cross_entropy(network(tiles)[0], targets),
             validate,
             sample_weights,
         )
         train(network, objective, settings, context.seed, context.on_epoch)
-    logits, truth = held_out_logits().numpy(), examples.labels[validation]
-    part = calibration_part(network, network.info, logits, truth)
-    right = calibrated(logits, np.array(part.info["scaling"])).argmax(axis=1) == truth
-    recalls = [right[truth == k].mean() if k in truth else None for k in range(logits.shape[1])]
+    logits, targets = held_out_logits().numpy(), examples.labels[validation]
+    part = calibration_part(network, network.info, logits, targets)
+    right = calibrated(logits, np.array(part.info["scaling"])).argmax(axis=1) == targets
+    recalls = [right[targets == k].mean() if k in targets else None for k in range(logits.shape[1])]
     return Part(part.arrays, {**part.info, "recalls": recalls})

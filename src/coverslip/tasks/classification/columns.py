@@ -22,5 +22,5 @@ def class_columns(probabilities: np.ndarray, classes: Sequence[str]) -> dict[str
     return {
         "score": probabilities @ np.linspace(0, 1, len(classes)),
         "predicted": np.array(classes, object)[probabilities.argmax(axis=-1)],
-        **{f"p_{name}": own for name, own in zip(classes, probabilities.T, strict=True)},
+        **{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)},
     }

@@ -65,21 +65,21 @@ class Classification(Task):
         }
 
     def _referral_metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
-        found = {"coverage": metrics.proportion((table["decision"] != REFER).to_numpy())}
+        decided = (table["decision"] != REFER).to_numpy()
+        found: dict[str, Metric] = {"coverage": metrics.proportion(decided)}
         for side, name in self._sides:
             called = (table["decision"] == name).to_numpy()
-            found[f"{side}_precision"] = metrics.proportion(
-                (table["label"] == name).to_numpy(), called
-            )
+            right = (table["label"] == name).to_numpy()
+            found[f"{side}_precision"] = metrics.proportion(right, called)
             found[f"{side}_coverage"] = metrics.proportion(called)
-        return dict(found)
+        return found
 
     def counts(self, table: pd.DataFrame) -> dict[str, int]:
         counts = table.groupby("label")["patient"].nunique()
         return {f"of class {name}": int(counts.get(name, 0)) for name in self.classes}
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
-        """The furthest class: called, which is worst for PPV, or referred, worst for coverage."""
+        """Answer the furthest class: called (worst for PPV), then referred (worst for coverage)."""
         labels, last = class_indices(table["label"], self.classes), len(self.classes) - 1
         wrong = np.eye(last + 1)[np.where(labels > last / 2, 0, last)]
         worst = pd.DataFrame(class_columns(wrong, self.classes))
@@ -160,12 +160,11 @@ class Classification(Task):
         )
 
     def example_patients(self, table: pd.DataFrame) -> list[str]:
-        """For each class, the two that were recognised best and the one that was missed worst."""
+        """Choose, for each class, the two best-recognised patients and the worst-missed one."""
         chosen = []
         for name in self.classes:
-            ranked = table[table["label"] == name].sort_values(f"p_{name}", kind="stable")[
-                "patient"
-            ]
+            rows = table[table["label"] == name]
+            ranked = rows.sort_values(f"p_{name}", kind="stable")["patient"]
             chosen += [*ranked[::-1][:2], *ranked[:1]]
         return list(dict.fromkeys(chosen))
 

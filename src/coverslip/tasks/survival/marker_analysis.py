@@ -1,4 +1,4 @@
-"""Whether a marker tells of survival: alone, adjusted, and within each stage."""
+"""Whether a marker is prognostic: alone, adjusted, and within each stage."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -22,8 +22,7 @@ _MOST_STAGES = 8
 
 @dataclass(frozen=True)
 class Marker:
-    """Each patient's value and whether it is high, both missing where it does not apply; and
-    where the cut-off came from."""
+    """Each patient's value and whether it is high (NaN if inapplicable); the cut-off's source."""
 
     name: str
     values: pd.Series
@@ -32,7 +31,7 @@ class Marker:
 
 
 def _ratio(title: str, table: pd.DataFrame, covariates: pd.DataFrame) -> dict[str, Any]:
-    """The hazard ratio of the first covariate, among the patients who have them all."""
+    """Estimate the first covariate's hazard ratio, among the patients who have every covariate."""
     rows = covariates.dropna().index
     table, first = table.loc[rows], covariates.columns[0]
     design = pd.get_dummies(covariates.loc[rows].infer_objects(), drop_first=True)
@@ -49,15 +48,15 @@ def _ratio(title: str, table: pd.DataFrame, covariates: pd.DataFrame) -> dict[st
 
 
 def hazard_ratios(table: pd.DataFrame, marker: Marker, stage: pd.Series | None) -> pd.DataFrame:
-    """High against low in Cox models, and then the marker as it is, for each standard deviation."""
+    """Tabulate Cox hazard ratios: high against low, and per standard deviation of the marker."""
     high = marker.high.astype(float).to_frame(_HIGH)
     others = table[[name for name in table if name.startswith(CLINICAL)]]
     others = others if stage is None else others.assign(**{_STAGE: stage.astype(object)})
     rows = [_ratio("Alone", table, high)]
     if not others.columns.empty:
         rows.append(_ratio("Adjusted", table, high.join(others)))
-    for name, own in high.dropna().groupby(stage, observed=True) if stage is not None else ():
-        rows.append(_ratio(f"Within {name}", table, own))
+    for name, in_stage in high.dropna().groupby(stage, observed=True) if stage is not None else ():
+        rows.append(_ratio(f"Within {name}", table, in_stage))
     scaled = (marker.values / marker.values.std()).to_frame("marker")
     rows.append(_ratio("Continuous, for each SD", table, scaled))
     if not others.columns.empty:
@@ -71,7 +70,7 @@ def hazard_ratios(table: pd.DataFrame, marker: Marker, stage: pd.Series | None) 
 def concordances(
     table: pd.DataFrame, marker: Marker, stage: pd.Series | None, extras: Mapping[str, pd.Series]
 ) -> pd.DataFrame:
-    """The C-index of the stage and of the marker, and of Cox models that add to the stage."""
+    """Tabulate the C-index of the stage, of the marker, and of Cox models that add to the stage."""
     (time, event), value = outcomes_of(table), marker.values.fillna(0)
     risks, failures = {marker.name: value.to_numpy(float)}, []
     if stage is not None:
@@ -101,7 +100,10 @@ def concordances(
 def prognosis_sections(
     table: pd.DataFrame, marker: Marker, stage: pd.Series | None, extras: Mapping[str, pd.Series]
 ) -> Iterator[Section]:
-    """`table` has `patient`, survival and any clinical columns; `stage` is an ordered category."""
+    """Report on a marker. `table` has `patient`, survival and any clinical columns.
+
+    `stage` is an ordered category.
+    """
     known = marker.high.notna()
     if table["event"][known].sum() < 2 * _FEWEST_EVENTS:
         yield Section(
@@ -123,17 +125,14 @@ def prognosis_sections(
             for r in fitted.itertuples()
         }
         drawn.append(Figure(plots.forest(rows, f"Hazard ratio of high {marker.name}", 1, log=True)))
-    shifting = ", ".join(fitted["model"][fitted["hazards_p"] < 0.05]).lower()
+    varying = ", ".join(fitted["model"][fitted["hazards_p"] < 0.05]).lower()
+    ending = f"; it may not be for: {varying}" if varying else ", and no model rejects that"
     text = (
         f"{len(table)} patients, {int(np.sum(table['event']))} with the event. {marker.cutoff}"
         " Adjusted models hold the stage and the clinical columns, and leave out patients who lack"
-        " one. hazards_p tests whether the ratio is constant in time"
-        + (
-            f"; it may not be for: {shifting}."
-            if shifting
-            else ", and no model speaks against that."
-        )
-        + " A combined model's C-index is fitted on these patients, which flatters it a little."
+        " one. hazards_p tests whether the ratio is constant in time (proportional hazards)"
+        f"{ending}. A combined model is fitted on these patients, so its C-index is a little"
+        " optimistic."
     )
     tables = {"Hazard ratios": ratios, "C-indices": concordances(table, marker, stage, extras)}
     yield Section("Prognosis", text, tables, drawn)

@@ -46,7 +46,7 @@ class SurvivalOutcome(Outcome):
     horizons_years: Rising = Field((1, 2, 3, 5), description="at which predictions are made")
 
     @model_validator(mode="after")
-    def _measured(self) -> Self:
+    def _check_unit_or_start(self) -> Self:
         if (self.unit is None) == (self.start is None):
             raise ValueError("give unit (days, months or years) for durations, or start for dates")
         return self

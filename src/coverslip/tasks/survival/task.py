@@ -21,7 +21,7 @@ def _fold_rows(table: pd.DataFrame) -> list[np.ndarray]:
 
 
 class Survival(Task):
-    """Metrics of rank are means over folds, since each fold's model has a scale of its own."""
+    """Evaluates risks. Rank metrics are means over folds, as each fold model has its own scale."""
 
     primary, chance = "c_index", 0.5
     lower_is_better = frozenset({"integrated_brier"})
@@ -35,14 +35,14 @@ class Survival(Task):
         }
 
     def _followed(self, table: pd.DataFrame) -> Sequence[float]:
-        """The horizons that someone was followed past, and that every fit predicts for."""
+        """List the horizons that someone was followed past, and that every fold model predicts."""
         known = [
             h for h in self.horizons if table.get(survival_column(h), table["score"]).notna().all()
         ]
         return [h for h in known if h < outcomes_of(table)[0].max(initial=0)]
 
     def risk_at(self, table: pd.DataFrame, horizon: float) -> np.ndarray:
-        """What ranks patients for one horizon."""
+        """Give the risk that ranks patients at one horizon."""
         return table["score"].to_numpy(float)
 
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
@@ -70,7 +70,7 @@ class Survival(Task):
         return found
 
     def pooled(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A group has too few patients in each fold, so the folds are joined by rank."""
+        """Pool the folds by within-fold rank, since a subgroup has too few patients in each."""
         by_fold = table.groupby("fold")["score"]
         return table.assign(score=(by_fold.rank() - 0.5) / by_fold.transform("size"), fold="all")
 
@@ -78,7 +78,7 @@ class Survival(Task):
         return {"with the event": int(table["event"].sum())}
 
     def worst_answers(self, table: pd.DataFrame) -> list[pd.DataFrame]:
-        """A risk below every other for an event, and above every other for the censored."""
+        """Answer a risk below every other for an event, and above every other for the censored."""
         (time, event), beyond = outcomes_of(table), table["score"].abs().fillna(0).max() + 1
         probabilities = {
             survival_column(h): (event & (time <= h)).astype(float) for h in self.horizons
@@ -99,15 +99,16 @@ class Survival(Task):
     def _observed(
         self, table: pd.DataFrame, horizon: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In each quarter by forecast: its mean, the Kaplan-Meier estimate, and the patients."""
-        (time, event), chance = outcomes_of(table), table[survival_column(horizon)].to_numpy(float)
+        """Give each quartile of forecast's mean, Kaplan-Meier estimate and number of patients."""
+        time, event = outcomes_of(table)
+        forecast = table[survival_column(horizon)].to_numpy(float)
         quarters = [
-            rows for rows in np.array_split(np.argsort(chance, kind="stable"), 4) if len(rows)
+            rows for rows in np.array_split(np.argsort(forecast, kind="stable"), 4) if len(rows)
         ]
-        seen = [survival.kaplan_meier(time[r], event[r]).predict(horizon) for r in quarters]
+        observed = [survival.kaplan_meier(time[r], event[r]).predict(horizon) for r in quarters]
         return (
-            np.array([chance[r].mean() for r in quarters]),
-            np.array(seen),
+            np.array([forecast[r].mean() for r in quarters]),
+            np.array(observed),
             np.array([*map(len, quarters)]),
         )
 
@@ -116,32 +117,24 @@ class Survival(Task):
             Curve(f"{h:g} y", *(values.tolist() for values in self._observed(table, h)[:2]))
             for h in self._followed(table)
         ]
-        return [
-            Plot(
-                "calibration",
-                "Calibration, in four groups",
-                "Predicted free of the event",
-                "Kaplan-Meier estimate",
-                curves,
-            )
-        ]
+        axes = "Predicted free of the event", "Kaplan-Meier estimate"
+        return [Plot("calibration", "Calibration, in four groups", *axes, curves)]
 
     def calibration(self, table: pd.DataFrame) -> tuple[float, float] | None:
-        """At the last horizon before the median follow-up of those without an event."""
+        """Measure calibration at the last horizon within the median follow-up of the censored."""
         (time, event), horizons = outcomes_of(table), self._followed(table)
         if not horizons:
             return np.nan, np.nan
-        usual = np.median(time[~event]) if (~event).any() else np.inf
-        horizon = max([h for h in horizons if h <= usual], default=horizons[0])
-        forecast, seen, sizes = self._observed(table, horizon)
+        follow_up = np.median(time[~event]) if (~event).any() else np.inf
+        horizon = max([h for h in horizons if h <= follow_up], default=horizons[0])
+        forecast, observed, sizes = self._observed(table, horizon)
         known = sizes * (survival.ipcw_labels(time, event, horizon)[1] > 0).mean()
         noise = np.random.default_rng(0).normal(size=(1000, len(sizes))) * np.sqrt(
             forecast * (1 - forecast) / known
         )
         shares = sizes / sizes.sum()
-        return float(np.abs(forecast - seen) @ shares), float(
-            np.quantile(np.abs(noise) @ shares, 0.95)
-        )
+        by_chance = np.quantile(np.abs(noise) @ shares, 0.95)
+        return float(np.abs(forecast - observed) @ shares), float(by_chance)
 
     def sections(self, table: pd.DataFrame) -> Iterator[Section]:
         from coverslip.reports.survival import survival_curves
