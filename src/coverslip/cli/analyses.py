@@ -23,7 +23,7 @@ def results() -> None:
 def compare(
     studies: Annotated[list[str], typer.Argument(help="Studies that have run.")], out: options.Out
 ) -> None:
-    """Set several studies' results side by side, in a table and a figure."""
+    """Compare several studies' results in a table and a figure."""
     from tabulate import tabulate
 
     from coverslip.pipeline.commands.compare import compare

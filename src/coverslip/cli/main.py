@@ -39,7 +39,7 @@ def _options(
 
 
 def main() -> None:
-    """Run a command. A mistake that the user can mend gets a message and exit status 1."""
+    """Run a command. A mistake that the user can fix gets a message and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("coverslip")

@@ -33,7 +33,7 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1.")]
 
 
 def pixel_sizes(given: list[str] | None) -> dict[str, float]:
-    """The values of --slide-mpp, by slide id; `*` is any slide without one of its own."""
+    """Parse --slide-mpp into sizes by slide id; `*` is any slide without one of its own."""
     sizes = {}
     for text in given or []:
         slide, _, value = text.rpartition("=")

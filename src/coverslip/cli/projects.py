@@ -39,7 +39,7 @@ def new(
     sheet: Annotated[str | None, typer.Option(help="Of a workbook; default: the first.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of a text file; default: UTF-8.")] = None,
 ) -> None:
-    """Look at a table and a folder, and draft pipelines/STUDY.yaml."""
+    """Draft pipelines/STUDY.yaml from a table and a folder."""
     from coverslip.pipeline.commands.new_study import draft
     from coverslip.pipeline.project import Project
 

@@ -1,4 +1,4 @@
-"""Commands over the registry."""
+"""Commands that gate, promote and list registered models."""
 
 import json
 import uuid
@@ -21,14 +21,14 @@ Propose = Annotated[
 ]
 
 
-def _models(study: str) -> Any:
+def _open_registry(study: str) -> Any:
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.registry import open_study_registry
 
     return open_study_registry(Project.find(), study)
 
 
-def _changed(study: str, version: object, propose: bool) -> None:
+def _echo_change(study: str, version: object, propose: bool) -> None:
     if propose:
         typer.echo(f"{version} is proposed. Commit registry/{study}, and open a pull request.")
     else:
@@ -41,7 +41,7 @@ def gate(
     version: options.Candidate = None,
     form: Annotated[Literal["table", "markdown", "json"], typer.Option("--format")] = "table",
 ) -> None:
-    """Score a version afresh and judge it. Exits 1 if it is refused."""
+    """Rescore a version and run the gate's checks. Exits 1 if it is refused."""
     from coverslip.pipeline.commands.promote import gate
 
     verdict = gate(study, version)
@@ -58,7 +58,7 @@ def promote(
     reason: Reason = "passed the gate",
     propose: Propose = False,
     sync: Annotated[bool, typer.Option("--sync", help="Make MLflow's alias follow git.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="With --sync: take git's word.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="With --sync: trust git's file.")] = False,
 ) -> None:
     """Gate a version, and make it the champion if it passes."""
     if (sync and (version or propose)) or (force and not sync):
@@ -67,14 +67,14 @@ def promote(
     from coverslip.pipeline.promotion import gating
 
     if sync:
-        with _models(study) as models:
+        with _open_registry(study) as models:
             named = models.champions.sync(partial(gating.judge, models), force)
         typer.echo(f"Git and MLflow both name {named or 'no champion'}.")
     elif verdict := promote(study, version, reason, propose):
         typer.echo(verdict.table())
-        _changed(study, verdict.candidate, propose)
+        _echo_change(study, verdict.candidate, propose)
     else:
-        with _models(study) as models:
+        with _open_registry(study) as models:
             typer.echo(f"{models.candidate(version)} is already the champion.")
 
 
@@ -85,7 +85,7 @@ def rollback(
     """Restore the previous champion."""
     from coverslip.pipeline.commands.promote import rollback
 
-    _changed(study, rollback(study, reason, propose), propose)
+    _echo_change(study, rollback(study, reason, propose), propose)
 
 
 @app.command()
@@ -97,20 +97,15 @@ def sign(
     """Sign a version off, under your git user name, as successor to the present champion."""
     from coverslip.mlops.gate.signoffs import sign
 
-    with _models(study) as models:
+    with _open_registry(study) as models:
         candidate = models.candidate(version)
         if not models.policy.accepts(models.champions.user):
             raise CoverslipError(
                 f"Git's user.name is {models.champions.user}, and the policy's reviewers are"
                 f" {', '.join(models.policy.reviewers)}. Ask one of them to sign."
             )
-        sign(
-            models.registry,
-            candidate,
-            models.current_champion(candidate),
-            models.champions.user,
-            reason,
-        )
+        champion = models.current_champion(candidate)
+        sign(models.registry, candidate, champion, models.champions.user, reason)
         write_text(models.project.signed(study), uuid.uuid4().hex)
         typer.echo(f"{models.champions.user} signed {candidate}.")
 
@@ -149,7 +144,7 @@ def models(
     if compare and not study:
         raise CoverslipError("Name the study, as in `coverslip models er --compare 1 2`.")
     for name in [study] if study else Project.find().studies:
-        with _models(name) as found:
+        with _open_registry(name) as found:
             pair = [found.candidate(reference) for reference in compare or ()]
             typer.echo((comparison_table(found, *pair) if pair else versions_table(found)) + "\n")
 
@@ -159,7 +154,7 @@ def card(study: options.Study, version: options.Candidate = None) -> None:
     """Print a version's model card, in Markdown."""
     from coverslip.mlops.promotion.cards import card
 
-    with _models(study) as models:
+    with _open_registry(study) as models:
         typer.echo(card(models.registry, models.audit, models.candidate(version)))
 
 

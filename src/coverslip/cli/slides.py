@@ -17,7 +17,7 @@ def _echo_lines(lines: list[str]) -> None:
         typer.echo(f"  {line}")
 
 
-def _report(table: Any, why: str, allowed: int) -> None:
+def _report_statuses(table: Any, why: str, allowed: int) -> None:
     """Count the statuses, name the slides without a result, and fail if too many failed."""
     counts, unit = table["status"].value_counts().items(), table.columns[0]
     counted = ", ".join(f"{count} {status}".replace("_", " ") for status, count in counts)
@@ -31,9 +31,8 @@ def _report(table: Any, why: str, allowed: int) -> None:
 
 def _echo_notes(table: Any) -> None:
     noted = table[(table["status"] != "failed") & (table["message"] != "")].itertuples()
-    _echo_lines(
-        by_cause(f"{r.slide}: {'no tissue; ' * (r.status != 'ok')}{r.message}" for r in noted)
-    )
+    notes = (f"{r.slide}: {'' if r.status == 'ok' else 'no tissue; '}{r.message}" for r in noted)
+    _echo_lines(by_cause(notes))
 
 
 def _echo_scores(model: Any, table: Any) -> None:
@@ -56,7 +55,7 @@ def embed(
     mpp: Annotated[float, typer.Option(help="Microns per pixel of a tile.")] = 0.5,
     tile_px: int = 256,
     precision: Annotated[str, typer.Option(help="fp32 or int8.")] = "fp32",
-    overlap: Annotated[float, typer.Option(help="Share of a tile's side.")] = 0.0,
+    overlap: Annotated[float, typer.Option(help="Fraction of a tile's side.")] = 0.0,
     icc: Annotated[
         bool, typer.Option("--icc", help="Convert to sRGB by the slide's profile.")
     ] = False,
@@ -86,7 +85,7 @@ def embed(
         table = embed(slides, out, settings, tiling, stated, executor=executor, tissue=tissue)
     typer.echo(f"{table['tiles'].sum()} tiles are in {out}. Look at {out / 'masks.html'}")
     _echo_notes(table)
-    _report(table, "message", allow_failures)
+    _report_statuses(table, "message", allow_failures)
 
 
 @app.command()
@@ -97,7 +96,7 @@ def tissue(slides: options.Slides, out: options.Out, slide_mpp: options.SlideMpp
     table = outline_tissue(slides, out, options.pixel_sizes(slide_mpp))
     typer.echo(f"The outlines are in {out}")
     _echo_notes(table)
-    _report(table, "message", 0)
+    _report_statuses(table, "message", 0)
 
 
 @app.command()
@@ -131,7 +130,7 @@ def predict(
         str | None, typer.Option(help="A pattern whose (group) is the patient; adds patients.csv.")
     ] = None,
     allow_unfamiliar: Annotated[
-        bool, typer.Option("--allow-unfamiliar", help="Score slides unlike the training data too.")
+        bool, typer.Option("--allow-unfamiliar", help="Score out-of-distribution slides too.")
     ] = False,
     tissue: options.Tissue = None,
     tile_size: Annotated[
@@ -170,7 +169,7 @@ def predict(
     errors = []
     for each in tables:
         try:
-            _report(each, "reason", allow_failures)
+            _report_statuses(each, "reason", allow_failures)
         except CoverslipError as error:
             errors.append(str(error))
     if errors:

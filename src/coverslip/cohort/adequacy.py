@@ -1,4 +1,4 @@
-"""Whether a cohort, once split, has enough of each outcome to train and to evaluate."""
+"""Checking that a split cohort has enough of each outcome to train and to evaluate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -20,13 +20,13 @@ _NO_IDS = "The files have no patient ids: each counts as a patient."
 
 
 def patient_in(name: str, pattern: str) -> str | None:
-    """The patient id that `pattern` captures in a file's name."""
+    """Return the patient id that `pattern` captures in a file's name."""
     match = re.search(pattern, normalize("NFC", name))
     return match[1] if match else None
 
 
 def id_key(name: str) -> str:
-    """The form in which ids are compared.
+    """Normalise an id for comparison.
 
     macOS spells a file's accents and Hangul with more code points than a spreadsheet does.
     """
@@ -38,18 +38,18 @@ def _keys(names: pd.Series) -> pd.Series:
 
 
 def listed_id(listed: str) -> str:
-    """A slide's id, where a table gives it with its folder or its extension."""
+    """Strip the folder and the extension from a slide's name in a table."""
     return re.sub(r"(?i)\.[a-z][a-z0-9]{1,6}$", "", re.split(r"[/\\]", listed)[-1])
 
 
 def _listed_key(listed: str, known: Container[str]) -> str:
-    """What looks like an extension may be part of the id."""
+    """Normalise a listed slide's name. What looks like an extension may be part of the id."""
     name, stem = re.split(r"[/\\]", id_key(listed))[-1], id_key(listed_id(listed))
     return next((key for key in (name, stem, f"{name}.ome") if key in known), stem)
 
 
 def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
-    """For each slide id, the position of its row in the table; missing where it has none."""
+    """Find each slide's row position in the table: missing if none, -1 if under two patients."""
     keys = _keys(ids)
     if "slide" in rows:
         positions, known = dict[str, list[int]](), set(keys)
@@ -65,7 +65,7 @@ def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Se
 
 
 def absent_slides(rows: pd.DataFrame, ids: Iterable[str]) -> dict[str, list[str]]:
-    """For each patient, the slides that the table lists and that are not among `ids`."""
+    """List, by patient, the slides that the table names and that are not among `ids`."""
     known, absent = set(map(id_key, ids)), dict[str, list[str]]()
     listed = rows.reindex(columns=["patient", "slide"]).dropna().drop_duplicates()
     for patient, slide in listed.to_numpy():
@@ -75,7 +75,7 @@ def absent_slides(rows: pd.DataFrame, ids: Iterable[str]) -> dict[str, list[str]
 
 
 def have_files(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:
-    """Which rows are of a patient with one of these files. If none is, all count."""
+    """Mark the rows whose patient has one of the files `ids`; all rows, if none has."""
     patients = rows["patient"].fillna("")
     positions = match_rows(rows.assign(patient=patients), ids, pattern)
     owners = _keys(patients.iloc[positions[positions >= 0].astype(int)])
@@ -83,14 +83,14 @@ def have_files(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Se
 
 
 def from_rows(rows: pd.DataFrame) -> Cohort:
-    """A cohort of the patients in typed rows, less those whom the study excludes."""
+    """Build a cohort from parsed rows, without the patients whom the study excludes."""
     units = rows.drop(columns=["slide", "mpp"], errors="ignore").groupby("patient").first()
     reasons = units.pop("excluded").dropna().to_dict()
     return Cohort(units.reset_index(), NO_SLIDES).without_patients(reasons)
 
 
 def rows_of_files(ids: pd.Series, settings: CohortSettings) -> tuple[pd.DataFrame, Finding]:
-    """The rows that a table would have, where the files' names alone give the patients."""
+    """Build table rows from file names, for a cohort that has no table."""
     pattern = settings.patient_from_slide
     patients = ids.map(lambda name: patient_in(name, pattern)) if pattern else ids
     nameless = ids[patients.isna()]
@@ -120,7 +120,7 @@ def with_outcomes(
 def join(
     rows: pd.DataFrame, files: pd.DataFrame, settings: CohortSettings, per_slide: bool = False
 ) -> tuple[Cohort, list[Finding]]:
-    """A cohort of patients, or of slides, from typed rows and files with `slide` and `digest`."""
+    """Join parsed rows to files with `slide` and `digest`, as a cohort of patients or slides."""
     rows = rows[rows["patient"].notna()].reset_index(drop=True)
     positions = match_rows(rows, files["slide"], settings.patient_from_slide)
     matched = positions >= 0
@@ -133,8 +133,7 @@ def join(
     if not matched.any():
         unmatched.append(
             f"No file matches the table: files are named like {format_list(files['slide'], 2)},"
-            f" and the"
-            f" table has {format_list(rows['slide' if 'slide' in rows else 'patient'], 2)}."
+            f" and the table has {format_list(rows['slide' if 'slide' in rows else 'patient'], 2)}."
             " Set cohort.slide to a column of file names, or cohort.patient_from_slide."
         )
     unmatched += [
@@ -152,7 +151,7 @@ def join(
     unused |= dict.fromkeys(slides["slide"][repeated], "a copy of another of the patient's slides")
 
     cohort, slides = from_rows(rows), slides[~repeated]
-    bare = cohort.units["patient"][~cohort.units["patient"].isin(slides["patient"])]
+    slideless = cohort.units["patient"][~cohort.units["patient"].isin(slides["patient"])]
     if per_slide:
         own = found[~repeated.to_numpy()].drop(columns=["mpp", "excluded"], errors="ignore")
         own = own.assign(slide=slides["slide"].to_numpy(), digest=slides["digest"].to_numpy())
@@ -160,7 +159,7 @@ def join(
     cohort = replace(
         cohort, slides=slides, unused=unused, notes=[_NO_IDS] if settings.group_by else []
     )
-    cohort = cohort.without_patients(dict.fromkeys(bare, "no slide") | cohort.left_out)
+    cohort = cohort.without_patients(dict.fromkeys(slideless, "no slide") | cohort.left_out)
     if absent := [*chain(*absent_slides(rows, files["slide"]).values())]:
         cohort = replace(cohort, unused=cohort.unused | dict.fromkeys(absent, "listed but absent"))
         cohort = cohort.with_notes(f"Slides in the table that have no file: {len(absent)}.")
@@ -176,7 +175,7 @@ def from_tiles(
     meanings: Mapping[str, str],
     exclude: Sequence[str],
 ) -> tuple[Cohort, list[Finding]]:
-    """A cohort of tiles from files with `path` (class folder first), `digest` and `test`."""
+    """Build a cohort of tiles from files with `path` (class folder first), `digest` and `test`."""
     paths = files["path"].map(PurePosixPath)
     folders = paths.map(lambda path: path.parts[0] if len(path.parts) > 1 else ".")
     names = files["test"].map({True: "test/", False: ""}) + files["path"]
@@ -196,22 +195,17 @@ def from_tiles(
     ]
     nameless = units["tile"][units["patient"].isna() & ~excluded]
     usable = units["label"].notna() & units["patient"].notna()
-    # Of identical tiles a test tile is kept, so that its twin cannot be trained on.
-    twins = units[usable].sort_values("test", ascending=False, kind="stable").duplicated("digest")
-    twins = twins.reindex(units.index, fill_value=False)
+    # Of identical tiles a test tile is kept, so that its copy cannot be trained on.
+    copies = units[usable].sort_values("test", ascending=False, kind="stable").duplicated("digest")
+    copies = copies.reindex(units.index, fill_value=False)
     unused = dict.fromkeys(units["tile"][excluded], "its class is excluded")
-    unused |= dict.fromkeys(units["tile"][twins], "identical to another tile")
-    kept = units[usable & ~twins].reset_index(drop=True)
+    unused |= dict.fromkeys(units["tile"][copies], "identical to another tile")
+    kept = units[usable & ~copies].reset_index(drop=True)
     both = set(kept["patient"][kept["test"]]) & set(kept["patient"][~kept["test"]])
     lost = sorted(set(units["patient"].dropna()) - set(kept["patient"]))
     notes = [] if pattern else [_NO_IDS]
-    cohort = Cohort(
-        kept,
-        NO_SLIDES,
-        dict.fromkeys(lost, "only excluded or duplicate tiles"),
-        unused,
-        notes,
-    )
+    left_out = dict.fromkeys(lost, "only excluded or duplicate tiles")
+    cohort = Cohort(kept, NO_SLIDES, left_out, unused, notes)
     return cohort, [
         Finding("Every folder is a declared class", undeclared),
         Finding(

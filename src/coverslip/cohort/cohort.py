@@ -1,4 +1,4 @@
-"""A typed cohort, which accounts for everyone who is not in it."""
+"""A study's cohort, with the reason for each patient and file that is left out."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -15,13 +15,13 @@ FORMAT = 1
 
 
 def table_digest(table: pd.DataFrame) -> str:
-    """A hash of every cell."""
+    """Hash every cell of a table."""
     return digest(table.to_csv(index=False, lineterminator="\n"))
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """Who is in a study.
+    """The patients, slides and outcomes of a study.
 
     `units` has a row for each thing to predict: `patient`, the outcome (`label`, or `time_days`
     and `event`) and any other typed columns. `slides` has `slide`, `patient` and the content's
@@ -46,7 +46,7 @@ class Cohort:
         return [pair for own in tables for pair in zip(own["patient"], own["digest"], strict=True)]
 
     def without_patients(self, reasons: Mapping[str, str]) -> "Cohort":
-        """The cohort less some patients, each with a reason."""
+        """Leave out the patients in `reasons`, and record why."""
         units = self.units[~self.units["patient"].isin(reasons)]
         return replace(
             self,
@@ -59,8 +59,10 @@ class Cohort:
     def without_slides(
         self, reasons: Mapping[str, tuple[str, str]], need_all: bool = False
     ) -> "Cohort":
-        """The cohort less some slides, each with a short and a full reason, and less anyone whom
-        that leaves with none, or with `need_all`, anyone who loses one."""
+        """Leave out the slides in `reasons`, each of which has a short and a full reason.
+
+        A patient is left out on losing every slide or, with `need_all`, any slide.
+        """
         gone = self.slides["slide"].isin(reasons)
         remaining = set() if need_all else set(self.slides["patient"][~gone])
         return replace(

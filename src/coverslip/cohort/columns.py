@@ -1,4 +1,4 @@
-"""From a table of text to typed columns, with the rules that the text must obey."""
+"""Parsing a table of text into typed columns, with the rules that the text must obey."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -123,14 +123,14 @@ class ColumnParser:
                 f"{name} is {{value}}, which looks like a code for unknown. Leave such cells empty."
                 f" {plausibility.how_to_confirm(name)}"
             )
-            sound = pd.Series(0, values.index).mask(plausibility.missing_codes(name, values))
-            self.require_filled(name, "is plausible", sound, problem)
+            plausible = pd.Series(0, values.index).mask(plausibility.missing_codes(name, values))
+            self.require_filled(name, "is plausible", plausible, problem)
         return values
 
     def coded(
         self, name: str, meanings: Mapping[str, object], exclude: tuple[str, ...], where: str
     ) -> tuple[pd.Series, pd.Series]:
-        """Read a column of codes that the study declares `where`. Gives meanings, then codes."""
+        """Read a column of codes that the study declares in `where`. Return meanings and codes."""
         text, declared = self.text(name), (*meanings, *exclude)
         codes = present(text, declared).map(canonical, na_action="ignore")
         problem = (
@@ -175,7 +175,7 @@ class ColumnParser:
         return times
 
     def require_apart(self, key: str, names: Sequence[str], others: Sequence[str | None]) -> None:
-        """The columns that a setting names must not be the outcome's, or among `others`."""
+        """Record a problem if the setting `key` names an outcome column, or one of `others`."""
         taken = {tidy(name) for name in (*self.parsed.outcome_columns, *others) if name}
         self.parsed.misused += [
             f"{key} names {name}, which is the outcome or an id. Remove it."
@@ -188,13 +188,13 @@ class ColumnParser:
     ) -> None:
         """Add the clinical columns, none of which may repeat the typed columns `outcome`."""
         rows = self.parsed.rows
-        truths = rows.filter([*{*outcome, "event", "time_days"}])
+        outcomes = rows.filter([*{*outcome, "event", "time_days"}])
         for name in names:
             self.keep(CLINICAL + name, name, self.covariate(name))
             before = len(self.parsed.misused)
             self.require_apart("cohort.clinical", [name], ids)
             if len(self.parsed.misused) == before and any(
-                plausibility.repeats(rows[CLINICAL + name], truths[truth]) for truth in truths
+                plausibility.repeats(rows[CLINICAL + name], outcomes[key]) for key in outcomes
             ):
                 problem = f"{name} says just what the outcome does. Remove it from cohort.clinical."
                 self.parsed.doubts.append(Doubt(name, problem))
@@ -216,7 +216,7 @@ def parse_table(
     required: Sequence[str],
     per_slide: bool = False,
 ) -> ParsedTable:
-    """Type the columns that a study names. `read_outcome` adds the `required` ones, among others.
+    """Parse the columns that a study names. `read_outcome` adds at least the `required` ones.
 
     With `per_slide`, a patient's slides may differ in their outcome.
     """

@@ -1,4 +1,4 @@
-"""Dates as people type them. The order of day and month is never guessed."""
+"""Parsing dates as people type them. The order of day and month is never guessed."""
 
 import re
 import unicodedata
@@ -18,7 +18,7 @@ _TWO_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 
 
 def order_of(text: pd.Series, names: str) -> DateOrder:
-    """The order that dates such as 25/03/2020 show. Raises if it matters and they do not."""
+    """Infer day-first or month-first from dates like 25/03/2020. Raise if it is ambiguous."""
     found = [match for cell in text.unique() if (match := _YEAR_LAST.match(cell))]
     day_first, month_first = (any(int(match[k]) > 12 for match in found) for k in (1, 2))
     unclear = [match[0] for match in found if int(match[1]) != int(match[2])]
@@ -34,7 +34,8 @@ def order_of(text: pd.Series, names: str) -> DateOrder:
 def _day(cell: str, order: DateOrder) -> float:
     cell = _EAST_ASIAN.sub(r"\1-\2-\3", unicodedata.normalize("NFKC", cell))
     numeric = _YEAR_LAST.match(cell)
-    if (numeric and int(numeric[1 + (order == "day-first")]) > 12) or re.fullmatch(r"\d{,7}", cell):
+    month_group = 2 if order == "day-first" else 1
+    if (numeric and int(numeric[month_group]) > 12) or re.fullmatch(r"\d{,7}", cell):
         return float("nan")  # dateutil would swap day and month, or make a date of a number
     try:
         one, other = (
@@ -47,6 +48,6 @@ def _day(cell: str, order: DateOrder) -> float:
 
 
 def day_numbers(text: pd.Series, order: DateOrder) -> pd.Series:
-    """Each date as a count of days. Text that lacks a year, a month or a day is missing."""
+    """Convert dates to day counts. Text that lacks a year, a month or a day is missing."""
     text = present(text)
     return text.map({cell: _day(cell, order) for cell in text.dropna().unique()}).astype(float)

@@ -1,4 +1,4 @@
-"""Running Great Expectations over a table, and wording what it finds."""
+"""Running Great Expectations over a table, and turning its failures into messages."""
 
 import logging
 import warnings
@@ -13,7 +13,7 @@ _SHOWN = 10
 
 @dataclass(frozen=True)
 class Rule:
-    """An expectation on each of `values`. `problem` is worded with `{value}`, from `shown`."""
+    """An expectation on each of `values`. `{value}` in `problem` is filled in from `shown`."""
 
     title: str
     expectation: str
@@ -24,7 +24,7 @@ class Rule:
     source: str | None = None  # the joined table that the values came from
 
     def on(self, rows: pd.Series) -> "Rule":
-        """The rule for some rows alone."""
+        """Restrict the rule to the rows in a mask."""
         return replace(self, values=self.values[rows.to_numpy()], shown=self.shown[rows.to_numpy()])
 
 
@@ -36,7 +36,7 @@ class Finding:
     problems: list[str]
 
 
-def _wording(rule: Rule, rows: Sequence[int], source: str | None) -> list[str]:
+def _messages(rule: Rule, rows: Sequence[int], source: str | None) -> list[str]:
     by_value: dict[str, list[str]] = {}
     source = rule.source or source
     for row, value in rule.shown.iloc[list(rows)].items():
@@ -44,7 +44,7 @@ def _wording(rule: Rule, rows: Sequence[int], source: str | None) -> list[str]:
     problems = []
     for value, found in list(by_value.items())[:_SHOWN]:
         more = f" and {len(found) - 3} more" if len(found) > 3 else ""
-        where = f"{source}, row{'s' * (len(found) > 1)} {', '.join(found[:3])}{more}: "
+        where = f"{source}, {'rows' if len(found) > 1 else 'row'} {', '.join(found[:3])}{more}: "
         problems.append((where if source else "") + rule.problem.replace("{value}", value))
     if len(by_value) > _SHOWN:
         problems.append(f"{len(by_value) - _SHOWN} more values fail '{rule.title}'.")
@@ -75,7 +75,7 @@ def validate(rules: Sequence[Rule], source: str | None = None) -> list[Finding]:
     findings = []
     for name, rule in zip(frame, rules, strict=True):
         result = by_column[name]
-        problems = _wording(rule, result.result.get("unexpected_index_list") or [], source)
+        problems = _messages(rule, result.result.get("unexpected_index_list") or [], source)
         if not result.success and not problems:
             problems = [f"'{rule.title}' could not be checked: {result.exception_info}"]
         findings.append(Finding(rule.title, problems))
@@ -83,14 +83,14 @@ def validate(rules: Sequence[Rule], source: str | None = None) -> list[Finding]:
 
 
 def filled(title: str, values: pd.Series, problem: str, shown: pd.Series) -> Rule:
-    """No value is missing."""
+    """Require that no value is missing."""
     return Rule(title, "ExpectColumnValuesToNotBeNull", values, problem, shown)
 
 
 def among(
     title: str, values: pd.Series, allowed: list[str], problem: str, shown: pd.Series
 ) -> Rule:
-    """Each value that is present is one of `allowed`."""
+    """Require that each value that is present is one of `allowed`."""
     return Rule(
         title, "ExpectColumnValuesToBeInSet", values, problem, shown, {"value_set": allowed}
     )
@@ -99,7 +99,7 @@ def among(
 def between(
     title: str, values: pd.Series, low: float, high: float, problem: str, shown: pd.Series
 ) -> Rule:
-    """Each value that is present lies within bounds."""
+    """Require that each value that is present lies within bounds."""
     bounds = {"min_value": low, "max_value": high}
     return Rule(
         title, "ExpectColumnValuesToBeBetween", values.astype(float), problem, shown, bounds
@@ -107,5 +107,5 @@ def between(
 
 
 def agreeing(title: str, values: pd.Series, keys: pd.Series, problem: str) -> Rule:
-    """Rows with the same key hold one value between them."""
+    """Require that rows with the same key have the same value."""
     return between(title, values.groupby(keys).transform("nunique"), 0, 1, problem, keys)

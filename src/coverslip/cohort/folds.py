@@ -1,4 +1,4 @@
-"""Someone else's folds, used as they are."""
+"""Importing cross-validation folds from CLAM or STAMP."""
 
 import json
 import re
@@ -12,8 +12,8 @@ from coverslip.cohort.table_files import tidy
 from coverslip.core.errors import CoverslipError, format_list
 
 
-def _listed(folder: Path) -> dict[str, tuple[str, Mapping[str, Iterable[str]]]]:
-    """For each fold, where it is written, and the ids on each of its sides."""
+def _read_folds(folder: Path) -> dict[str, tuple[str, Mapping[str, Iterable[str]]]]:
+    """Read each fold's source, for messages, and the ids in each of its sets."""
     stamp = folder / "splits.json" if folder.is_dir() else folder
     if stamp.suffix.lower() == ".json" and stamp.is_file():
         try:
@@ -62,7 +62,7 @@ def import_split(folder: Path, patient_of: Mapping[str, str]) -> Split:
 
     The held-out patients are in `test`, or else in `val`.
     """
-    folds = {name: _fold(*listed, patient_of) for name, listed in _listed(folder).items()}
+    folds = {name: _fold(*listed, patient_of) for name, listed in _read_folds(folder).items()}
     if not folds:
         raise CoverslipError(
             f"cohort.folds: {folder} has no splits.json, and no files named like splits_0.csv."

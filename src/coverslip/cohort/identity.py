@@ -23,35 +23,37 @@ _NAME = re.compile(r"(full|sur)?name")
 _FEWEST_PATIENTS = 9  # a column of fewer values is a category
 
 
-def _spells(name: str, *kinds: re.Pattern[str]) -> bool:
-    """Whether a name is made of these kinds of word alone, with or without gaps."""
+def _consists_of(name: str, *kinds: re.Pattern[str]) -> bool:
+    """Tell whether a name is made of these kinds of word alone, with or without gaps."""
     pattern = "|".join(kind.pattern for kind in kinds)
     return bool(re.fullmatch(f"({pattern})+", "".join(words_of(name))))
 
 
 def names_a_person(name: str) -> bool:
-    """As `patient_id`, `MRN` or `Subject no` do, and `patient_age` does not."""
+    """Tell whether a column is named as a patient id: `MRN`, `Subject no`, not `patient_age`."""
     others = (_RECORD, _NUMBER, _FILLER)
-    return _spells(name, _PERSON, *others) and not _spells(name, *others)
+    return _consists_of(name, _PERSON, *others) and not _consists_of(name, *others)
 
 
 def names_a_record(name: str) -> bool:
-    """As `case_id` or REDCap's `record_id` do."""
-    return _spells(name, _RECORD, _NUMBER, _FILLER) and not _spells(name, _NUMBER, _FILLER)
+    """Tell whether a column is named as a record id, like `case_id` or REDCap's `record_id`."""
+    return _consists_of(name, _RECORD, _NUMBER, _FILLER) and not _consists_of(
+        name, _NUMBER, _FILLER
+    )
 
 
 def names_an_id(name: str) -> bool:
-    """Whether a column is called some kind of id, of whatever it may be."""
+    """Tell whether a column is named as an id of any kind."""
     numbered = any(map(_NUMBER.fullmatch, words_of(name)))
     return numbered or names_a_person(name) or names_a_record(name) or _holds_names(name)
 
 
 def _holds_names(name: str) -> bool:
-    return _spells(name, _NAME, _PERSON) and not _spells(name, _PERSON)
+    return _consists_of(name, _NAME, _PERSON) and not _consists_of(name, _PERSON)
 
 
 def joined_by(ids: pd.Series, other: pd.Series) -> list[list[str]]:
-    """The sets of `ids` that share a value of another column, if that column could be of ids."""
+    """Group the `ids` that share a value of `other`, unless that has too few values to be ids."""
     both = pd.DataFrame({"id": ids, "other": present(other)}).dropna().drop_duplicates()
     shared = both[both.duplicated("other", keep=False)].groupby("other")["id"].agg(list)
     if both["other"].nunique() < max(_FEWEST_PATIENTS, both["id"].nunique() / 20):
@@ -60,7 +62,7 @@ def joined_by(ids: pd.Series, other: pd.Series) -> list[list[str]]:
 
 
 def column_doubts(table: pd.DataFrame, ids: pd.Series, sites: pd.Series | None) -> Iterator[Doubt]:
-    """Another column names people, and several of the study's patients are one person in it."""
+    """Flag each other id column in which several of the study's patients are one person."""
     for position, name in enumerate(table.columns):
         mistaken = not names_a_person(str(ids.name)) and (
             names_a_record(name) or _holds_names(name)
@@ -78,19 +80,19 @@ def column_doubts(table: pd.DataFrame, ids: pd.Series, sites: pd.Series | None) 
                 )
 
 
-def _skeleton(patient: str) -> tuple[str, ...]:
-    """An id less its letter case, Unicode form, separators and leading zeros."""
+def _normalised_id(patient: str) -> tuple[str, ...]:
+    """Strip an id of its letter case, Unicode form, separators and leading zeros."""
     text = re.sub(r"\.0+$", "", normalize("NFKC", patient).casefold())
     return tuple(run.lstrip("0") or "0" for run in re.findall(r"\d+|[^\W\d_]+", text)) or (text,)
 
 
 def similar_ids(units: pd.DataFrame) -> tuple[list[Doubt], list[list[str]]]:
-    """Ids such as `007` and `7`. Returns doubts, and then the sets whose rows tell them apart."""
+    """Find ids like `007` and `7`. Return doubts, and the sets whose rows tell them apart."""
     doubts, distinct = [], []
     traits = [n for n in units if n in ("label", "site", "event") or n.startswith("clinical:")]
     patients = units.drop_duplicates("patient")
-    skeletons = patients["patient"].map(_skeleton)
-    for _, rows in patients[skeletons.duplicated(keep=False)].groupby(skeletons):
+    normalised = patients["patient"].map(_normalised_id)
+    for _, rows in patients[normalised.duplicated(keep=False)].groupby(normalised):
         ids = rows["patient"].tolist()
         one_text = len({normalize("NFKC", name).casefold() for name in ids}) < len(ids)
         if one_text:

@@ -21,7 +21,7 @@ def require_distinct(*lists: tuple[str, ...]) -> None:
 
 
 def classes_compatible(theirs: Sequence[str], ours: Sequence[str]) -> bool:
-    """Whether two lists of classes can mean the same: names may differ, but not change places."""
+    """Tell whether two lists of classes can match: names may differ, but not change places."""
     theirs, ours = ([name.casefold() for name in names] for names in (theirs, ours))
     return len(theirs) == len(ours) and all(
         name == own or name not in ours for name, own in zip(theirs, ours, strict=True)

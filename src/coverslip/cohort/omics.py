@@ -16,13 +16,13 @@ ENOUGH_OMICS = 0.8  # a patient with a smaller share of the values counts as hav
 
 
 def match_case(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The table, with a column that differs from one of `names` only in letter case renamed."""
+    """Rename each column that differs from one of `names` only in letter case."""
     absent = {name.casefold(): name for name in set(names) - set(table.columns)}
     return table.rename(columns=lambda name: absent.get(name.casefold(), name))
 
 
 def matching(names: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    """The names that match a pattern, in any letter case."""
+    """Select the names that match a pattern, in any letter case."""
     exact = {pattern.casefold() for pattern in patterns}
     wild = [re.escape(pattern).replace(r"\*", ".*") for pattern in exact if "*" in pattern]
     others = re.compile("|".join(wild))
@@ -53,7 +53,7 @@ def read_omics(
     source: str,
     outcome_columns: Collection[str] = (),
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The named columns with a row for each patient who has any value, and the problems found."""
+    """Read the named columns, a row for each patient with any value, and list the problems."""
     chosen = table.loc[patients != "", table.columns.isin(names)]
     patients = patients[patients != ""]
     values, problems = _values(chosen, source)
@@ -82,7 +82,7 @@ def gather_omics(
     patients: pd.Series,
     outcome_columns: Collection[str],
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The omics of some patients, from whichever tables hold them, and the problems found."""
+    """Read the omics of `patients` from whichever tables hold them, and list the problems."""
     spelling, parts, problems = {patient.casefold(): patient for patient in patients}, [], []
     for source in sources:
         if names := matching(source.table.columns, settings.columns):

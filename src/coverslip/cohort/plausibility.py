@@ -1,4 +1,4 @@
-"""Values that can be read, and are unlikely to mean what the study says.
+"""Finding values that can be parsed, but are unlikely to mean what the study says.
 
 Each doubt stops `check` until the table is corrected, or the study lists the doubt's name under
 `cohort.confirmed`.
@@ -23,24 +23,24 @@ _FEWEST = 20  # patients, below which two columns may agree by chance
 
 @dataclass(frozen=True)
 class Doubt:
-    """`name` is what the study lists to confirm it: a column, or the name of a check."""
+    """A suspected data error. Listing `name`, a column or a check, as confirmed accepts it."""
 
     name: str
     problem: str
 
 
 def is_confirmed(name: str, confirmed: Collection[str]) -> bool:
-    """Whether the study vouches for a column or a check."""
+    """Tell whether a column or a check is listed under `cohort.confirmed`."""
     return tidy(name) in map(tidy, confirmed)
 
 
 def how_to_confirm(name: str) -> str:
-    """The end of a doubt's message."""
+    """Write the sentence that tells the user how to accept a doubt."""
     return f"If it is right as it is, list '{name}' under cohort.confirmed."
 
 
 def unconfirmed(doubts: Iterable[Doubt], confirmed: Collection[str]) -> list[str]:
-    """The messages of the doubts that still stand."""
+    """List the messages of the doubts that the study has not confirmed."""
     return [
         f"{doubt.problem} {how_to_confirm(doubt.name)}"
         for doubt in doubts
@@ -49,13 +49,12 @@ def unconfirmed(doubts: Iterable[Doubt], confirmed: Collection[str]) -> list[str
 
 
 def words_of(name: str) -> list[str]:
-    """The words of a column's name, as in `PatientID` or `bcr_patient_barcode`."""
+    """Split a column name, such as `PatientID` or `bcr_patient_barcode`, into words."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def missing_codes(name: str, values: pd.Series) -> pd.Series:
-    """Which numbers seem to stand for "unknown": 999 or the like far from the rest, or an age
-    that nobody reaches."""
+    """Mark likely missing-value codes: 999 or the like far from the rest, or impossible ages."""
     coded = values.isin([v for v in values.dropna().unique() if _CODES.fullmatch(f"{v:g}")])
     low, high = values[~coded].min(), values[~coded].max()
     apart = (values > 2 * high - low) | (values < 2 * low - high) | ((values < -1) & (low >= 0))
@@ -68,7 +67,7 @@ def missing_codes(name: str, values: pd.Series) -> pd.Series:
 def follow_up_doubts(
     name: str, unit: str, days: pd.Series, horizons: Sequence[float]
 ) -> list[Doubt]:
-    """Signs that durations are in another unit than the one declared."""
+    """Flag durations that seem to be in another unit than the declared one."""
     words, years = words_of(name), days.dropna() / YEAR_DAYS
     named = [u for u, spelt in _UNIT_WORDS.items() if any(re.fullmatch(spelt, w) for w in words)]
     if len(named) == 1 and named != [unit]:
@@ -85,15 +84,15 @@ def follow_up_doubts(
 
 
 def fraction_doubts(name: str, scores: pd.Series) -> list[Doubt]:
-    """A percentage that a spreadsheet has saved as a share of 1."""
+    """Flag percentages that a spreadsheet has saved as fractions of 1."""
     if scores.max() <= 1 and scores.between(0, 1, "neither").any():
-        problem = f"{name} is at most {scores.max():g}, like a share. Write 60 or 60% for 60%."
+        problem = f"{name} is at most {scores.max():g}, like a fraction. Write 60 or 60% for 60%."
         return [Doubt(name, problem)]
     return []
 
 
 def repeats(values: pd.Series, outcome: pd.Series) -> bool:
-    """Whether a column says just what an outcome does: the same classes, or the same order."""
+    """Tell whether a column leaks an outcome, by having the same classes or the same order."""
     both = pd.DataFrame({"own": values, "outcome": outcome}).dropna()
     if len(both) < _FEWEST or both["outcome"].nunique() < 2:
         return False

@@ -17,7 +17,7 @@ class TableFile(Settings):
 
 
 class JoinedTable(TableFile):
-    """A further table. Its patient column is named as the first table's, unless it says."""
+    """A table to join. Its patient column has the first table's name by default."""
 
     table: str
     genes: str | None = Field(None, description="the column of names, if each row is a gene")
@@ -30,7 +30,7 @@ class TableSettings(TableFile):
 
     join: tuple[JoinedTable, ...] = ()
     confirmed: tuple[str, ...] = Field(
-        (), description="what `check` doubts, and is right", exclude_if=lambda names: not names
+        (), description="what `check` flags, but is right", exclude_if=lambda names: not names
     )
 
 
@@ -93,7 +93,7 @@ class OmicsSettings(Settings):
 
 
 class SplitSettings(Settings):
-    """How patients are divided."""
+    """How patients are split into folds and a test set."""
 
     folds: int = Field(5, ge=0, le=20, description="default: the method's; 0: a test set alone")
     by: Literal["patient", "site"] = "patient"
@@ -103,7 +103,7 @@ class SplitSettings(Settings):
     seed: int = Field(0, ge=0, lt=2**32)
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _consistent(self) -> Self:
         if self.folds == 1:
             raise ValueError("folds is 0, or 2 and more")
         if self.test_fraction and (self.by == "site" or self.test_sites):

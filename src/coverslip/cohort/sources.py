@@ -31,7 +31,7 @@ class TableSource:
         return tidy(name) in map(tidy, self.table.columns)
 
     def by_patient(self, name: str, patients: pd.Series) -> tuple[pd.Series, list[object]]:
-        """A column's value for each of some patients, and the row that it came from."""
+        """Look up a column's value for each of `patients`, and the row that it came from."""
         text, keys = column(self.table, name, self.name), self.patients.str.casefold()
         wanted = patients.str.casefold()
         filled = present(text).notna() & keys.isin(wanted)
@@ -46,8 +46,8 @@ class TableSource:
         return rows.map(text).fillna(""), rows.astype("Int64").tolist()
 
 
-def _turned(table: pd.DataFrame, settings: JoinedTable, patient: str) -> pd.DataFrame:
-    """A table with a row for each gene, as one with a row for each sample."""
+def _transposed(table: pd.DataFrame, settings: JoinedTable, patient: str) -> pd.DataFrame:
+    """Transpose a table with a row for each gene into one with a row for each sample."""
     genes = column(table, str(settings.genes), settings.table)
     pattern = settings.patient_from_sample
     samples = table.loc[genes != "", table.columns != genes.name].T
@@ -68,14 +68,13 @@ def _require_shared_patients(main: TableSource, joined: TableSource) -> None:
 
 
 def read_sources(settings: TableSettings, locate: Callable[[str], Path]) -> list[TableSource]:
-    """The table, then each joined one. `locate` finds a file that the settings name."""
+    """Read the table, then each joined one. `locate` finds a file that the settings name."""
     sources = []
     for each in (settings, *settings.join):
         name, patient = str(each.table), str(each.patient or settings.patient)
         if isinstance(each, JoinedTable) and each.genes:
-            table = _turned(
-                read_table(locate(name), each.genes, each.sheet, each.encoding), each, patient
-            )
+            by_gene = read_table(locate(name), each.genes, each.sheet, each.encoding)
+            table = _transposed(by_gene, each, patient)
         else:
             table = read_table(locate(name), patient, each.sheet, each.encoding)
         if table.empty:

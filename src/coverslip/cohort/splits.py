@@ -1,4 +1,4 @@
-"""Dividing patients into folds and a sealed test set."""
+"""Splitting patients into folds and a locked test set."""
 
 import warnings
 from collections.abc import Collection
@@ -21,7 +21,7 @@ _TEST_FRACTION = 0.2
 
 @dataclass(frozen=True)
 class Fold:
-    """The patients that one model is fitted on, and those that it scores."""
+    """The patients that one model is trained on, and those held out from it."""
 
     train: list[str]
     held_out: list[str]
@@ -29,7 +29,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Split:
-    """Folds by name. The one called `test` gives the registered model, and may hold out nobody."""
+    """Folds by name. The one called `test` gives the final model, and may hold out nobody."""
 
     folds: dict[str, Fold] = field(default_factory=dict)
     description: str = ""
@@ -39,7 +39,7 @@ class Split:
         return self.folds[TEST].held_out
 
     def among(self, patients: Collection[str]) -> "Split":
-        """The same split of fewer patients."""
+        """Restrict the split to `patients`."""
         keep = set(patients)
         return Split(
             {
@@ -50,7 +50,7 @@ class Split:
         )
 
     def only_training(self, patients: Collection[str]) -> "Split":
-        """The same split, with some patients in every training set and never held out."""
+        """Put `patients` in every training set, and in no held-out set."""
         added = set(patients)
         folds = {
             name: Fold(sorted(added | set(f.train)), [p for p in f.held_out if p not in added])
@@ -60,7 +60,7 @@ class Split:
 
 
 def strata(units: pd.DataFrame) -> pd.Series:
-    """What folds are balanced on: the class, the score's range, or whether the event happened."""
+    """Return what folds are stratified by: the class, the score's range, or the event status."""
     for name in ("label", "reference_group"):
         if name in units:
             return units[name].fillna("Only annotated").astype(str)
@@ -70,7 +70,7 @@ def strata(units: pd.DataFrame) -> pd.Series:
 
 
 def assign_folds(groups: pd.Series, classes: pd.Series, folds: int, seed: int) -> np.ndarray:
-    """A fold number for each row, with groups kept whole and classes balanced."""
+    """Assign each row to a fold, stratified by class and with each group kept in one fold."""
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
     if min(groups.nunique(), classes.value_counts().max()) < folds:
@@ -88,7 +88,7 @@ def assign_folds(groups: pd.Series, classes: pd.Series, folds: int, seed: int) -
 
 
 def is_sealed(patient: str, salt: str, fraction: float) -> bool:
-    """Whether a patient is in the test set. Only the id decides, so no new data can move it."""
+    """Tell whether a patient is in the test set. Only the id decides, so new data moves nobody."""
     return int(digest([salt, patient.casefold()]), 16) / 16**32 < fraction
 
 
@@ -109,10 +109,8 @@ def _test_patients(
         rarest = units["patient"].groupby(strata(units)).nunique().min()
         large = units["patient"].nunique() >= _ENOUGH_PATIENTS and rarest >= _ENOUGH_OF_EACH
         fraction = _TEST_FRACTION if (large or sealed_before) and settings.by == "patient" else 0
-    sealed = {
-        patient for patient in units["patient"] if is_sealed(patient, settings.salt, fraction)
-    }
-    return sealed, f"about {fraction:.0%} of patients, drawn by a salted hash of the id"
+    drawn = {patient for patient in units["patient"] if is_sealed(patient, settings.salt, fraction)}
+    return drawn, f"about {fraction:.0%} of patients, drawn by a salted hash of the id"
 
 
 def draw_split(
@@ -121,7 +119,7 @@ def draw_split(
     given_test: set[str] | None = None,
     sealed_before: bool = False,
 ) -> Split:
-    """Seal a test set, then deal the other patients into folds.
+    """Draw a test set, then split the other patients into folds.
 
     With `sealed_before`, a cohort that has shrunk below the size for a test set keeps its own.
     """
@@ -133,11 +131,10 @@ def draw_split(
                 f"A split by hospital needs everyone's hospital; {len(unknown)} patients have none,"
                 f" such as '{unknown.iloc[0]}'."
             )
-    test, how = (
-        (given_test, "the study's own")
-        if given_test
-        else _test_patients(units, settings, sealed_before)
-    )
+    if given_test:
+        test, how = given_test, "the study's own"
+    else:
+        test, how = _test_patients(units, settings, sealed_before)
     rest = units[~units["patient"].isin(test)].sort_values("patient", kind="stable")
     if not settings.folds and not test:
         raise CoverslipError("With split.folds 0 and no test set, nothing is held out. Set either.")

@@ -46,7 +46,7 @@ class NoColumnError(CoverslipError):
 
 @contextmanager
 def _reading(path: Path, key: str, sheet: str | None, encoding: str) -> Iterator[Rows]:
-    """The rows that are not empty."""
+    """Open a table, and stream the rows that are not empty."""
     if not path.is_file():
         raise CoverslipError(f"{path} cannot be read: there is no such file. Check its path.")
     try:
@@ -57,7 +57,7 @@ def _reading(path: Path, key: str, sheet: str | None, encoding: str) -> Iterator
 
 
 def _cleaned(cells: list[str]) -> pa.Array:
-    """Without stray spaces, or the apostrophe that keeps text from being a formula."""
+    """Strip stray spaces, and the apostrophe that keeps text from being a formula."""
     text = pa.array(cells, pa.string())
     if pc.any(pc.starts_with(text, "'")).as_py():
         text = pc.replace_substring_regex(text, "^'([=+@-])", r"\1")
@@ -65,7 +65,7 @@ def _cleaned(cells: list[str]) -> pa.Array:
 
 
 def _likely_names(top: list[list[str]]) -> list[str]:
-    """Those of the first row that is over half full, which is most likely the header."""
+    """Return the cells of the first row that is over half full, most likely the header."""
     top = [[*filter(None, map(str.strip, cells))] for cells in top]
     top = [cells for cells in top if not cells[0].startswith("#")] or top
     most = max(map(len, top), default=0)
@@ -73,7 +73,7 @@ def _likely_names(top: list[list[str]]) -> list[str]:
 
 
 def likely_header(path: Path, sheet: str | None, encoding: str) -> str:
-    """A name from the header, where none is known."""
+    """Guess one name in the header, for when no column name is known."""
     with _reading(path, "\0", sheet, encoding) as rows:
         names = _likely_names([cells for _, cells in islice(rows.stream, HEADER_ROWS)])
     if not names:
@@ -91,7 +91,7 @@ def _header(path: Path, rows: Iterator[Row], key: str) -> list[str]:
 
 
 def _body(path: Path, rows: Iterable[Row], header: list[str], key: str) -> Iterator[Row]:
-    """Rows as wide as the header, less comments, totals and further headers."""
+    """Yield rows padded to the header's width, skipping comments, totals and further headers."""
     width, wanted = len(header), tidy(key)
     position = list(map(tidy, header)).index(wanted)
     for number, cells in rows:
@@ -104,14 +104,13 @@ def _body(path: Path, rows: Iterable[Row], header: list[str], key: str) -> Itera
             )
         cells[width:] = [""] * (width - len(cells))
         # TCGA's biotabs repeat the header, then give a row of data-element ids.
-        if tidy(cells[position]) not in (wanted, *_TOTALS) and not cells[position].startswith(
-            "CDE_ID:"
-        ):
+        cell = cells[position]
+        if tidy(cell) not in (wanted, *_TOTALS) and not cell.startswith("CDE_ID:"):
             yield number, cells
 
 
 def _packed(path: Path, body: Iterator[Row], width: int) -> tuple[list[int], pa.Array]:
-    """Each row's number, and all the cells end to end."""
+    """Collect each row's number, and all the cells end to end."""
     numbers, blocks = list[int](), [_cleaned([])]
     while block := list(islice(body, _BLOCK_CELLS // width + 1)):
         numbers += [number for number, _ in block]
@@ -123,7 +122,7 @@ def _packed(path: Path, body: Iterator[Row], width: int) -> tuple[list[int], pa.
 def read_table(
     path: Path, key: str, sheet: str | None = None, encoding: str = "utf-8-sig"
 ) -> pd.DataFrame:
-    """The rows below the header, which is the first row that names the column `key`.
+    """Read the rows below the header, which is the first row that names the column `key`.
 
     The index is each row's number in the file. Empty rows and further header rows are dropped.
     """
@@ -140,7 +139,7 @@ def read_table(
 
 
 def column(table: pd.DataFrame, name: str, source: object) -> pd.Series:
-    """The column of this name, whatever its letter case and spacing."""
+    """Find the column of this name, whatever its letter case and spacing."""
     matches = [i for i, found in enumerate(table.columns) if found == name] or [
         i for i, found in enumerate(table.columns) if tidy(found) == tidy(name)
     ]

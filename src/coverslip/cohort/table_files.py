@@ -34,7 +34,7 @@ class Rows:
 
 
 def tidy(name: str) -> str:
-    """The form in which column names are compared."""
+    """Normalise a column name for comparison."""
     return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split()).casefold()
 
 
@@ -59,7 +59,7 @@ def _opened(path: Path) -> Any:
 
 
 def _count_lines(path: Path) -> int | None:
-    """None for a workbook. Nothing is held, so an archive that is too large costs no memory."""
+    """Count lines; None for a workbook. It streams, so a huge archive costs no memory."""
     size, feeds, returns = 0, 0, 0
     with _opened(path) as file:
         start = block = file.read(1 << 20)
@@ -121,7 +121,7 @@ def _text_rows(path: Path, encoding: str, key: str) -> Iterator[Row]:
     lines = _lines(path, encoding)
     top = list(islice(lines, HEADER_ROWS))
 
-    def fit(separator: str) -> tuple[bool, int]:
+    def header_match(separator: str) -> tuple[bool, int]:
         widest = 0
         with suppress(csv.Error):  # by the wrong separator, a wide row is one overlong cell
             for _, cells in _split(top, separator):
@@ -131,7 +131,7 @@ def _text_rows(path: Path, encoding: str, key: str) -> Iterator[Row]:
                 widest = max(widest, len(cells))
         return False, widest
 
-    separator, before, width = max(_SEPARATORS, key=fit), 0, 0
+    separator, before, width = max(_SEPARATORS, key=header_match), 0, 0
     for line, cells in _split(chain(top, lines), separator):
         width = width if before else len(cells)
         # A quote left open takes in the rows below it, and their patients would vanish.
@@ -144,7 +144,7 @@ def _text_rows(path: Path, encoding: str, key: str) -> Iterator[Row]:
 
 
 def open_rows(path: Path, key: str, sheet: str | None, encoding: str) -> Rows:
-    """A text file's separator is the one that gives a row with the name `key`."""
+    """Stream a workbook's or text file's rows, by the separator that gives a column `key`."""
     lines = _count_lines(path)
     if lines is None:
         return Rows(_workbook_rows(path, sheet))

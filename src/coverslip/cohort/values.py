@@ -18,13 +18,13 @@ _MISSING_ARRAY = pa.array(sorted(_MISSING))
 
 
 def present(text: pd.Series, declared: tuple[str, ...] = ()) -> pd.Series:
-    """The text, with None for each spelling of a missing value that is not `declared`."""
+    """Replace each spelling of a missing value with None, unless it is `declared`."""
     missing = _MISSING - {canonical(value) for value in declared}
     return text.where(~text.map(canonical).isin(missing), None)
 
 
 def plain_numbers(text: pd.Series) -> np.ndarray | None:
-    """Quickly, a column of nothing but finite numbers and missing values; otherwise None."""
+    """Quickly parse a column of only finite numbers and missing values; None for any other."""
     cells = pa.array(text, pa.string())
     cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _MISSING_ARRAY), None, cells)
     try:
@@ -35,7 +35,7 @@ def plain_numbers(text: pd.Series) -> np.ndarray | None:
 
 
 def categories(text: pd.Series) -> pd.Series:
-    """Each value in its commonest spelling, so that letter case makes no new hospital."""
+    """Give each value its commonest spelling, so that letter case makes no new category."""
     text = present(text)
     spellings = sorted(text.dropna().value_counts().items(), key=lambda pair: (pair[1], pair[0]))
     commonest = {canonical(str(value)): value for value, _ in spellings}

@@ -44,17 +44,17 @@ class Settings(BaseModel):
             raise CoverslipError(bulleted(f"{source} is invalid:", problems)) from None
 
     def is_set(self, key: str) -> bool:
-        """Whether the user set this key. `a.b` is `b` within `a`."""
+        """Tell whether the user set this key. `a.b` is `b` within `a`."""
         outer, _, inner = key.partition(".")
         return outer in self.model_fields_set and (not inner or getattr(self, outer).is_set(inner))
 
     def subset(self, keys: Iterable[str]) -> dict[str, Any]:
-        """Some settings as JSON values. `a.b` is `b` within `a`."""
+        """Return some settings as JSON values. `a.b` is `b` within `a`."""
         values = self.to_json()
         return {key: reduce(getitem, key.split("."), values) for key in keys}
 
     def to_json(self) -> dict[str, Any]:
-        """The settings as JSON values."""
+        """Return the settings as JSON values."""
         return self.model_dump(mode="json")
 
 
@@ -104,7 +104,7 @@ for _tag in ("bool", "int", "float", "timestamp"):
 
 
 def parse_yaml(content: bytes, source: object) -> dict[str, Any]:
-    """The mapping in a YAML document; an empty document gives an empty one."""
+    """Parse the mapping in a YAML document; an empty document gives an empty one."""
     try:
         document = yaml.load(content, _Loader) or {}
     except yaml.YAMLError as error:
@@ -115,12 +115,12 @@ def parse_yaml(content: bytes, source: object) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The mapping in a YAML file."""
+    """Read the mapping in a YAML file."""
     return parse_yaml(path.read_bytes(), path)
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested values under dotted names. Those that are unset or empty are left out."""
+    """Flatten nested values to dotted names. Those that are unset or empty are left out."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping):
@@ -131,7 +131,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested values laid over others. A key `a.b` is `b` within `a`, and None changes nothing."""
+    """Deep-merge `over` into `under`. A key `a.b` is `b` within `a`; None changes nothing."""
     result = dict(under)
     for dotted, given in over.items():
         key, _, inner = str(dotted).partition(".") if dotted not in under else (dotted, "", "")

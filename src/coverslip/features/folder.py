@@ -85,7 +85,7 @@ def embed(
 
 
 def _earlier_bag(job: SlideJob, path: Path) -> BagInfo:
-    """A bag gives way only to its own slide, or to a new scan at that slide's path."""
+    """Read the bag to be replaced. Refuse unless it is this slide's, by content or by path."""
     try:
         info = bag_info(path)
     except SlideError:
@@ -101,8 +101,10 @@ def _earlier_bag(job: SlideJob, path: Path) -> BagInfo:
 
 
 def _keyed_by(job: SlideJob, info: BagInfo) -> bool:
-    """Whether a bag of version 0.3.0 is of this slide. It has only its key, which also covers
-    whatever pixel size and outlines were given, so each likely choice of those is tried."""
+    """Tell whether a bag of version 0.3.0, which records only its key, is of this slide.
+
+    The key also covers the pixel size and outlines that were given, so each likely one is tried.
+    """
     assert info.recipe is not None
     sizes = (None, job.file.mpp, job.file.fallback_mpp, info.slide_mpp)
     files = (
@@ -113,7 +115,7 @@ def _keyed_by(job: SlideJob, info: BagInfo) -> bool:
 
 
 def _adopt_tables(folder: OutputFolder) -> None:
-    """Version 0.3.0 kept no receipts. Its tables are known by their first lines."""
+    """Write a receipt for the tables of version 0.3.0, which kept none, by their first lines."""
     if (folder.path / _PLANS).is_dir() and not folder.receipt(_TABLES).files:
         starts = {_STATUSES: b"slide,status,tiles,message\n", _MASKS: b"<title>Tissue masks"}
         files = {
@@ -177,10 +179,8 @@ def outline_tissue(
             _, masks, downsample = survey(slide, readers=default_readers())
             write_outlines(slide, masks.tissue, downsample, path)
         folder.keep_receipt(source, Receipt(notes={"content": job.digest}))
-        return (
-            job
-            if masks.tissue.any()
-            else replace(job, status="no_tissue", message="its file is empty")
-        )
+        if masks.tissue.any():
+            return job
+        return replace(job, status="no_tissue", message="its file is empty")
 
     return _statuses(each_slide(work, [SlideJob(file, "") for file in files], "Outlining"))

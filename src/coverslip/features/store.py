@@ -71,7 +71,7 @@ class SlideStore:
 
     @property
     def readers(self) -> int:
-        """Asked where the work runs, which may be another machine."""
+        """The number of reader threads, chosen on the machine where the work runs."""
         return self._readers or default_readers()
 
     def tile(self, job: SlideJob) -> SlideJob:
@@ -99,7 +99,7 @@ class SlideStore:
         key = job.key(recipe)
         path = path or self.folder / f"{key}.h5"
         try:
-            if not self._is_sound(path, key):
+            if not self._has_valid_bag(path, key):
                 plan = TilePlan.load(job.plan)
                 with (
                     job.open() as slide,
@@ -116,8 +116,8 @@ class SlideStore:
         notes = [job.message, f"{info.damaged} damaged tiles left out" if info.damaged else ""]
         return replace(job, bag=path, tiles=info.tiles, message="; ".join(filter(None, notes)))
 
-    def _is_sound(self, path: Path, key: str) -> bool:
-        """Whether the bag that is wanted is there."""
+    def _has_valid_bag(self, path: Path, key: str) -> bool:
+        """Tell whether `path` holds a valid bag with this key."""
         if not path.exists() or (info := bag_info(path)).key != key:
             return False
         # Version 0.3.0 did not check that a bag's values are finite, so each is read once.
@@ -159,13 +159,10 @@ def each_slide(
 
     A slide on which it fails comes back as a failed job.
     """
-    order, done = (
-        sorted(range(len(jobs)), key=lambda index: -_size(jobs[index])),
-        list[T | SlideJob](jobs),
-    )
-    for position, result in progress(
-        executor(partial(isolated, work), [jobs[i] for i in order]), what, len(jobs), "slides"
-    ):
+    order = sorted(range(len(jobs)), key=lambda index: -_size(jobs[index]))
+    done = list[T | SlideJob](jobs)
+    results = executor(partial(isolated, work), [jobs[i] for i in order])
+    for position, result in progress(results, what, len(jobs), "slides"):
         job = jobs[order[position]]
         if isinstance(result, LostWork):
             result = job.failed(SlideError(f"{job.file.path.name}: {result.why}."))

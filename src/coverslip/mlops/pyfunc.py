@@ -30,13 +30,13 @@ _LOCK = threading.Lock()  # one slide already uses every core
 
 
 def signature() -> ModelSignature:
-    """The input that a model takes."""
+    """Describe the input columns that a model takes."""
     columns = [ColSpec("string", "slide"), ColSpec("double", "mpp", required=False)]
     columns += [ColSpec("string", name, required=False) for name in ("facts", "patient")]
     return ModelSignature(Schema(columns))
 
 
-def _values(texts: Iterable[str]) -> Case:
+def _parse_covariates(texts: Iterable[str]) -> Case:
     """Gather the `facts` in some rows of one patient."""
     known: dict[str, Any] = {}
     for text in texts:
@@ -53,8 +53,10 @@ def _values(texts: Iterable[str]) -> Case:
 
 
 class SlideModel:
-    """Takes a `slide` column of paths, and optionally `patient`, `mpp` and `facts`, a JSON object
-    of omics and clinical values. With `root`, reads only below it."""
+    """Scores a `slide` column of paths. With `root`, it reads only below that folder.
+
+    Optional columns are `patient`, `mpp` and `facts`, a JSON object of omics and clinical values.
+    """
 
     def __init__(self, model: SavedModel, root: Path | None = None) -> None:
         self._model, self._root = model, root.resolve() if root else None
@@ -84,7 +86,7 @@ class SlideModel:
     def _score(self, rows: pd.DataFrame) -> Result:
         """Score one row of a request, or one patient's rows."""
         try:
-            values = _values(rows["facts"].dropna())
+            values = _parse_covariates(rows["facts"].dropna())
             slides = [row for row in rows.itertuples() if row.slide or pd.isna(row.facts)]
             with _LOCK, tempfile.TemporaryDirectory() as store:
                 scorer = Scorer(self._model, Path(store))
@@ -96,8 +98,7 @@ class SlideModel:
         return found if isinstance(found, Result) else Result(FAILED, [found.message])
 
     def predict(self, slides: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """A row for each slide or, given `patient`, for each patient. One that fails does not stop
-        the others."""
+        """Score each slide or, given `patient`, each patient. One failure stops no other."""
         if not 0 < len(slides) <= MAX_SLIDES:
             raise MlflowException.invalid_parameter_value(f"Send 1 to {MAX_SLIDES} slides.")
         given = slides.reindex(columns=["slide", "patient", "mpp", "facts"]).reset_index(drop=True)

@@ -18,7 +18,7 @@ MAX_REQUEST_BYTES = 1 << 20
 
 
 def listen(port: int) -> socket.socket:
-    """A socket on loopback."""
+    """Open a socket on loopback."""
     try:
         return socket.create_server((LOOPBACK, port))
     except OSError as error:
@@ -26,7 +26,7 @@ def listen(port: int) -> socket.socket:
 
 
 def scoring_app(current: Callable[[], "Model"], root: Path) -> Any:
-    """MLflow's scoring server for the `current` model, which reads only below `root`."""
+    """Build mLflow's scoring server for the `current` model, which reads only below `root`."""
     os.environ.setdefault("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "86400")  # slides take minutes
     import mlflow.pyfunc
     from mlflow.pyfunc import scoring_server
@@ -49,9 +49,8 @@ def scoring_app(current: Callable[[], "Model"], root: Path) -> Any:
             length = request.headers.get("content-length")
             if length is None or int(length) > MAX_REQUEST_BYTES:
                 return refusal(413, f"Send a Content-Length of at most {MAX_REQUEST_BYTES} bytes.")
-            if not request.headers.get("content-type", "").startswith(
-                ("application/json", "text/csv")
-            ):
+            content_type = request.headers.get("content-type", "")
+            if not content_type.startswith(("application/json", "text/csv")):
                 return refusal(415, "Send application/json or text/csv.")
         response = await call_next(request)
         if response.status_code < 400 or response.headers.get("content-type") != "application/json":

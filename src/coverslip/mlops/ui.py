@@ -19,7 +19,7 @@ _LEAN = {
 
 
 def create_app() -> Any:
-    """The `mlflow.app` entry point.
+    """Build MLflow's app with its Assistant blocked. This is the `mlflow.app` entry point.
 
     The Assistant would send what the store holds to a language model, and run commands for anyone
     on this machine. MLflow has no switch for it.
@@ -38,7 +38,7 @@ def create_app() -> Any:
 
 
 def run_ui(location: Location, port: int) -> NoReturn:
-    """Become MLflow's UI server for a store."""
+    """Replace this process with MLflow's UI server for a store."""
     listen(port).close()
     connect(location)
     log.info("The MLflow UI is starting at http://%s:%d", LOOPBACK, port)

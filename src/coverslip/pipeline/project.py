@@ -53,7 +53,7 @@ class Project:
         return {key: value for key, value in self._params.items() if key != "studies"}
 
     def require(self, name: str) -> str:
-        """The name, if it is a study's."""
+        """Return `name`, or raise if there is no such study."""
         known = sorted(path.stem for path in (self.root / "pipelines").glob("*.yaml"))
         if name not in known:
             raise CoverslipError(f"There is no pipelines/{name}.yaml. {suggest(name, known)}")
@@ -62,7 +62,7 @@ class Project:
 
     @cached_property
     def _data(self) -> Path:
-        """`data/`, once it has what DVC has brought."""
+        """The `data/` folder, after taking in what DVC has pulled."""
         raw_data.receive(self.home)
         return self.home / raw_data.DATA
 
@@ -73,14 +73,14 @@ class Project:
         )
 
     def path(self, given: str) -> Path:
-        """A path from a study file."""
+        """Resolve a path from a study file."""
         path = self.root / Path(given).expanduser()
         if path.is_relative_to(data := self.root / raw_data.DATA):
             return self._data / path.relative_to(data)
         return path
 
     def local_weights(self, study: Study) -> str | None:
-        """The folder of the study's encoder, as the study gives it, unless that is on the hub."""
+        """Return the encoder's folder as the study gives it, or None if it is on the hub."""
         encoder = study.config.encoder
         if "bags" not in study.reads:
             return None
@@ -99,7 +99,7 @@ class Project:
         return Location.of(self.home)
 
     def store(self, kind: str) -> Path:
-        """A folder of content-addressed work, shared by studies and never a DVC output."""
+        """Locate a folder of content-addressed work, shared by studies and never a DVC output."""
         return self.home / ".coverslip" / "store" / kind
 
     def work(self, study: str) -> Path:
@@ -112,13 +112,13 @@ class Project:
         return self.root / "registry" / study
 
     def policy_file(self, study: str) -> Path:
-        """Where a study's policy is, or would be."""
+        """Return the path of a study's policy, which need not exist."""
         folder = self.root / "registry"
         found = [path.relative_to(folder).as_posix() for path in files_below(folder)]
         return folder / policy_name(study, found)
 
     def signed(self, study: str) -> Path:
-        """A file that each sign-off changes, so that `dvc repro` gates again."""
+        """Locate a file that each sign-off changes, so that `dvc repro` gates again."""
         return self.home / ".coverslip" / "signed" / study
 
     def scorings(self, study: str) -> Path:

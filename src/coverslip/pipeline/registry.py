@@ -36,14 +36,14 @@ class StudyRegistry:
         return Policy.parse(read_yaml(path), path) if path.exists() else Policy()
 
     def candidate(self, reference: str | int | None = None) -> Version:
-        """The version named, or else the one that `dvc repro` last registered here."""
+        """Find the version named, or else the one that `dvc repro` last registered here."""
         receipt = self.project.work(self.study) / "registration.json"
         if reference is None:
             reference = read_json(receipt)["model_hash"] if receipt.exists() else "latest"
         return self.champion() if reference == "champion" else self.registry.resolve(reference)
 
     def champion(self) -> Version:
-        """The champion that git and the registry agree on."""
+        """Return the champion that git and the registry agree on."""
         if version := self.champions.champion():
             return version
         raise CoverslipError(
@@ -51,7 +51,7 @@ class StudyRegistry:
         )
 
     def current_champion(self, version: Version) -> Version | None:
-        """What `version` would replace: git's champion, or the live one if it is only proposed."""
+        """Find what `version` would replace: git's champion or, if it is that, the live one."""
         named = ChampionFile.read(self.champions.path).champion
         live = self.registry.live() if named == version.hash else None
         return live or self.champions.named()
@@ -59,7 +59,7 @@ class StudyRegistry:
 
 @contextmanager
 def open_study_registry(project: Project, study: str) -> Iterator[StudyRegistry]:
-    """A study's models. A failure of the store within the block becomes advice."""
+    """Open a study's models. A store failure within the block becomes a `CoverslipError`."""
     with open_registry(project.location, project.require(study)) as registry:
         yield StudyRegistry(project, registry)
 
@@ -81,7 +81,7 @@ def load_model(study: str, version: str | int = "champion", project: Path | str 
 
 
 def following_champion(study: str, project: Path | str = ".") -> Callable[[], "Model"]:
-    """A function that gives the champion, and loads it again only when git's file changes."""
+    """Make a function that returns the champion, reloaded only when git's file names another."""
     found = Project.find(project)
 
     @lru_cache(maxsize=1)
@@ -92,7 +92,7 @@ def following_champion(study: str, project: Path | str = ".") -> Callable[[], "M
 
 
 def find_lineage(project: Project, reference: str) -> dict[str, Any]:
-    """The lineage of `<study>`, of `<study>/<version>`, or of a model hash in any study."""
+    """Find the lineage of `<study>`, of `<study>/<version>`, or of a model hash in any study."""
     study, _, version = reference.rpartition("/")
     if reference in project.studies:
         study, version = reference, ""

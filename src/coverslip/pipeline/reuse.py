@@ -24,15 +24,14 @@ class ReusedPart:
 
 
 def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
-    """For each reused part, a study and its version. A study alone means git's champion."""
+    """Resolve each reused part to a study and a version. A study alone means git's champion."""
     found = {}
     for part, reference in study.config.reuse.items():
         name, _, version = reference.partition("/")
         champion = project.registry(project.require(name)) / "champion.yaml"
         if version in ("", "champion"):
-            version = (read_yaml(champion) if champion.exists() else {}).get(
-                "champion"
-            ) or "champion"
+            stored = read_yaml(champion) if champion.exists() else {}
+            version = stored.get("champion") or "champion"
         found[part] = name, version
     return found
 
@@ -42,12 +41,9 @@ def _incompatibility(model: "SavedModel", wanted: Reusable, mpp: float) -> str:
         return f"is of {model.method.name}, not of {wanted.method}"
     tiling, classes = model.require_pixels().tiling, model.outcome.classes
     if wanted.explains:
-        absent = [name for name in wanted.classes if name not in classes]
-        return (
-            f"has the classes {format_list(classes)}, and not {format_list(absent)}"
-            if absent
-            else ""
-        )
+        if absent := [name for name in wanted.classes if name not in classes]:
+            return f"has the classes {format_list(classes)}, and not {format_list(absent)}"
+        return ""
     if not classes_compatible(classes, wanted.classes) or (
         wanted.method != "tile-label" and classes != wanted.classes
     ):

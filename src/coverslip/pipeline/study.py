@@ -104,7 +104,7 @@ class Study:
 
     @property
     def labelled_by_annotations(self) -> bool:
-        """Whether annotations are the only truth, so that the study needs no table."""
+        """Whether all labels come from annotations, so that the study needs no table."""
         return self.method.unit in ("region", "tile")
 
     @property
@@ -116,7 +116,7 @@ class Study:
         return f"{self.method.summary} The classes{subject} are {', '.join(self.outcome.classes)}."
 
     def resolved(self) -> dict[str, Any]:
-        """A study file that spells out every setting that applies, but those to be searched."""
+        """Return the study file with every setting that applies, except those to be searched."""
         searched = {key for part in self.setup.parts.values() for key in part.space}
         model = self.model_settings.to_json()
         for key in searched if self.config.tune.searches else ():
@@ -133,7 +133,7 @@ class Study:
 
 
 def _unused(study: Study) -> dict[str, str]:
-    """The sections that would have no effect, and why."""
+    """List the sections that would have no effect, and why."""
     reasons = {
         "tiling": not study.cohort.slides and "no slides are cut",
         "encoder": "bags" not in study.reads and "the model takes no features",

@@ -81,7 +81,7 @@ def write_sections(folder: Path, sections: Iterable[Section]) -> None:
 
 
 def read_sections(folder: Path) -> list[dict[str, Any]]:
-    """What `write_sections` wrote, with each picture ready to stand in a page."""
+    """Read what `write_sections` wrote, with each picture as a data URI."""
     from coverslip.reports.pages import data_uri
 
     sections = read_json(folder / "index.json")["sections"]

@@ -1,4 +1,4 @@
-"""Telling omics on another scale, such as TPM for a model of z-scores, by the training quantiles.
+"""Detecting omics on another scale, such as TPM for a model of z-scores, by training quantiles.
 
 A real patient is high in some genes and low in others. On another scale, their ranks all move one
 way, fly to both ends, or collapse. Each patient is judged alone, and so is each kind of column,
@@ -23,7 +23,7 @@ _CODES = (-9999, -999, -99, 999, 9999)  # that stand for a missing value
 
 
 class OmicsScale:
-    """`extremes` has, for each kind of column, what `fit_extremes` found in training."""
+    """Detects omics on another scale. `extremes` is what `fit_extremes` found in training."""
 
     def __init__(
         self, genes: Sequence[str], knots: np.ndarray, extremes: Mapping[str, Any] | None = None
@@ -37,13 +37,16 @@ class OmicsScale:
         self._knots, self._extremes = knots, extremes or {}
 
     def _moments(self, scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Each patient's mean and spread (2, patients) over some columns."""
+        """Compute each patient's mean and spread (2, patients) over some columns."""
         own = scores[:, columns[self._continuous[columns]]]
         with warnings.catch_warnings(action="ignore"):  # a patient may have none of them
             return np.array([np.nanmean(own, axis=1), np.nanstd(own, axis=1)])
 
     def fit_extremes(self, scores: np.ndarray) -> dict[str, Any]:
-        """From the training patients' normal scores. Genes that move together widen the limits."""
+        """Find each kind's range of mean and spread in the training patients' normal scores.
+
+        Correlated genes widen the range.
+        """
         return {
             kind: np.round([np.nanmin(found, axis=1), np.nanmax(found, axis=1)], 4).T.tolist()
             for kind, columns in self._kinds.items()
@@ -60,7 +63,7 @@ class OmicsScale:
         return np.minimum(low, least - _MARGIN), np.maximum(high, most + _MARGIN)
 
     def off_scale(self, values: np.ndarray) -> list[list[str]]:
-        """For each row of `values`, the kinds of column that are on another scale."""
+        """List, for each row of `values`, the kinds of column that are on another scale."""
         scores, found = normal_scores(values, self._knots), [list[str]() for _ in values]
         least, most = self._knots[0], self._knots[-1]
         far = (values < 2 * least - most) | (values > 2 * most - least)  # by the whole range

@@ -23,7 +23,7 @@ from coverslip.training.trainer import LossCurve, Trainer, save_part
 
 
 def _fewest_tiles(trainer: Trainer, train: Dataset) -> int:
-    """Half as many tiles as the smallest 1% of training slides have, where tiles are averaged."""
+    """Set a patient's minimum tiles: half the slides' 1st percentile, where tiles are pooled."""
     if trainer.method.unit != "patient" or train.outcome.sums_over_slides or not train.slides:
         return 1
     return max(1, int(np.quantile([slide.job.tiles for slide in train.slides], 0.01) / 2))

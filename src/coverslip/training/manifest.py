@@ -45,9 +45,7 @@ class Manifest(StudyRecord):
     data: str = Field(description="a hash of the dataset")
     seed: int
     seen: str | None = Field(None, description="a hash of seen.json, which format 1 holds itself")
-    bag_origin: dict[str, str] = Field(
-        {}, description="what another tool's bags said of their making"
-    )
+    bag_origin: dict[str, str] = Field({}, description="how another tool's bags say they were made")
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":

@@ -24,8 +24,11 @@ def pseudonyms(patients: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Membership:
-    """`folds` has the pseudonyms on each side of each fold, and `content` the hashes of the files
-    that shaped the final model. `salt` keeps even the whole list of ids from being guessed."""
+    """The patients and files that a model was trained on.
+
+    `folds` has the pseudonyms on each side of each fold, and `content` the hashes of the final
+    model's training files. `salt` keeps even the whole list of ids from being guessed.
+    """
 
     folds: Mapping[str, Mapping[str, list[str]]]
     content: list[str]
@@ -33,7 +36,7 @@ class Membership:
 
     @classmethod
     def of(cls, data: Dataset, split: Split, reused: Sequence["Membership"] = ()) -> "Membership":
-        """Whoever the `reused` models were trained on counts as seen."""
+        """Record a split. The `reused` models' training patients count as the final model's."""
         folds = {
             name: {side: sorted(pseudonyms(ids)) for side, ids in vars(fold).items()}
             for name, fold in split.folds.items()

@@ -95,7 +95,7 @@ class SavedModel:
         return self.require_membership()
 
     def require_membership(self) -> Membership:
-        """Read the record of whom it has seen, and check it against the model's hash of it."""
+        """Read the record of its training patients, and check it against the manifest's hash."""
         if self.manifest.seen is None:  # format 1 kept it inside
             return Membership.read(self.folder / membership.FILE)
         path = self.folder.with_name(membership.FILE)
@@ -116,7 +116,7 @@ class SavedModel:
         return self.members(TEST, "held_out")
 
     def trained_on(self, data: Dataset | Cohort) -> set[str]:
-        """Find the patients who shaped the final model, by their id or by their files' content."""
+        """Find the final model's training patients in `data`, by id or by file content."""
         train, content = self.members(TEST, "train"), set(self.seen.content)
         patients = data.units["patient"].unique()
         by_id = {p for p, name in zip(patients, pseudonyms(patients), strict=True) if name in train}

@@ -14,18 +14,17 @@ from coverslip.mlops.cluster.session import QUIET, on_cluster, ray_session
 
 RETRIES = 3
 _SLIDE_CPUS = 4  # more threads than this on one slide are used poorly
-_LEAST_GPU = 0.25
+_MIN_GPU_FRACTION = 0.25
 # In a worker process: the work of the present call, with whatever it has loaded since.
-_kept: dict[str, Callable[[Any], Any]] = {}
+_worker_cache: dict[str, Callable[[Any], Any]] = {}
 
 
 def resources_per_task(
     nodes: Sequence[Mapping[str, float]], tasks: int, gpus: float | None = None
 ) -> dict[str, float]:
-    """What each of so many tasks gets, so that as many as can run at once, and each fits a node."""
-    pool = [node for node in nodes if node.get("GPU") and gpus != 0] or [
-        n for n in nodes if n.get("CPU")
-    ]
+    """Choose each task's CPUs and GPUs, so that the most run at once and each fits on a node."""
+    gpu_nodes = [node for node in nodes if node.get("GPU") and gpus != 0]
+    pool = gpu_nodes or [node for node in nodes if node.get("CPU")]
     if not pool:
         raise CoverslipError(
             "The Ray cluster has no worker with a CPU. Start one, or unset RAY_ADDRESS."
@@ -36,7 +35,7 @@ def resources_per_task(
             f"tune.gpus is {gpus:g}, and no node has more than {max(cards):g}. Lower it."
         )
     if gpus is None:
-        gpus = max(_LEAST_GPU, 1 / -(-tasks // sum(cards))) if sum(cards) else 0
+        gpus = max(_MIN_GPU_FRACTION, 1 / -(-tasks // sum(cards))) if sum(cards) else 0
     at_once = [card // gpus if gpus else -(-tasks // len(pool)) for card in cards]
     return {
         "cpu": max(1, min(cpu // max(1, n) for cpu, n in zip(cpus, at_once, strict=True))),
@@ -45,7 +44,7 @@ def resources_per_task(
 
 
 def live_nodes(ray: Any) -> list[dict[str, float]]:
-    """Each node's resources."""
+    """List the resources of each live node."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
@@ -66,14 +65,14 @@ def _task(token: str, held: list[Any], folder: str, cpus: float, item: Any) -> A
     import ray
 
     init_worker(folder, cpus)
-    if token not in _kept:
-        _kept.clear()
-        _kept[token] = ray.get(held[0])
-    return _kept[token](item)
+    if token not in _worker_cache:
+        _worker_cache.clear()
+        _worker_cache[token] = ray.get(held[0])
+    return _worker_cache[token](item)
 
 
 def ray_map(ray: Any, share: Mapping[str, float]) -> Executor:
-    """An executor whose tasks start in the items' order. The work goes to each node once."""
+    """Make an executor whose tasks start in the items' order. The work goes to each node once."""
     # A task with a GPU would otherwise get a new process, and load its network again.
     remote = ray.remote(
         num_cpus=share["cpu"], num_gpus=share["gpu"], max_retries=RETRIES, max_calls=0
@@ -99,14 +98,13 @@ def ray_map(ray: Any, share: Mapping[str, float]) -> Executor:
 
 @contextmanager
 def slide_executor(networks: bool = True) -> Iterator[Executor]:
-    """Slides in turn or, with `RAY_ADDRESS`, over the cluster; on its GPUs if they run
-    `networks`."""
+    """Run slides serially or, with `RAY_ADDRESS`, on the cluster: on its GPUs, if `networks`."""
     if not on_cluster():
         yield serial_map
         return
     with ray_session() as ray:
         nodes = live_nodes(ray)
-        slots = sum(node.get("GPU", 0) for node in nodes) * networks
+        slots = sum(node.get("GPU", 0) for node in nodes) if networks else 0
         slots = slots or sum(-(-node.get("CPU", 0) // _SLIDE_CPUS) for node in nodes)
         share = resources_per_task(nodes, max(1, int(slots)), None if networks else 0)
         yield ray_map(ray, share)
@@ -115,7 +113,7 @@ def slide_executor(networks: bool = True) -> Iterator[Executor]:
 def each_fold(
     execute: Executor, work: Callable[[Any], Any], names: Sequence[str], what: str
 ) -> dict[str, Any]:
-    """The results by fold, in the folds' order."""
+    """Run `work` on each fold, and return the results in the folds' order."""
     results = dict(progress(execute(work, names), what, len(names), "folds"))
     for index, result in results.items():
         if isinstance(result, LostWork):

@@ -13,8 +13,11 @@ _WAIT_S = 90
 
 
 def probe_nodes(paths: Sequence[Path], token: Path) -> tuple[dict[str, str], dict[str, Any]]:
-    """This machine's versions and, by node, its resources and either `error`, or its `versions`,
-    the paths that are `unseen` there, and whether it `shares` the folder of the file `token`."""
+    """Return this machine's package versions, and a report from each node.
+
+    A report has the node's resources and either `error`, or its `versions`, the `paths` that are
+    `unseen` there, and whether it `shares` the folder of the file `token`.
+    """
 
     # Nested, so that it travels whole and runs even where Coverslip is not installed.
     def look() -> dict[str, Any]:

@@ -25,7 +25,7 @@ QUIET = {
 
 
 def on_cluster() -> bool:
-    """Whether work goes to an existing cluster."""
+    """Tell whether work goes to an existing cluster."""
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
@@ -80,7 +80,7 @@ def _start_local(home: Path) -> Any:
 
 @contextmanager
 def ray_session() -> Iterator[Any]:
-    """Ray, started for the length of a block."""
+    """Start Ray, or connect to the cluster, for the length of a block."""
     # Without the first of these, Ray listens on every interface and connects towards 8.8.8.8 to
     # learn its address. The switch works on Linux too, and is read on import.
     local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

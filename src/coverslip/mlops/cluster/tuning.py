@@ -46,13 +46,12 @@ class _Job:
     @property
     def last_epoch(self) -> int | None:
         """The epoch whose weights training keeps; None if it keeps the best one."""
-        outer, _, inner = next(
-            iter(self.trainer.parts(self.data, self.base)[self.part].space)
-        ).partition(".")
+        space = self.trainer.parts(self.data, self.base)[self.part].space
+        outer, _, inner = next(iter(space)).partition(".")
         section = getattr(self.base, outer) if inner else self.base
-        return (
-            section.epochs if isinstance(section, Schedule) and section.patience is None else None
-        )
+        if isinstance(section, Schedule) and section.patience is None:
+            return section.epochs
+        return None
 
     def entry(self, config: Mapping[str, Any]) -> Path:
         return self.journal / f"{digest(config)}.json"
@@ -176,15 +175,14 @@ def _search_part(
             ),
         ).fit()
     ended = [trial for trial in trials.values() if "end_ms" in trial]
-    if len(ended) < (budget.trials or math.inf) and not (
-        seconds and time.time() - start >= seconds
-    ):
+    timed_out = seconds and time.time() - start >= seconds
+    if len(ended) < (budget.trials or math.inf) and not timed_out:
         raise KeyboardInterrupt  # Tune takes Ctrl-C as a request to return what it has
     return ended
 
 
 def best_trial(trials: list[Record], last_epoch: int | None) -> Record:
-    """The one whose kept weights have the lowest loss.
+    """Pick the trial whose kept weights have the lowest validation loss.
 
     Where the last epoch is kept, a trial that was stopped early says nothing of its end.
     """

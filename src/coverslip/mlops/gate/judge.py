@@ -1,4 +1,4 @@
-"""The gate: load a candidate back from the registry, score it afresh, and judge it."""
+"""The gate: load a candidate back from the registry, rescore it, and run the checks."""
 
 import io
 from collections.abc import Iterator
@@ -31,14 +31,14 @@ _COMPARISON = "non-inferiority"
 
 @dataclass(frozen=True)
 class _Scored:
-    """A registered model, its fresh held-out predictions if it takes this data, and its logged."""
+    """A registered model's held-out predictions: recomputed if it takes this data, and logged."""
 
     model: SavedModel
     fresh: pd.DataFrame | None
     logged: pd.DataFrame | None
 
     def drift(self) -> tuple[int, float]:
-        """How many rows were scored both times from the same files, and the largest difference."""
+        """Count the rows scored both times from the same files, and find the largest difference."""
         if self.fresh is None or self.logged is None:
             return 0, float("nan")
         both = self.fresh.merge(self.logged, on=["patient", "content"], suffixes=("", " logged"))
@@ -69,11 +69,8 @@ def _provenance(lineage: dict[str, Any], version: Version) -> Iterator[Check]:
     checks = lineage.get("checks")
     if checks:
         failed = sum(not passed for passed in checks.values())
-        yield judged(
-            "cohort validation",
-            not failed,
-            f"{len(checks) - failed} of {len(checks)} checks passed",
-        )
+        detail = f"{len(checks) - failed} of {len(checks)} checks passed"
+        yield judged("cohort validation", not failed, detail)
     else:
         yield Check("cohort validation", "not computable", "no record of the cohort's checks")
     absent = [key for key in _LINEAGE if not flattened(lineage).get(key)]
@@ -99,15 +96,17 @@ def _reproduction(candidate: _Scored, policy: Policy) -> Check:
     return judged("reproducibility", gap <= policy.tolerance, detail)
 
 
-def _seal(model: SavedModel, data: Dataset, others: set[str]) -> Check:
+def _test_set_leakage(model: SavedModel, data: Dataset, others: set[str]) -> Check:
     trained = model.members(TEST, "train") | set(pseudonyms(model.trained_on(data)))
-    sealed = model.test_set | others
-    if not sealed:
+    test_set = model.test_set | others
+    if not test_set:
         return Check("test-set seal", "n/a", "no test set; predictions are out of fold")
-    if leaked := len(trained & sealed):
-        detail = f"trained on {leaked} of the {len(sealed)} patients sealed for it or the champion"
+    if leaked := len(trained & test_set):
+        detail = (
+            f"trained on {leaked} of the {len(test_set)} patients in its or the champion's test set"
+        )
         return Check("test-set seal", "fail", f"{detail}; restore the study's split settings")
-    return Check("test-set seal", "pass", f"trained on none of {len(sealed)} sealed patients")
+    return Check("test-set seal", "pass", f"trained on none of {len(test_set)} sealed patients")
 
 
 def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, policy: Policy) -> Check:
@@ -145,7 +144,7 @@ def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, polic
 def _same_outcome(
     model: SavedModel, table: pd.DataFrame, champion: _Scored, keys: list[str]
 ) -> bool:
-    """A column of another name is the same outcome only if it says the same of each patient."""
+    """Tell whether two models share an outcome. A renamed column must agree on each patient."""
     titles = {each.task.titles[each.task.primary] for each in (model, champion.model)}
     if len(titles) > 1 and model.method.name == champion.model.method.name:
         return False  # as with AUCs at two horizons
@@ -165,7 +164,7 @@ def _classes(subject: SavedModel | Dataset) -> Any:
     return getattr(subject.outcome, "classes", None)
 
 
-def _signed(
+def _apply_signoffs(
     checks: list[Check], version: Version, champion: Version | None, policy: Policy
 ) -> list[Check]:
     """Apply sign-offs. One counts only against the champion that it was given against."""
@@ -199,9 +198,9 @@ class Gate:
     policy: Policy
 
     def judge(self, version: Version, champion: Version | None, champion_absent: bool) -> Verdict:
-        """The verdict on `version` as a successor to `champion`. No logged metric decides it."""
+        """Judge `version` as a successor to `champion`. No logged metric decides the verdict."""
         checks = list(_provenance(self.registry.record(version, "lineage.json"), version))
-        checks += self._of_model(
+        checks += self._model_checks(
             version, champion if champion and champion.hash != version.hash else None
         )
         if champion_absent:
@@ -219,10 +218,10 @@ class Gate:
             self.policy.hash,
             self.policy.label,
             version.tags.get("simulated") == "true",
-            _signed(checks, version, champion, self.policy),
+            _apply_signoffs(checks, version, champion, self.policy),
         )
 
-    def _of_model(self, version: Version, champion: Version | None) -> Iterator[Check]:
+    def _model_checks(self, version: Version, champion: Version | None) -> Iterator[Check]:
         try:
             candidate = _score(self.registry, version, self.data, self.audit)
             current = _score(self.registry, champion, self.data, self.audit) if champion else None
@@ -233,7 +232,7 @@ class Gate:
         others = set(pseudonyms(self.test_set))
         if current and not policy.allow_new_test_set:
             others |= current.model.test_set
-        yield _seal(model, self.data, others)
+        yield _test_set_leakage(model, self.data, others)
         if everyone is None or model.reported(everyone).empty:
             why = mismatch(model.recipe, self.data.recipe) or "other classes, features or patients"
             detail = f"the study's present data does not suit it ({why}); check out its commit"

@@ -30,7 +30,7 @@ class Policy(Settings):
     reviewers: tuple[str, ...] = Field((), description="one of whom must sign")
 
     def accepts(self, reviewer: str) -> bool:
-        """Whether this person's sign-off counts."""
+        """Tell whether this person's sign-off counts."""
         return not self.reviewers or reviewer.casefold() in map(str.casefold, self.reviewers)
 
     @property
@@ -39,7 +39,7 @@ class Policy(Settings):
 
 
 def policy_name(study: str, files: Iterable[str]) -> str:
-    """Which of the files below `registry/` is a study's policy; the usual name if none is.
+    """Find a study's policy among the files below `registry/`; the usual name if it has none.
 
     A file that seems meant as one is never passed over, since the defaults would then apply.
     """

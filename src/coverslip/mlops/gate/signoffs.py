@@ -19,6 +19,6 @@ def sign(
 
 
 def signoffs_of(version: Version) -> list[dict[str, str]]:
-    """A version's sign-offs, oldest first."""
+    """List a version's sign-offs, oldest first."""
     found = [json.loads(value) for key, value in version.tags.items() if key.startswith(_PREFIX)]
     return sorted(found, key=lambda signoff: signoff["at"])

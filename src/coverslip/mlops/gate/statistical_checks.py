@@ -1,4 +1,4 @@
-"""The gate's judgements of held-out predictions. Tables are those of `held_out`."""
+"""The gate's statistical checks. Each `table` holds predictions from `held_out`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal
@@ -30,7 +30,7 @@ _FALSE_ALARM = 0.05  # for all subgroups together
 
 
 def sample_size(model: SavedModel, table: pd.DataFrame, policy: Policy) -> Check:
-    """Enough patients who got a score, and enough of them with the rarest outcome."""
+    """Require enough patients who got a score, and enough of them with the rarest outcome."""
     declined = unanswered(model.task, table)
     patients, counts = table["patient"][~declined].nunique(), model.task.counts(table[~declined])
     rarest = min(counts, key=lambda words: counts[words])
@@ -48,8 +48,10 @@ def sample_size(model: SavedModel, table: pd.DataFrame, policy: Policy) -> Check
 
 
 def within_hospitals(model: SavedModel, table: pd.DataFrame, policy: Policy) -> list[Check]:
-    """Hospitals differ in their patients and their slides, so a model that only recognises the
-    hospital beats chance overall. It does not among the patients of one hospital."""
+    """Require the model to beat chance among the patients of one hospital.
+
+    Hospitals differ in patients and slides, so recognising the hospital beats chance overall.
+    """
     name, chance = "within hospitals", model.task.chance
     if (found := estimates.within_hospitals(model.task, table)) is None:
         return []
@@ -67,7 +69,7 @@ def _lower_bound(found: Estimate) -> float:
 
 
 def floors(model: SavedModel, table: pd.DataFrame, policy: Policy) -> list[Check]:
-    """Lower bounds above their floors. The primary metric's is at least chance."""
+    """Require each metric's lower bound to exceed its floor: at least chance, for the primary."""
     task = model.task
     wanted = {task.primary: task.chance} | {
         task.primary if name == "primary" else name: floor for name, floor in policy.floors.items()
@@ -97,9 +99,9 @@ def floors(model: SavedModel, table: pd.DataFrame, policy: Policy) -> list[Check
 def baselines(
     model: SavedModel, table: pd.DataFrame, baselines: Mapping[str, pd.DataFrame], policy: Policy
 ) -> list[Check]:
-    """The gain over each baseline: shown, or required to be above zero.
+    """Show the gain over each baseline, or require it to be above zero if the policy says so.
 
-    A model that is certainly worse than what is known without it needs a sign-off.
+    A model that is significantly worse than a baseline needs a sign-off.
     """
     checks = []
     for name in dict.fromkeys([*baselines, *policy.beat_baselines]):
@@ -122,7 +124,7 @@ def baselines(
 
 
 def logged_baselines(summary: Mapping[str, Any], judged_afresh: Collection[str]) -> list[Check]:
-    """A method's own baselines are costly, so unless the policy needs one it is only quoted."""
+    """Quote a method's own baselines as logged. They are costly, so only required ones rerun."""
     return [
         Check(
             f"{name} baseline",
@@ -135,7 +137,7 @@ def logged_baselines(summary: Mapping[str, Any], judged_afresh: Collection[str])
 
 
 def referral(table: pd.DataFrame, classes: Iterable[str]) -> Check:
-    """How often each class is called, since a model that passes may never call one."""
+    """Show how often each class is called, since a model that passes may never call one."""
     shares = (f"{(table['decision'] == name).mean():.0%} are called {name}" for name in classes)
     return Check("referral", "shown", f"{', '.join(shares)}; the rest are referred")
 
@@ -143,7 +145,7 @@ def referral(table: pd.DataFrame, classes: Iterable[str]) -> Check:
 def compare(
     gain: Estimate, margin: float
 ) -> Literal["pass", "fail", "inconclusive", "not computable"]:
-    """Pass if a loss of `margin` is ruled out; fail if not, and some loss is certain."""
+    """Test non-inferiority: pass if a loss of `margin` is ruled out; else fail if surely worse."""
     if gain.low is None or gain.high is None:
         return "not computable"
     if gain.low > -margin:
@@ -193,10 +195,8 @@ def subgroups(
         for group in groups.unique():
             inside = (groups == group).to_numpy()
             sides = [np.flatnonzero(inside), np.flatnonzero(~inside)]
-            if (
-                min(fewest_events(model.task, table.iloc[s]) for s in sides)
-                >= policy.subgroup_min_events
-            ):
+            events = min(fewest_events(model.task, table.iloc[s]) for s in sides)
+            if events >= policy.subgroup_min_events:
                 own, rest = (on_rows(primary(model.task, table.iloc[s]), s) for s in sides)
                 gaps[f"{column}\0{group}"] = difference(own, rest)
     found = bootstrap(gaps, table["patient"].to_numpy(), resamples=1000)

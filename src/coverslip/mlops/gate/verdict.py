@@ -38,7 +38,7 @@ class Check:
 
 
 def judged(name: str, passed: bool, detail: str) -> Check:
-    """A check that either passes or fails."""
+    """Make a check that either passes or fails."""
     return Check(name, "pass" if passed else "fail", detail)
 
 

@@ -12,7 +12,7 @@ from coverslip.reports.pages import render
 
 
 def card(registry: Registry, audit: Audit, version: Version) -> str:
-    """A version's card, in Markdown. It holds aggregates only."""
+    """Render a version's model card in Markdown. It holds aggregates only."""
     version = registry.resolve(version.number)  # for its newest tags
     summary, lineage, verdict = (
         registry.record(version, f"{name}.json") for name in ("evaluation", "lineage", "verdict")

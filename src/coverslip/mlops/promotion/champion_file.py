@@ -1,4 +1,4 @@
-"""Git's word on which model is live: `registry/<study>/champion.yaml`."""
+"""Git's record of the champion: `registry/<study>/champion.yaml`."""
 
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -32,9 +32,9 @@ class ChampionFile(Settings):
     history: tuple[Event, ...] = ()
 
     @model_validator(mode="after")
-    def _true_to_history(self) -> Self:
-        line = self.champion_stack()
-        if self.champion != (line[-1] if line else None):
+    def _matches_history(self) -> Self:
+        stack = self.champion_stack()
+        if self.champion != (stack[-1] if stack else None):
             raise ValueError(
                 "the champion is not the one that the history ends with. Restore the file from"
                 " git, and use `coverslip promote --propose`."
@@ -42,28 +42,28 @@ class ChampionFile(Settings):
         return self
 
     def pending(self, moves: list[dict[str, Any]]) -> tuple[Event, ...]:
-        """The last events, which no move of the alias has carried out."""
+        """Return the last events, which no move of the alias has carried out."""
         done, count = {(move["model"], move["at"]) for move in moves}, len(self.history)
         while count and (self.history[count - 1].model, self.history[count - 1].at) not in done:
             count -= 1
         return self.history[count:]
 
     def awaits_merge(self, moves: list[dict[str, Any]]) -> bool:
-        """Whether the last event is a proposal that a store with a history has yet to apply."""
+        """Tell whether the last event is a proposal that a store with a history has not applied."""
         pending = self.pending(moves)
         return bool(moves and pending and pending[-1].proposed)
 
     def champion_stack(self) -> list[str]:
-        """The champions that have not been rolled back, the present one last."""
-        line: list[str] = []
+        """List the champions that have not been rolled back, the present one last."""
+        stack: list[str] = []
         for event in self.history:
             if event.action == "promote":
-                line.append(event.model)
-            elif line[-2:-1] == [event.model]:
-                line.pop()
+                stack.append(event.model)
+            elif stack[-2:-1] == [event.model]:
+                stack.pop()
             else:
                 raise ValueError(f"the rollback of {event.at} is not to the previous champion")
-        return line
+        return stack
 
     def after(self, event: Event) -> "ChampionFile":
         return ChampionFile(champion=event.model, history=(*self.history, event))

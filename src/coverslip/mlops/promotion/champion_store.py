@@ -1,7 +1,7 @@
 """Changing the champion.
 
 Git's file is written first, in one atomic step, and the alias follows. A kill between the two
-leaves a mismatch that `champion` refuses and `sync` mends.
+leaves a mismatch that `champion` refuses and `sync` fixes.
 """
 
 import uuid
@@ -51,7 +51,7 @@ class ChampionStore:
         return self.folder / "champion.yaml"
 
     def version_of(self, model_hash: str | None) -> Version | None:
-        """The registered version of a model that git names."""
+        """Find the registered version of a model that git names."""
         version = self.registry.find(model_hash) if model_hash else None
         if model_hash and version is None:
             raise AbsentChampionError(
@@ -63,11 +63,11 @@ class ChampionStore:
         return version
 
     def named(self) -> Version | None:
-        """The champion according to git."""
+        """Return the champion according to git."""
         return self.version_of(ChampionFile.read(self.path).champion)
 
     def champion(self) -> Version | None:
-        """The champion, if git and the registry agree on it."""
+        """Return the champion. Raise if git and the registry disagree on it."""
         named, live = self.named(), self.registry.live()
         if (named and named.hash) != (live and live.hash):
             if ChampionFile.read(self.path).awaits_merge(self.audit.moves()):
@@ -83,7 +83,7 @@ class ChampionStore:
         return FileLock(self.registry.location.state / f"promote-{self.registry.study}.lock")
 
     def promote(self, version: Version, judge: Judge, reason: str, propose: bool) -> Verdict | None:
-        """Gate `version` against the champion now, and crown it. None if it is the champion.
+        """Gate `version` against the champion, and promote it. None if it is the champion.
 
         With `propose` only git's files change, for a pull request.
         """
@@ -101,8 +101,8 @@ class ChampionStore:
         """Restore the previous champion. It is not gated again."""
         with self._lock():
             moves, _ = len(self.audit.moves()), self.champion()
-            line = ChampionFile.read(self.path).champion_stack()
-            previous = self.version_of(line[-2]) if len(line) > 1 else None
+            stack = ChampionFile.read(self.path).champion_stack()
+            previous = self.version_of(stack[-2]) if len(stack) > 1 else None
             if previous is None:
                 raise CoverslipError(f"{self.registry.study} has no earlier champion to restore.")
             self.registry.load(previous, afresh=True)
@@ -159,12 +159,12 @@ class ChampionStore:
                 " not have that commit. Pull it, or add --force to undo their change."
             )
         if file.awaits_merge(moves):
-            raise CoverslipError(f"This change {_PROPOSED} Add --force to go round that.")
+            raise CoverslipError(f"This change {_PROPOSED} Add --force to override that.")
 
     def sync(self, judge: Judge, force: bool = False, gated: bool = False) -> Version | None:
         """Make the alias follow git. A model that was never live is gated, unless `gated`.
 
-        With `force`, a store that has no history takes git's word for its champion.
+        With `force`, a store that has no history accepts git's champion without gating it.
         """
         with self._lock():
             file, moves = ChampionFile.read(self.path), self.audit.moves()
@@ -181,8 +181,8 @@ class ChampionStore:
                     raise RefusedError(verdict, "Revert its commit." if moves else lost)
             if named:
                 self.registry.load(named, afresh=True)
-            mend = {"action": "sync", "model": file.champion, "by": self.user, "at": now()}
-            record = file.history[-1].to_json() if file.pending(moves) else mend
+            resync = {"action": "sync", "model": file.champion, "by": self.user, "at": now()}
+            record = file.history[-1].to_json() if file.pending(moves) else resync
             if not self._move(len(moves), dict(record), named):
                 raise CoverslipError("Another promotion is under way. Try again.")
             return named

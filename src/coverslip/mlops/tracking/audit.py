@@ -1,4 +1,4 @@
-"""What a team's store remembers of a study, whichever clone acted: scorings and alias moves.
+"""A study's audit trail in the store, from every clone: test-set scorings and alias moves.
 
 Both live on one MLflow run. A run's parameter can be written only once, so logging the next
 numbered move is an atomic claim that two promotions cannot both win.
@@ -45,7 +45,7 @@ class Audit:
         test_set_log.record_scoring(self._file, model, purpose)
 
     def scorings(self) -> list[test_set_log.Scoring]:
-        """Every scoring, after giving the file and the store each other's."""
+        """List every test-set scoring, after syncing git's file and the store both ways."""
         local = test_set_log.read_scorings(self._file)
         stored = {scoring["id"]: scoring for scoring in self._entries("tags", _SCORING)}
         for key in local.keys() - stored.keys():
@@ -56,11 +56,11 @@ class Audit:
         return sorted((local | stored).values(), key=lambda scoring: scoring["at"])
 
     def moves(self) -> list[dict[str, Any]]:
-        """Each move of the alias, oldest first."""
+        """List each move of the alias, oldest first."""
         return self._entries("params", _MOVE)
 
     def was_live(self, model_hash: str) -> bool:
-        """Whether the alias has ever named this model."""
+        """Tell whether the alias has ever named this model."""
         return any(move["model"] == model_hash for move in self.moves())
 
     def claim(self, number: int, move: dict[str, Any]) -> bool:

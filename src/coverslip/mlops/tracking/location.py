@@ -18,7 +18,7 @@ _LOCATION_COLUMNS = (
 
 
 def sqlite_uri(path: Path) -> str:
-    """SQLAlchemy decodes a URI's path, and ends it at a `?`."""
+    """Make a SQLite URI. The path is escaped, as SQLAlchemy decodes it and ends it at a `?`."""
     return "sqlite:///" + re.sub("[%?#]", lambda mark: quote(mark[0]), str(path))
 
 
@@ -44,7 +44,7 @@ class Location:
 
     @property
     def state(self) -> Path:
-        """Locks, and copies of models."""
+        """The folder for locks and local copies of models."""
         return self.home / ".coverslip"
 
     @property

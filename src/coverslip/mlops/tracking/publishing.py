@@ -32,7 +32,7 @@ _LONGEST_KEY = 240
 _EVIDENCE_TAG = "evidence_hash"
 _EVALUATED = ("evaluation.json", "held_out.parquet", "predictions.csv", "report.html")
 # What scoring imports. Coverslip's own code travels inside the model.
-_SCORING_NEEDS = [
+_SCORING_REQUIREMENTS = [
     "cachetools",
     "filelock",
     "fsspec",
@@ -67,7 +67,7 @@ _SCORING_NEEDS = [
 ]
 
 
-def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
+def _metrics(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     estimates = {"primary": summary["primary"], **summary["metrics"]}
     estimates["primary_all_held_out"] = summary["all_held_out"]
     if within := summary.get("within_hospitals"):
@@ -81,17 +81,17 @@ def _figures(summary: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
 
 
 def _key(name: str) -> str:
-    """A name that MLflow takes. A class or a column may hold any sign, as `HER2+` does."""
+    """Escape a name for MLflow. A class or a column may hold any symbol, as `HER2+` does."""
 
-    def spelt(sign: re.Match[str]) -> str:
+    def spell_out(sign: re.Match[str]) -> str:
         return "_" + unicodedata.name(sign[0], f"u{ord(sign[0]):x}").lower().replace(" ", "_")
 
-    key = re.sub(r"[^\w .-]", spelt, name)
+    key = re.sub(r"[^\w .-]", spell_out, name)
     return key if len(key) <= _LONGEST_KEY else f"{key[: _LONGEST_KEY - 9]}-{digest(name)[:8]}"
 
 
 def _readable(params: Mapping[str, Any]) -> dict[str, str]:
-    """Parameters for the UI. The lineage keeps every digit."""
+    """Round and shorten parameters for the UI. The lineage keeps every digit."""
     return {
         _key(name): f"{value:.4g}" if isinstance(value, float) else str(value)[:6000]
         for name, value in params.items()
@@ -102,12 +102,12 @@ def _log(
     client: Any,
     run_id: str,
     params: Mapping[str, Any],
-    figures: Mapping[str, float],
+    values: Mapping[str, float],
     curves: Mapping[str, list[dict[str, float]]],
     model_id: str | None = None,
 ) -> None:
     stamp = int(1000 * time.time())
-    metrics = [Metric(_key(k), value, stamp, 0, model_id=model_id) for k, value in figures.items()]
+    metrics = [Metric(_key(k), value, stamp, 0, model_id=model_id) for k, value in values.items()]
     for part, curve in curves.items():
         prefix = f"{_key(part)}/" if len(curves) > 1 else ""
         metrics += [
@@ -144,7 +144,7 @@ def _upload_model(registry: Registry, model_id: str, run_id: str, model: Path) -
 
     from coverslip.mlops.pyfunc import signature
 
-    versions = {name: metadata.version(name).partition("+")[0] for name in _SCORING_NEEDS}
+    versions = {name: metadata.version(name).partition("+")[0] for name in _SCORING_REQUIREMENTS}
     # MLflow warns that there is no input example; one would have to be a slide.
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         code, saved = Path(scratch, "coverslip"), Path(scratch, "saved")
@@ -164,23 +164,21 @@ def _upload_model(registry: Registry, model_id: str, run_id: str, model: Path) -
 
 
 def evidence_hash(package: Path) -> str:
-    """A hash of a model's evaluation and report."""
+    """Hash a model's evaluation and report."""
     return digest([file_digest(package / "evidence" / name) for name in _EVALUATED])
 
 
 def _result(summary: Mapping[str, Any]) -> tuple[str, str]:
-    """A version's `result` tag, and its description."""
+    """Write a version's `result` tag, and its description."""
     name = summary["titles"][summary["primary"]["name"]]
     return f"{name} {interval(summary['primary'], 'undefined')}", headline(summary)
 
 
-def _correct(registry: Registry, version: Version, package: Path) -> None:
+def _replace_evaluation(registry: Registry, version: Version, package: Path) -> None:
     """Put a new evaluation of a registered model in place of the old one, which is kept aside."""
     evidence, files = package / "evidence", registry.run_files(version.run_id)
-    summary, earlier = (
-        read_json(evidence / "evaluation.json"),
-        registry.record(version, "evaluation.json"),
-    )
+    summary = read_json(evidence / "evaluation.json")
+    earlier = registry.record(version, "evaluation.json")
     with tempfile.TemporaryDirectory() as scratch:
         kept = Path(scratch, "superseded", digest(earlier)[:12])
         for name in _EVALUATED if earlier and earlier != summary else ():
@@ -192,9 +190,9 @@ def _correct(registry: Registry, version: Version, package: Path) -> None:
     files.log_artifacts(str(evidence / "figures"), "figures")
     if earlier != summary:
         # MLflow cannot delete a metric, so one that is now undefined becomes NaN.
-        stale = {name: math.nan for name, _ in _figures(earlier)} if earlier else {}
-        figures = stale | dict(_figures(summary))
-        _log(registry.client, version.run_id, {}, figures, {}, version.model_id)
+        stale = {name: math.nan for name, _ in _metrics(earlier)} if earlier else {}
+        metrics = stale | dict(_metrics(summary))
+        _log(registry.client, version.run_id, {}, metrics, {}, version.model_id)
     result, description = _result(summary)
     registry.client.update_model_version(registry.study, str(version.number), description)
     registry.tag(version, "result", result)
@@ -214,7 +212,7 @@ def _repair(registry: Registry, version: Version, package: Path) -> None:
         if commit := stored["git"]["commit"]:
             registry.client.set_tag(version.run_id, "mlflow.source.git.commit", commit)
     if version.tags.get(_EVIDENCE_TAG) != evidence_hash(package):
-        _correct(registry, version, package)
+        _replace_evaluation(registry, version, package)
     stored["study"]["intended_use"] = current["study"]["intended_use"]
     stored |= {key: current[key] for key in ("checks", "flow", "recipe", "settings", "summary")}
     registry.keep(version, "lineage.json", json.dumps(stored, indent=1))
@@ -249,7 +247,7 @@ def publish(registry: Registry, package: Path) -> Version:
     logged = client.create_logged_model(experiment, registry.study, run_id, tags)
     client.log_model_params(logged.model_id, _readable(params))
     curves = read_json(evidence / "curves.json")[TEST]
-    _log(client, run_id, params, dict(_figures(summary)), curves, logged.model_id)
+    _log(client, run_id, params, dict(_metrics(summary)), curves, logged.model_id)
     _log_trials(client, experiment, run_id, read_json(evidence / "tuning.json"))
     registry.run_files(run_id).log_artifacts(str(evidence))
     _upload_model(registry, logged.model_id, run_id, package / "model")

@@ -60,7 +60,7 @@ class Registry:
         return Version(self.study, int(found.version), found.run_id, model_id, found.tags)
 
     def experiment(self, name: str) -> str:
-        """The id of an experiment, which is created or restored if need be."""
+        """Return the id of an experiment, which is created or restored if need be."""
         if found := self.client.get_experiment_by_name(name):
             if found.lifecycle_stage == "deleted":
                 self.client.restore_experiment(found.experiment_id)
@@ -71,16 +71,16 @@ class Registry:
         return str(self.client.create_experiment(name, folder, kind))
 
     def versions(self) -> list[Version]:
-        """Every version, oldest first."""
+        """List every version, oldest first."""
         found = self.client.search_model_versions(f"name = '{self.study}'")
         return sorted(map(self._version, found), key=lambda version: version.number)
 
     def find(self, model_hash: str) -> Version | None:
-        """The version with this content hash."""
+        """Find the version with this content hash."""
         return next((v for v in self.versions() if v.hash == model_hash), None)
 
     def resolve(self, reference: str | int) -> Version:
-        """A version by its number, `<study>/<number>`, `latest`, or the start of its hash."""
+        """Find a version by its number, `<study>/<number>`, `latest`, or the start of its hash."""
         versions, wanted = self.versions(), str(reference).removeprefix(f"{self.study}/")
         if not versions:
             raise CoverslipError(f"No {self.study} model is in {self.location}. Run `dvc repro`.")
@@ -95,7 +95,7 @@ class Registry:
         raise CoverslipError(f"{self.study} has no version '{reference}'. Its versions: {numbers}.")
 
     def live(self) -> Version | None:
-        """The version that MLflow's alias names."""
+        """Return the version that MLflow's alias names."""
         try:
             return self._version(self.client.get_model_version_by_alias(self.study, ALIAS))
         except MlflowException as error:
@@ -115,17 +115,17 @@ class Registry:
     # The client's own artifact methods remember a location by its id, for the whole process. After
     # a project is moved or copied they would read and write the old one.
     def run_files(self, run_id: str) -> Any:
-        """The artifact repository of a run."""
+        """Open the artifact repository of a run."""
         uri = self.client.get_run(run_id).info.artifact_uri
         return get_artifact_repository(uri, self.location.uri)
 
     def model_files(self, model_id: str) -> Any:
-        """The artifact repository of a logged model."""
+        """Open the artifact repository of a logged model."""
         uri = self.client.get_logged_model(model_id).artifact_location
         return get_artifact_repository(uri, self.location.uri)
 
     def artifact(self, version: Version, name: str) -> bytes | None:
-        """A file that was logged with a version's run, if there is one."""
+        """Download a file that was logged with a version's run, if there is one."""
         files = self.run_files(version.run_id)
         if name not in [file.path for file in files.list_artifacts()]:
             return None
@@ -139,11 +139,11 @@ class Registry:
             self.run_files(version.run_id).log_artifacts(folder)
 
     def record(self, version: Version, name: str) -> dict[str, Any]:
-        """A JSON artifact; empty if there is none."""
+        """Read a JSON artifact; empty if there is none."""
         return json.loads(self.artifact(version, name) or "{}")
 
     def load(self, version: Version, afresh: bool = False) -> "Model":
-        """A version's model, checked against its hash. `afresh` passes over the local copy."""
+        """Load a version's model and check its hash. `afresh` ignores the local copy."""
         from coverslip.inference.model import Model
         from coverslip.training import membership
 
@@ -172,7 +172,7 @@ class Registry:
 
 
 def connect(location: Location) -> Any:
-    """An MLflow client. Two processes that create a database at once break it, so they queue."""
+    """Open an MLflow client under a lock: two processes creating a database at once break it."""
     location.state.mkdir(exist_ok=True)
     with FileLock(location.state / "mlflow.lock"):
         if location.configured or location.database.exists():
@@ -189,7 +189,7 @@ def connect(location: Location) -> Any:
 
 @contextmanager
 def open_registry(location: Location, study: str) -> Iterator[Registry]:
-    """A study's registry. A failure of the store within the block becomes advice."""
+    """Open a study's registry. A store failure within the block becomes a `CoverslipError`."""
     try:
         yield Registry(connect(location), location, study)
     except (MlflowException, requests.RequestException, sqlite3.DatabaseError) as error:

@@ -1,4 +1,4 @@
-"""The record of each time that a sealed test set was scored: `registry/<study>/scorings.jsonl`."""
+"""The record of each time that a test set was scored: `registry/<study>/scorings.jsonl`."""
 
 import json
 import uuid
@@ -16,7 +16,7 @@ Scoring = dict[str, str]
 
 
 def read_scorings(path: Path) -> dict[str, Scoring]:
-    """The scorings in a file, by id."""
+    """Read the scorings in a file, by id."""
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
     try:
         return {scoring["id"]: scoring for scoring in map(json.loads, filter(None, lines))}

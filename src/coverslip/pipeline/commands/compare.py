@@ -17,7 +17,7 @@ from coverslip.training.saved_model import SavedModel
 
 
 def _paired(project: Project, names: Sequence[str]) -> list[Estimate | str]:
-    """Each study's gain over the first, where both held out the same units with the same truth."""
+    """Estimate each study's gain over the first, if both held out the same units and outcomes."""
     model = SavedModel(project.work(names[0]) / "model")
     tables = [pd.read_parquet(existing(project.work(name) / "held_out.parquet")) for name in names]
     first, found = model.reported(tables[0]), list[Estimate | str]([""])

@@ -1,4 +1,4 @@
-"""Checking what a project runs on, with a mend for each fault."""
+"""Checking what a project runs on, with a fix for each fault."""
 
 import os
 import shutil
@@ -37,7 +37,7 @@ if name := repo.config["core"].get("remote"):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What was found. It is a fault if there is a `fix`."""
+    """The result of one check. It is a fault if there is a `fix`."""
 
     subject: str
     found: str
@@ -46,20 +46,14 @@ class Diagnosis:
 
 def _tools(project: Project) -> Iterator[Diagnosis]:
     absent = [name for name in ("git", "dvc", "coverslip") if not shutil.which(name)]
-    found = (
-        f"{format_list(absent)} not on the PATH"
-        if absent
-        else "git, dvc and coverslip are on the PATH"
-    )
-    yield Diagnosis(
-        "Commands", found, "Install git, and activate Coverslip's environment." * bool(absent)
-    )
+    if absent:
+        fix = "Install git, and activate Coverslip's environment."
+        yield Diagnosis("Commands", f"{format_list(absent)} not on the PATH", fix)
+    else:
+        yield Diagnosis("Commands", "git, dvc and coverslip are on the PATH")
     free = shutil.disk_usage(project.root).free / 1e9
-    yield Diagnosis(
-        "Disk",
-        f"{free:.1f} GB free",
-        "Free some space; `dvc gc -w` drops old outputs." * (free < _LEAST_FREE_GB),
-    )
+    fix = "Free some space; `dvc gc -w` drops old outputs." if free < _LEAST_FREE_GB else ""
+    yield Diagnosis("Disk", f"{free:.1f} GB free", fix)
 
 
 def _gpu(project: Project) -> Iterator[Diagnosis]:
@@ -87,7 +81,7 @@ def _cluster(project: Project) -> Iterator[Diagnosis]:
         ours, nodes = probe_nodes([path for path in paths if path.exists()], Path(token.name))
     cpus, gpus = (sum(node.get(kind, 0) for node in nodes.values()) for kind in ("CPU", "GPU"))
     found = f"{len(nodes)} nodes, {cpus:g} CPUs, {gpus:g} GPUs"
-    yield Diagnosis("Cluster", found, "Start a worker with `ray start --address`." * (not cpus))
+    yield Diagnosis("Cluster", found, "" if cpus else "Start a worker with `ray start --address`.")
     for name, node in nodes.items():
         if "error" in node:
             yield Diagnosis(
@@ -99,13 +93,14 @@ def _cluster(project: Project) -> Iterator[Diagnosis]:
             for key, v in node["versions"].items()
             if v != ours[key]
         ]
-        fix = "Install the same versions there, and restart its Ray." * bool(other)
+        fix = "Install the same versions there, and restart its Ray." if other else ""
         yield Diagnosis(f"Versions on {name}", "; ".join(other) or "as here", fix)
-        unseen = node["unseen"] + [str(project.root)] * (not node["shares"])
-        fix = "Mount that at the same path on every node, writable for the project." * bool(unseen)
-        yield Diagnosis(
-            f"Storage on {name}", f"cannot use {format_list(unseen)}" if unseen else "shared", fix
-        )
+        unseen = node["unseen"] if node["shares"] else [*node["unseen"], str(project.root)]
+        if unseen:
+            fix = "Mount that at the same path on every node, writable for the project."
+            yield Diagnosis(f"Storage on {name}", f"cannot use {format_list(unseen)}", fix)
+        else:
+            yield Diagnosis(f"Storage on {name}", "shared")
 
 
 def _server(project: Project) -> Iterator[Diagnosis]:
@@ -147,7 +142,7 @@ _CHECKS: dict[str, Callable[[Project], Iterator[Diagnosis]]] = {
 
 
 def diagnose(project: Project) -> Iterator[Diagnosis]:
-    """Every check. One that cannot run is a fault, and does not stop the others."""
+    """Run every check. One that cannot run is a fault, and does not stop the others."""
     for subject, check in _CHECKS.items():
         try:
             yield from check(project)

@@ -42,7 +42,7 @@ from coverslip.training.membership import pseudonyms
 from coverslip.training.saved_model import SavedModel
 
 # A cohort that gives a key does not inherit these from the model's outcome.
-_GOES_WITH = {
+_NOT_INHERITED = {
     "classes": ["merge"],
     "time": ["censored_time", "dates"],
     "unit": ["start"],
@@ -74,7 +74,7 @@ def _study(model: SavedModel, given: Mapping[str, Any], path: Path) -> Study:
         "cohort": given["cohort"]
         | {"clinical": [*dict.fromkeys([*clinical, *file.cohort.clinical])]},
         "outcome": model.outcome.model_dump(
-            exclude={key for given in file.outcome or () for key in _GOES_WITH.get(given, ())}
+            exclude={key for given in file.outcome or () for key in _NOT_INHERITED.get(given, ())}
         )
         | (file.outcome or {}),
         "model": model.settings().to_json(),
@@ -89,7 +89,7 @@ def _study(model: SavedModel, given: Mapping[str, Any], path: Path) -> Study:
     return parse_study(path.stem, values, shared, path, trains=False)
 
 
-def _in_model_terms(model: SavedModel, study: Study, cohort: Cohort) -> Cohort:
+def _with_model_classes(model: SavedModel, study: Study, cohort: Cohort) -> Cohort:
     theirs, ours = (getattr(outcome, "classes", ()) for outcome in (study.outcome, model.outcome))
     if not classes_compatible(theirs, ours):
         raise CoverslipError(
@@ -114,7 +114,7 @@ def _prepare(
     jobs = each_slide(scorer.prepare, jobs, "Preparing")
     if "pixels" in study.reads:
         shapes = slide_outputs.annotations_of(cohort.slides, store)
-        jobs = each_slide(patch_extractor(study, store, shapes), jobs, "Cutting")
+        jobs = each_slide(patch_extractor(study, store, shapes), jobs, "Extracting patches")
     slide_outputs.require_allowed(study, jobs)
     return slide_outputs.dataset_of(
         replace(study, outcome=model.outcome), cohort, jobs, model.recipe, store
@@ -131,7 +131,9 @@ def evaluate(
     if stain := CohortFile.parse(given, cohort_file).stain:
         model = _with_stain(model, stain, cohort_file)
     study = _study(model, given, cohort_file)
-    cohort = _in_model_terms(model, study, validate_cohort(project, study, split=False).require())
+    cohort = _with_model_classes(
+        model, study, validate_cohort(project, study, split=False).require()
+    )
     if seen := model.trained_on(cohort):
         raise CoverslipError(
             f"{model.name} was trained on {len(seen)} of these patients, by id or by file content:"
@@ -139,10 +141,8 @@ def evaluate(
             f" one's."
         )
     place = study.cohort.table or study.cohort.tiles or study.cohort.slides
-    folder, source = (
-        OutputFolder(out),
-        f"evaluate {model.hash} {project.path(str(place)).resolve()}",
-    )
+    folder = OutputFolder(out)
+    source = f"evaluate {model.hash} {project.path(str(place)).resolve()}"
     folder.require_free({source: ["report.html", "metrics.json", "predictions.csv"]})
     folder.prepare()
     cohort, data = _prepare(project, study, model, cohort, out)
@@ -152,9 +152,9 @@ def evaluate(
         model.predictor().covariates.require_scale(data.omics.loc[data.units["patient"]])
     table, notes = held_out(model, data), []
     patients = sorted(set(cohort.units["patient"]))
-    if sealed := len(model.test_set & set(pseudonyms(patients))):
+    if in_test_set := len(model.test_set & set(pseudonyms(patients))):
         record_scoring(project.scorings(name), model, "external")
-        notes.append(f"{sealed} of these patients are in the study's own test set.")
+        notes.append(f"{in_test_set} of these patients are in the study's own test set.")
     notes.append(
         f"{table['unfamiliar'].sum()} of {len(table)} {model.unit}s are out of distribution."
         " They count here, though `predict` would decline such slides."
@@ -164,11 +164,8 @@ def evaluate(
     notes += [f"For {count} patients {why}." for why, count in lacking.items()]
     try:
         folds = draw_split(data.units, SplitSettings(test_fraction=0))
-        baselines = (
-            baseline_predictions(model, data, folds)
-            if fewest_events(model.task, table) >= 5
-            else {}
-        )
+        enough = fewest_events(model.task, table) >= 5
+        baselines = baseline_predictions(model, data, folds) if enough else {}
         notes.append("Baselines are cross-validated within this cohort, which favours them.")
     except CoverslipError:
         baselines = {}

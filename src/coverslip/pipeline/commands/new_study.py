@@ -34,7 +34,7 @@ _FILLED = 0.9  # a column of ids has few gaps
 
 @dataclass(frozen=True)
 class _Link:
-    """How files find their rows, and how many do."""
+    """A way to match files to table rows, and how many files it matches."""
 
     matched: int
     patient: str
@@ -42,8 +42,8 @@ class _Link:
     pattern: str | None = None
 
 
-def _text(value: object) -> str:
-    """As YAML, on one line whatever it holds."""
+def _as_yaml(value: object) -> str:
+    """Format a value as YAML, on one line whatever it holds."""
     return re.sub(r"[\x7f-\x9f\u2028\u2029]", " ", json.dumps(value, ensure_ascii=False))
 
 
@@ -53,21 +53,21 @@ def _matched(cells: pd.Series, ids: pd.Series, key: str, pattern: str | None = N
 
 
 def _patient_columns(table: pd.DataFrame, path: Path) -> list[str]:
-    """The columns that are named as the patient's, and put the same rows together.
+    """Find the columns that are named as patient ids, and that no other id contradicts.
 
-    A wrong guess would put one patient on both sides of a fold, so a doubt is a question.
+    A wrong guess would put one patient on both sides of a fold, so in doubt the user is asked.
     """
-    values = {name: present(table[name]) for name in _varied(table) if names_an_id(name)}
+    values = {name: present(table[name]) for name in _varied_columns(table) if names_an_id(name)}
     ids = {name: own for name, own in values.items() if own.notna().mean() > _FILLED}
     named, others = [*filter(names_a_person, ids)], [*ids]
     if not named:  # one person may have several cases, and any column of text may show that
         named = [*filter(names_a_record, ids)]
-        others += [name for name in _varied(table) if _is_text(present(table[name]))]
+        others += [name for name in _varied_columns(table) if _is_text(present(table[name]))]
     if sure := [
         name for name in named if not any(_are_people(ids[name], table[o]) for o in others)
     ]:
         return sure
-    listed = (f"{name} ({table[name].nunique()} values)" for name in ids or _varied(table))
+    listed = (f"{name} ({table[name].nunique()} values)" for name in ids or _varied_columns(table))
     raise CoverslipError(
         f"Which column of {path} names the patient? Give it as --patient; a slide's id or a row's"
         f" number will do only if nobody has two. Of its {len(table)} rows: {format_list(listed)}."
@@ -75,48 +75,50 @@ def _patient_columns(table: pd.DataFrame, path: Path) -> list[str]:
 
 
 def _is_text(cells: pd.Series) -> bool:
-    """Filled with neither numbers nor dates."""
+    """Tell whether a column is filled with text, rather than numbers or dates."""
     return bool(cells.fillna("").str.contains(r"[^\W\d]").mean() > _FILLED)
 
 
 def _are_people(cells: pd.Series, other: pd.Series) -> bool:
-    """Whether another id joins a few rows at a time, where a code of some category joins many."""
+    """Tell whether `other` groups a few ids at a time, as patients do and categories do not."""
     joined = joined_by(cells, other)
     return bool(joined) and max(map(len, joined)) <= _MOST_SLIDES
 
 
-def _varied(table: pd.DataFrame) -> list[str]:
+def _varied_columns(table: pd.DataFrame) -> list[str]:
     return [name for name in table if table[name].nunique() > min(_MOST_VALUES, len(table) // 4)]
 
 
 def _link(table: pd.DataFrame, ids: pd.Series, patients: list[str]) -> _Link:
-    """The first of the ways that match the most files, by any of some columns of patients."""
+    """Find the first of the ways that match the most files, over the columns `patients`."""
     links = []
     for name in patients:
         cells = table[name]
         length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
         for pattern in (None, *_PATTERNS, length):
             links.append(_Link(_matched(cells, ids, "patient", pattern), name, None, pattern))
-    links += [_Link(_matched(table[n], ids, "slide"), patients[0], n) for n in _varied(table)]
+    links += [
+        _Link(_matched(table[n], ids, "slide"), patients[0], n) for n in _varied_columns(table)
+    ]
     return max(links, key=lambda link: link.matched)
 
 
 def _with_files(table: pd.DataFrame, ids: pd.Series, link: _Link) -> pd.DataFrame:
-    """One row of each patient who has a file or, if nobody has, of everyone."""
+    """Keep one row of each patient who has a file or, if nobody has, of everyone."""
     rows = pd.DataFrame({"patient": table[link.patient]})
     rows = rows.assign(slide=table[link.slide]) if link.slide else rows
     return table[have_files(rows, ids, link.pattern)].drop_duplicates(link.patient)
 
 
-def _values(cells: pd.Series) -> dict[str, int]:
-    """A column's values with their counts, if they are few and so name nobody."""
+def _value_counts(cells: pd.Series) -> dict[str, int]:
+    """Count a column's values, if they are few and so identify nobody."""
     counts = categories(cells).value_counts()
     few = 2 <= len(counts) <= _MOST_VALUES and counts.mean() >= 2
     return dict(sorted(counts.to_dict().items())) if few else {}
 
 
-def _outcomes(table: pd.DataFrame) -> Iterator[str]:
-    coded = {name: values for name in table if (values := _values(table[name]))}
+def _outcome_hints(table: pd.DataFrame) -> Iterator[str]:
+    coded = {name: values for name in table if (values := _value_counts(table[name]))}
     timed = [
         name
         for name in table
@@ -125,8 +127,9 @@ def _outcomes(table: pd.DataFrame) -> Iterator[str]:
     yield "# For a class, take the # off one line, and put the lowest class first."
     for name in sorted(coded, key=lambda name: not _OUTCOME.search(name))[:_MOST_SHOWN]:
         counts = ", ".join(map(str, coded[name].values()))
-        yield f"# outcome: {{column: {_text(name)}, classes: {_text([*coded[name]])}}}  # {counts}"
-    if events := [name for name in coded if _EVENT.search(name)] * bool(timed):
+        column_name, classes = _as_yaml(name), _as_yaml([*coded[name]])
+        yield f"# outcome: {{column: {column_name}, classes: {classes}}}  # {counts}"
+    if timed and (events := [name for name in coded if _EVENT.search(name)]):
         yield "\n# For survival, set `method: multimodal-survival`, and fill in every ???."
         yield "# outcome:\n#   time: ???"
         yield "#   censored_time: ???  # only if the censored have a column of their own"
@@ -135,12 +138,12 @@ def _outcomes(table: pd.DataFrame) -> Iterator[str]:
         for name in timed[:_MOST_SHOWN]:
             values = numbers(table[name]).dropna()
             span = f"{values.min():g} to {values.max():g}" if len(values) else "text, maybe dates"
-            yield f"# A time could be {_text(name)}: {span}"
+            yield f"# A time could be {_as_yaml(name)}: {span}"
         for name in events[:_MOST_SHOWN]:
-            yield f"# An event could be {_text(name)}: {_text(coded[name])}"
+            yield f"# An event could be {_as_yaml(name)}: {_as_yaml(coded[name])}"
 
 
-def _from(project: Project, path: Path) -> str:
+def _project_path(project: Project, path: Path) -> str:
     path = path.resolve()
     return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
 
@@ -162,38 +165,39 @@ def draft(
     table = read_table(table_path, patient or likely_header(table_path, *how), *how)
     patient = patient and str(column(table, patient, table_path).name)
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
-    table = table[[n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]].astype(
-        object
-    )
+    kept = [n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]
+    table = table[kept].astype(object)
     files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
     slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
     ids = pd.Series([file.id for file in slides or files], dtype=object)
     link = _link(table, ids, [patient] if patient else _patient_columns(table, table_path))
     listed, table = table[link.patient].replace("", None).nunique(), _with_files(table, ids, link)
     patients = len(table)
-    found = (
-        f"{link.matched} of {len(ids)} files match {patients * bool(link.matched)} of the"
-        f" table's {listed} patients."
-    )
+    matched = patients if link.matched else 0
+    found = f"{link.matched} of {len(ids)} files match {matched} of the table's {listed} patients."
     sites = [n for n in table if _SITE.search(n) and 2 <= table[n].nunique() <= patients / 2]
     cohort = {
-        "table": _from(project, table_path),
+        "table": _project_path(project, table_path),
         "sheet": sheet,
         "encoding": encoding,
         "patient": link.patient,
         "slide": link.slide,
         "patient_from_slide": link.pattern,
         "site": next(iter(sites), None),
-        "slides" if slides else "features": _from(project, folder),
+        "slides" if slides else "features": _project_path(project, folder),
     }
     lines = [
         f"# A draft: check each line, then run `coverslip check {name}`.\n# {found}",
         "method: slide-label\ncohort:",
-        *(f"  {key}: {_text(value)}" for key, value in cohort.items() if value),
-        *(f"  # site: {_text(other)}" for other in sites[1:]),
-        *["  # mpp: ???  # microns per pixel, for slides whose header has none"] * bool(slides),
+        *(f"  {key}: {_as_yaml(value)}" for key, value in cohort.items() if value),
+        *(f"  # site: {_as_yaml(other)}" for other in sites[1:]),
+        *(
+            ["  # mpp: ???  # microns per pixel, for slides whose header has none"]
+            if slides
+            else []
+        ),
         "  # clinical: []  # columns for the clinical baseline\n",
-        *_outcomes(table.drop(columns=[link.patient, *sites])),
+        *_outcome_hints(table.drop(columns=[link.patient, *sites])),
     ]
     write_text(path, "\n".join(lines) + "\n")
     if link.matched:

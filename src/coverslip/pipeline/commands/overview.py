@@ -14,7 +14,7 @@ def last_verdict(project: Project, study: str, model_hash: str) -> Verdict | Non
     return Verdict.parse(stored) if stored.get("model_hash") == model_hash else None
 
 
-def _standing(project: Project, study: str, model_hash: str) -> str:
+def _gate_status(project: Project, study: str, model_hash: str) -> str:
     if not (verdict := last_verdict(project, study, model_hash)):
         return f"It has not been gated. Run `dvc repro gate@{study}`."
     said = verdict.headline
@@ -31,15 +31,15 @@ def _lines(project: Project, study: str) -> list[str]:
         return ["It has no result here. Run `dvc repro` or `dvc pull`."]
     summary, results = read_json(path), project.results(study)
     simulated = read_json(results / "metrics.json")["simulated"]
-    return [
-        headline(summary) + " Simulated data." * simulated,
-        _standing(project, study, summary["model_hash"]),
-        *[f"results/{study}/report.html"] * (results / "report.html").exists(),
-    ]
+    result = headline(summary) + (" Simulated data." if simulated else "")
+    lines = [result, _gate_status(project, study, summary["model_hash"])]
+    if (results / "report.html").exists():
+        lines.append(f"results/{study}/report.html")
+    return lines
 
 
 def overview(project: Project) -> str:
-    """For each study: its last result, what the gate said, and where its report is."""
+    """List each study's last result, the gate's verdict, and where its report is."""
     width = max(map(len, project.studies), default=0) + 2
     return "\n".join(
         f"{'' if number else study:{width}}{line}"

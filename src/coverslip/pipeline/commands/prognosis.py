@@ -51,7 +51,7 @@ class PrognosisFile(Settings):
 
 
 def _patients(file: PrognosisFile, folder: Path) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Those who can be analysed, and why each other one cannot."""
+    """Read the patients who can be analysed, and why each other one cannot."""
     sources = read_sources(file.cohort, lambda name: folder / Path(name).expanduser())
     parser, marker = ColumnParser(sources, file.cohort.confirmed), file.marker
     file.outcome.read(parser)

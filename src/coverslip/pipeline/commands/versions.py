@@ -12,7 +12,7 @@ from coverslip.reports.pages import interval
 
 
 def versions_table(models: StudyRegistry) -> str:
-    """A study's versions, then the history of its champion."""
+    """Tabulate a study's versions, then the history of its champion."""
     file, live = ChampionFile.read(models.champions.path), models.registry.live()
     roles = {
         (True, True): "champion",
@@ -24,7 +24,7 @@ def versions_table(models: StudyRegistry) -> str:
             str(version),
             version.hash[:12],
             version.tags.get("result", "")
-            + " simulated" * (version.tags.get("simulated") == "true"),
+            + (" simulated" if version.tags.get("simulated") == "true" else ""),
             version.tags.get("gate", "not gated"),
             roles.get(
                 (version.hash == file.champion, bool(live and live.hash == version.hash)), ""
@@ -40,7 +40,9 @@ def versions_table(models: StudyRegistry) -> str:
     return f"{text}\n\n{history}" if events else text
 
 
-def _facts(models: StudyRegistry, version: Version) -> tuple[dict[str, Any], dict[str, Any]]:
+def _results_and_settings(
+    models: StudyRegistry, version: Version
+) -> tuple[dict[str, Any], dict[str, Any]]:
     summary, lineage = (
         models.registry.record(version, f"{n}.json") for n in ("evaluation", "lineage")
     )
@@ -56,8 +58,11 @@ def _facts(models: StudyRegistry, version: Version) -> tuple[dict[str, Any], dic
 
 
 def comparison_table(models: StudyRegistry, first: Version, second: Version) -> str:
-    """Two versions' logged results, and what differs in how they were made."""
-    (results, made), (other_results, other_made) = _facts(models, first), _facts(models, second)
+    """Tabulate two versions' logged results, and what differs in how they were made."""
+    (results, made), (other_results, other_made) = (
+        _results_and_settings(models, first),
+        _results_and_settings(models, second),
+    )
     rows = [(key, results.get(key), other_results.get(key)) for key in results | other_results]
     rows += [
         (key, made.get(key), other_made.get(key))

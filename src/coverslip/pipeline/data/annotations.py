@@ -33,7 +33,7 @@ Entries = list[dict[str, str]]
 def _by_slide(
     entries: Entries, slides: pd.DataFrame, suffix: str
 ) -> tuple[dict[str, Entries], list[str]]:
-    """Each slide's files, named after it with or without its extension; and the other files."""
+    """Match files to slides by name, with or without the slide's extension; list the rest."""
     owners = {
         Path(path).name.casefold(): name for name, path in slides[["slide", "path"]].to_numpy()
     }
@@ -62,7 +62,7 @@ def _frame(project: Project, study: Study, slide: Any) -> Frame:
 
 
 def _counts(shapes: pd.DataFrame, schema: AnnotationSchema) -> tuple[Counter[str], int]:
-    """How many shapes of each class count as truth, and how many cells lie in no region."""
+    """Count the usable shapes of each class, and the cells that lie in no region."""
     marked = shapes[shapes["label"].isin(schema.classes)]
     if not schema.needs_regions:
         background = Counter(schema.classes[:1] if REGION in set(shapes["label"]) else ())
@@ -72,9 +72,11 @@ def _counts(shapes: pd.DataFrame, schema: AnnotationSchema) -> tuple[Counter[str
 
 
 def _as_units(cohort: Cohort, study: Study, counts: dict[str, Counter[str]]) -> Cohort:
-    """Where annotations are the only truth, they say which slides count, and for which classes."""
-    bare = [name for name in cohort.slides["slide"] if name not in counts]
-    cohort = cohort.without_slides(dict.fromkeys(bare, ("no annotations", "it has no annotations")))
+    """Choose the slides, and their classes, in a study whose labels all come from annotations."""
+    unannotated = [name for name in cohort.slides["slide"] if name not in counts]
+    cohort = cohort.without_slides(
+        dict.fromkeys(unannotated, ("no annotations", "it has no annotations"))
+    )
     if study.method.unit != "tile":
         return cohort
     labels = [sorted(counts[name]) for name in cohort.units["slide"]]
@@ -85,7 +87,7 @@ def _as_units(cohort: Cohort, study: Study, counts: dict[str, Counter[str]]) -> 
 def annotate(
     project: Project, study: Study, cohort: Cohort, listing: FolderIndex
 ) -> tuple[Cohort, list[Finding]]:
-    """The cohort with `slides["annotation"]`: the name, in the store, of each slide's shapes."""
+    """Check and store each slide's shapes, and name their file in `slides["annotation"]`."""
     settings: AnnotationSettings = study.config.annotations  # type: ignore[assignment]
     schema, folder = study.schema, project.path(settings.folder)
     assert schema is not None

@@ -22,7 +22,7 @@ from coverslip.stats.near_duplicates import near_duplicates
 
 
 def stated(mpp: float) -> float | None:
-    """A cell of the `mpp` column."""
+    """Convert a cell of the `mpp` column to a float, or to None if it is empty."""
     return None if pd.isna(mpp) else float(mpp)
 
 
@@ -34,7 +34,7 @@ def _require_usable_name(path: str) -> None:
 def inspect_slides(
     folder: Path, slides: pd.DataFrame, fallback_mpp: float | None, tiling: Tiling
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """Why each unusable slide is so, and any note on the others' pixel size."""
+    """Open each slide. Return the errors, and any notes on pixel size, by slide."""
     failures, notes = {}, {}
     for row in progress(slides.itertuples(), "Opening", len(slides), "slides"):
         try:
@@ -48,7 +48,7 @@ def inspect_slides(
 
 
 def _mean_of(bag: Path, kept: Path) -> np.ndarray:
-    """Reading a bag checks all its values. Its mean is `kept`, so that it is read once."""
+    """Return a bag's mean, cached in `kept`. The one read also checks all its values."""
     if not kept.exists():
         with atomic(kept) as scratch, scratch.open("wb") as file:
             np.save(file, read_features(bag).mean(axis=0, dtype=float).astype("f4"))
@@ -58,7 +58,7 @@ def _mean_of(bag: Path, kept: Path) -> np.ndarray:
 def inspect_bags(
     folder: Path, slides: pd.DataFrame, store: Path
 ) -> tuple[dict[str, str], dict[str, BagInfo], dict[str, np.ndarray]]:
-    """Why each unusable bag is so, the others' headers, and the mean of each that has tiles."""
+    """Read each bag. Return the errors, the headers and the means of non-empty bags, by slide."""
     failures, infos, means = {}, {}, {}
     for row in progress(slides.itertuples(), "Reading", len(slides), "bags"):
         try:
@@ -81,7 +81,7 @@ def _difference(usual: BagInfo, info: BagInfo) -> str:
 
 
 def unlike_bags(infos: dict[str, BagInfo]) -> list[str]:
-    """A message for each kind of bag that differs from the commonest."""
+    """Write a message for each kind of bag that differs from the commonest."""
     kinds: dict[object, list[str]] = {}
     for slide, info in infos.items():
         if info.tiles:
@@ -97,7 +97,7 @@ def unlike_bags(infos: dict[str, BagInfo]) -> list[str]:
 def bag_doubts(
     names: Sequence[str], patients: Sequence[str], means: Sequence[np.ndarray]
 ) -> list[Doubt]:
-    """Bags of two patients whose `means` are nearly the same, as of one slide encoded twice."""
+    """Flag two patients' bags whose `means` are nearly equal, as of one slide encoded twice."""
     pairs = near_duplicates(np.array(means), np.array(patients)) if len(means) else []
     if not pairs:
         return []
@@ -110,7 +110,7 @@ def bag_doubts(
 
 
 def inspect_tiles(paths: list[Path]) -> list[str]:
-    """Problems with labelled tiles, which must be readable squares of one size."""
+    """List problems with labelled tiles, which must be readable squares of one size."""
     problems, by_size = [], dict[tuple[int, int], list[Path]]()
     for path in progress(paths, "Opening", unit="tiles"):
         if fault := name_fault(str(path)):

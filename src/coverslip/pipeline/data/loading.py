@@ -18,7 +18,7 @@ from coverslip.slides.discovery import find_slides
 
 
 def existing(path: Path) -> Path:
-    """The path of an output that must be there."""
+    """Return the path of a stage's output, or raise if it is missing."""
     if not path.exists():
         raise CoverslipError(f"{path} is missing. Run `dvc pull` or `dvc repro`.")
     return path
@@ -33,7 +33,7 @@ def _index(folder: Path) -> dict[str, Any]:
 
 
 def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
-    """The cohort as it stands after tiling and encoding, and its data."""
+    """Load the cohort as it stands after tiling and encoding, and its data."""
     work = project.work(study.name)
     cohort = Cohort.load(existing(work / "cohort"))
     if study.cohort.tiles:
@@ -58,7 +58,7 @@ def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
 
 
 def bags_of(source: str) -> dict[str, Path]:
-    """Each slide's bag, from a folder of them or else from a study that encoded slides."""
+    """Find each slide's bag, from a folder of them or else from a study that encoded slides."""
     if Path(source).is_dir():
         if not any(path.suffix.lower() in BAG_SUFFIXES for path in files_below(Path(source))):
             raise CoverslipError(f"{source} holds no bags. Make them with `coverslip embed`.")

@@ -1,4 +1,4 @@
-"""The patch sets that a method cuts from each slide, kept in the store."""
+"""Extracting a method's patch sets from each slide into the store."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ from coverslip.slides.shapes import load_shapes
 def patch_extractor(
     study: Study, folder: Path, annotations: Mapping[str, Path]
 ) -> Callable[[SlideJob], SlideJob]:
-    """Make the work that cuts a slide into `folder`. `annotations` has files of shapes by slide."""
+    """Make a function that extracts a slide's patches. `annotations` has shape files by slide."""
     tiling, settings = study.config.tiling, study.model_settings
     code = method_code(study.method, "extract_patches")
 
@@ -29,9 +29,8 @@ def patch_extractor(
             sets[name] = folder / f"{digest([source, name, settings.subset(keys)])}.safetensors"
             if not sets[name].exists():
                 shapes = load_shapes(labels) if labels else None
-                study.method.extract_patches(name, slide, shapes, settings, study.outcome).save(
-                    sets[name]
-                )
+                patches = study.method.extract_patches(name, slide, shapes, settings, study.outcome)
+                patches.save(sets[name])
         return replace(job, sets=sets)
 
     return extract

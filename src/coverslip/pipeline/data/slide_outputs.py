@@ -1,4 +1,4 @@
-"""A study's slides on their way through the store, and the patch sets that are linked from it."""
+"""Making a study's slide jobs, and linking their results from the store into DVC outputs."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,11 +22,11 @@ from coverslip.slides.discovery import SlideFile
 from coverslip.slides.tissue_outlines import outlines_in
 
 FORMAT = 1
-_LOSSES = {"no_tissue": "no tissue", "failed": "unreadable slide"}
+_LEFT_OUT_REASONS = {"no_tissue": "no tissue", "failed": "unreadable slide"}
 
 
 def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJob]:
-    """A job for each row with `slide`, `path`, `digest` and `mpp`."""
+    """Make a job for each row with `slide`, `path`, `digest` and `mpp`."""
     folder = project.path(study.cohort.slides or study.cohort.features or "")
     given, outlines = (study.cohort.mpp, study.cohort.tile_size), {}
     if study.cohort.tissue:
@@ -45,7 +45,7 @@ def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJ
 
 
 def annotations_of(slides: pd.DataFrame, folder: Path) -> dict[str, Path]:
-    """Each annotated slide's file of shapes."""
+    """Locate each annotated slide's file of shapes."""
     named = slides.reindex(columns=["slide", "annotation"]).dropna()
     return {slide: folder / name for slide, name in named.to_numpy()}
 
@@ -81,7 +81,7 @@ def write_set(folder: Path, jobs: list[SlideJob], kind: str, recipe: Recipe) -> 
 
 
 def restored(job: SlideJob, entries: dict[str, Any], folder: Path, kind: str) -> SlideJob:
-    """A job as `write_set` found it, with its files in `folder`."""
+    """Restore a job from the index that `write_set` wrote, with its files in `folder`."""
     entry = dict(entries[job.file.id])
     name, sets = entry.pop("file"), {k: folder / v for k, v in entry.pop("sets", {}).items()}
     return replace(job, **entry, **{kind: name and folder / name}, sets=sets or job.sets)
@@ -90,31 +90,30 @@ def restored(job: SlideJob, entries: dict[str, Any], folder: Path, kind: str) ->
 def dataset_of(
     study: Study, cohort: Cohort, jobs: list[SlideJob], recipe: Recipe | None, annotations: Path
 ) -> tuple[Cohort, Dataset]:
-    """The cohort less the slides that gave no tiles, and its data."""
+    """Leave out the slides that gave no tiles, and return the cohort and its dataset."""
     lost = {
-        job.file.id: (_LOSSES[job.status], f"{_LOSSES[job.status]}: {job.message}")
+        job.file.id: (
+            _LEFT_OUT_REASONS[job.status],
+            f"{_LEFT_OUT_REASONS[job.status]}: {job.message}",
+        )
         for job in jobs
         if job.status != "ok"
     }
     cohort = cohort.without_slides(lost, study.outcome.sums_over_slides)
-    by_id, shapes, slides = (
-        {job.file.id: job for job in jobs},
-        annotations_of(cohort.slides, annotations),
-        [],
-    )
+    by_id = {job.file.id: job for job in jobs}
+    shapes, slides = annotations_of(cohort.slides, annotations), []
     for name, patient in cohort.slides[["slide", "patient"]].to_numpy():
         job = by_id[name]
         made = " ".join(path.name for path in (job.bag or job.plan, *job.sets.values()) if path)
-        slides.append(
-            CohortSlide(
-                job, patient, job.digest if study.cohort.features else made, shapes.get(name)
-            )
-        )
+        content = job.digest if study.cohort.features else made
+        slides.append(CohortSlide(job, patient, content, shapes.get(name)))
     data = Dataset(cohort.units, slides, study.outcome, recipe, omics=cohort.omics)
     if study.method.unit == "tile":
         data = _as_tiles(data, data.patch_set(*study.setup.patch_sets))
-        bare = set(cohort.units["patient"]) - set(data.units["patient"])
-        cohort = cohort.without_patients(dict.fromkeys(sorted(bare), "no tile fits their outlines"))
+        tileless = set(cohort.units["patient"]) - set(data.units["patient"])
+        cohort = cohort.without_patients(
+            dict.fromkeys(sorted(tileless), "no tile fits their outlines")
+        )
     return cohort, data
 
 
@@ -124,10 +123,8 @@ def _as_tiles(data: Dataset, patches: PatchSet) -> Dataset:
     coords = np.concatenate([patches.of_slide("coords", slide) for slide in filled])
     labels = np.concatenate([patches.labels_of_slide("label", slide) for slide in filled])
     by_slide = data.units.drop(columns="label").drop_duplicates("slide").set_index("slide")
-    units, places = (
-        by_slide.loc[names[patches.slide]].reset_index(),
-        [f" at {x}, {y}" for x, y in coords.tolist()],
-    )
+    units = by_slide.loc[names[patches.slide]].reset_index()
+    places = [f" at {x}, {y}" for x, y in coords.tolist()]
     units = units.assign(
         tile=units["slide"] + places,
         digest=units["digest"] + places,

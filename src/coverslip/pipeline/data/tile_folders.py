@@ -16,7 +16,7 @@ from coverslip.slides.settings import Tiling
 
 
 def tile_paths(project: Project, study: Study, units: pd.DataFrame) -> list[Path]:
-    """The file of each labelled tile."""
+    """List the file of each labelled tile."""
     folders = {False: study.cohort.tiles, True: study.cohort.test_tiles}
     return [
         project.path(str(folders[test])) / path for test, path in units[["test", "path"]].to_numpy()

@@ -47,7 +47,7 @@ class CohortValidation:
         return [problem for finding in self.findings for problem in finding.problems]
 
     def require(self) -> Cohort:
-        """The cohort, if it has no problems."""
+        """Return the cohort, or raise with all its problems."""
         if self.problems or self.cohort is None:
             raise CoverslipError(
                 bulleted(f"The cohort of {self.study.name} cannot run:", self.problems)
@@ -56,7 +56,7 @@ class CohortValidation:
 
     @property
     def _needs_every_slide(self) -> bool:
-        """A cohort that is only scored is held to the rule of `predict`."""
+        """Whether a lost slide drops its patient. A cohort only scored follows `predict`."""
         return self.study.outcome.sums_over_slides or (
             self.study.method.unit == "patient" and not self.trains
         )
@@ -68,26 +68,26 @@ class CohortValidation:
             self._from_slides()
         if self.cohort is not None:
             if not self.study.cohort.group_by:
-                self._ids(self.cohort)
+                self._check_ids(self.cohort)
             nobody = self.cohort.units.empty and not self.problems
             reasons = ", ".join(sorted(set(self.cohort.left_out.values())))
-            self._note(
+            self._record(
                 "Some patients remain", [f"Everyone is left out: {reasons}."] if nobody else []
             )
             annotated = all(not f.problems for f in self.findings if f.title.startswith("Annot"))
             if self.trains and annotated and not self.cohort.units.empty:
                 self._split(self.cohort)
 
-    def _note(self, title: str, problems: list[str]) -> bool:
+    def _record(self, title: str, problems: list[str]) -> bool:
         self.findings.append(Finding(title, problems))
         return not problems
 
-    def _doubt(self, title: str, doubts: list[Doubt]) -> None:
-        self._note(title, first_of(unconfirmed(doubts, self.study.cohort.confirmed)))
+    def _record_doubts(self, title: str, doubts: list[Doubt]) -> None:
+        self._record(title, first_of(unconfirmed(doubts, self.study.cohort.confirmed)))
 
-    def _ids(self, cohort: Cohort) -> None:
+    def _check_ids(self, cohort: Cohort) -> None:
         doubts, distinct = similar_ids(cohort.units)
-        self._doubt("No patient has two ids", doubts)
+        self._record_doubts("No patient has two ids", doubts)
         if distinct:
             pairs = format_list(" and ".join(ids) for ids in distinct)
             log.info("These ids look alike, and their rows show different patients: %s", pairs)
@@ -100,7 +100,7 @@ class CohortValidation:
             for kind, listing in self.inventory.items()
             if not listing["entries"]
         ]
-        if not self.inventory or not self._note("The folders hold files", absent):
+        if not self.inventory or not self._record("The folders hold files", absent):
             return None
         return pd.concat(
             [
@@ -115,28 +115,25 @@ class CohortValidation:
         try:
             sources = read_sources(self.study.cohort, self.project.path)
         except CoverslipError as error:
-            self._note("The table can be read", [str(error)])
+            self._record("The table can be read", [str(error)])
             return None
-        self._note("The table can be read", [])
-        parsed = parse_table(
-            sources,
-            self.study.cohort,
-            self.study.outcome.read,
-            self.study.outcome.required,
-            per_slide,
-        )
-        self._note("The columns exist", parsed.absent)
+        self._record("The table can be read", [])
+        outcome = self.study.outcome
+        parsed = parse_table(sources, self.study.cohort, outcome.read, outcome.required, per_slide)
+        self._record("The columns exist", parsed.absent)
         rules, pattern = parsed.rules, self.study.cohort.patient_from_slide
         if files is not None:  # whoever has no file is left out, whatever their row holds
             used = assembly.have_files(parsed.rows, files["id"], pattern)
             rules = [rule.on(used | parsed.rows["patient"].isna()) for rule in rules]
         self.findings += validate(rules, sources[0].name)
-        self._note("No input gives the outcome away", parsed.misused)
-        self._doubt("The columns mean what the study says", [] if parsed.absent else parsed.doubts)
+        self._record("No input gives the outcome away", parsed.misused)
+        self._record_doubts(
+            "The columns mean what the study says", [] if parsed.absent else parsed.doubts
+        )
         if settings := self.study.config.omics:
             patients = parsed.rows["patient"].dropna()
             self.omics, problems = gather_omics(sources, settings, patients, parsed.outcome_columns)
-            self._note("The omics are numbers", problems)
+            self._record("The omics are numbers", problems)
         return None if parsed.absent else parsed.rows
 
     def _joined(self) -> Cohort | None:
@@ -147,7 +144,7 @@ class CohortValidation:
             return None if self.inventory or rows is None else assembly.from_rows(rows)
         folder = self.project.path(settings.slides or settings.features or "")
         named = [SlideFile(name, folder / path) for name, path in files[["id", "path"]].to_numpy()]
-        self._note("Slide ids are unique", clashing_ids(named))
+        self._record("Slide ids are unique", clashing_ids(named))
         if not settings.table:
             rows, finding = assembly.rows_of_files(files["id"], settings)
             self.findings.append(finding)
@@ -163,7 +160,7 @@ class CohortValidation:
             )
         if not self.study.schema:  # the files of patients with no outcome need not open
             cohort = assembly.with_outcomes(cohort, self.study.outcome.required)
-        return self._opened(cohort, folder)
+        return self._check_files(cohort, folder)
 
     def _from_slides(self) -> None:
         if (cohort := self._joined()) is None:
@@ -191,43 +188,35 @@ class CohortValidation:
             cohort = replace(cohort, omics=self.omics).with_notes(note)
         self.cohort = cohort
 
-    def _opened(self, cohort: Cohort, folder: Path) -> Cohort:
+    def _check_files(self, cohort: Cohort, folder: Path) -> Cohort:
         settings, empty = self.study.cohort, {}
         if settings.features:
             store = self.project.store("bag-means")
             failures, infos, means = file_checks.inspect_bags(folder, cohort.slides, store)
-            if self._note("All bags were made in one way", file_checks.unlike_bags(infos)):
+            if self._record("All bags were made in one way", file_checks.unlike_bags(infos)):
                 filled = cohort.slides[cohort.slides["slide"].isin(means)]
                 doubts = file_checks.bag_doubts(
                     list(filled["slide"]),
                     list(filled["patient"]),
                     [means[name] for name in filled["slide"]],
                 )
-                self._doubt("No two patients have nearly the same bag", doubts)
+                self._record_doubts("No two patients have nearly the same bag", doubts)
             tiles = {slide: info.tiles for slide, info in infos.items()}
             empty = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
-            cohort = replace(
-                cohort,
-                slides=cohort.slides.assign(
-                    tiles=[tiles.get(slide, 0) for slide in cohort.slides["slide"]]
-                ),
-            )
+            counts = [tiles.get(slide, 0) for slide in cohort.slides["slide"]]
+            cohort = replace(cohort, slides=cohort.slides.assign(tiles=counts))
         elif files_below(folder):
             failures, notes = file_checks.inspect_slides(
                 folder, cohort.slides, settings.mpp, self.study.config.tiling
             )
-            cohort = replace(
-                cohort,
-                slides=cohort.slides.assign(
-                    note=[notes.get(slide, "") for slide in cohort.slides["slide"]]
-                ),
-            )
+            by_row = [notes.get(slide, "") for slide in cohort.slides["slide"]]
+            cohort = replace(cohort, slides=cohort.slides.assign(note=by_row))
         else:
             return cohort  # known from the inventory alone; the store has its tiles, or says not
         self.failed = len(failures)
         allowed = self.failed <= settings.allow_failed_slides
         advice = "To go on without such files, set cohort.allow_failed_slides."
-        self._note("Every file opens", [] if allowed else [*by_cause(failures.values()), advice])
+        self._record("Every file opens", [] if allowed else [*by_cause(failures.values()), advice])
         return cohort.without_slides(empty, self.study.outcome.sums_over_slides).without_slides(
             {slide: ("unreadable slide", why) for slide, why in failures.items()},
             self._needs_every_slide,
@@ -245,7 +234,7 @@ class CohortValidation:
             self.findings += findings
             if files_below(self.project.path(str(settings.tiles))):
                 paths = tile_paths(self.project, self.study, self.cohort.units)
-                self._note(
+                self._record(
                     "Tiles are readable squares of one size", file_checks.inspect_tiles(paths)
                 )
 
@@ -272,12 +261,10 @@ class CohortValidation:
             cohort = cohort.with_notes(*notes)
             if folds:
                 patient_of = {patient.casefold(): patient for patient in units["patient"]}
-                for slide, path, patient in cohort.slides.reindex(
-                    columns=["slide", "path", "patient"]
-                ).to_numpy():
-                    patient_of |= dict.fromkeys(
-                        (slide.casefold(), Path(path).name.casefold()), patient
-                    )
+                slides = cohort.slides.reindex(columns=["slide", "path", "patient"])
+                for slide, path, patient in slides.to_numpy():
+                    names = (slide.casefold(), Path(path).name.casefold())
+                    patient_of |= dict.fromkeys(names, patient)
                 split = import_split(self.project.path(folds), patient_of)
                 others = set(units["patient"]) - train_only - set(split.folds[TEST].train)
                 reasons = dict.fromkeys(sorted(others), "not in the imported folds")
@@ -287,12 +274,11 @@ class CohortValidation:
                 rest = units[~units["patient"].isin(train_only)]
                 split, reasons = draw_split(rest, self.study.config.split, given, before), {}
         except CoverslipError as error:
-            self._note("The patients can be split", [str(error)])
+            self._record("The patients can be split", [str(error)])
             return
-        self._note("The patients can be split", [])
-        self.cohort = replace(cohort, split=split.only_training(train_only)).without_patients(
-            reasons
-        )
+        self._record("The patients can be split", [])
+        cohort = replace(cohort, split=split.only_training(train_only))
+        self.cohort = cohort.without_patients(reasons)
         if self.study.trained_parts:
             groups = self.study.outcome.required_groups(self.cohort.units)
             self.findings += validate(count_rules(self.cohort, groups))

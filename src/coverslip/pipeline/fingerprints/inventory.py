@@ -62,26 +62,29 @@ def _rescan(
 
 
 def list_folder(project: Project, kind: str, given: str, pulled: Path | None = None) -> FolderIndex:
-    """A folder's listing. One that is absent or empty is as it was last seen, here or by whoever
-    wrote the inventory `pulled`; so a clone can train from patch sets without the raw data."""
-    folder, memo = project.path(given), project.store("listings") / f"{digest([kind, given])}.json"
+    """List a folder's files with their hashes.
+
+    An absent or empty folder keeps its last listing, from here or from the inventory `pulled`, so
+    that a clone can train from patch sets without the raw data.
+    """
+    folder, cache = project.path(given), project.store("listings") / f"{digest([kind, given])}.json"
     try:
         stats = {p.relative_to(folder).as_posix(): file_stamp(p) for p in files_below(folder)}
-        known = remembered = read_json(memo) if memo.exists() else {}
+        known = cached = read_json(cache) if cache.exists() else {}
         if pulled and pulled.exists() and not (known and stats):
             theirs = read_json(pulled).get(kind, {})
             known = theirs if theirs.get("folder") == given and theirs["entries"] else known
         if stats and known.get("stats") != stats:
             known = _rescan(kind, folder, stats, known) | {"folder": given}
-        if known != remembered:
-            write_json(memo, known)
+        if known != cached:
+            write_json(cache, known)
     except OSError as error:
         raise CoverslipError(f"{error.filename}: {error.strerror}. Fix or remove it.") from None
     return known or {"folder": given, "entries": []}
 
 
 def take_inventory(project: Project, study: Study) -> dict[str, FolderIndex]:
-    """The listing of each folder that a study names."""
+    """List the files of each folder that a study names."""
     folders = {kind: getattr(study.cohort, kind) for kind in _KINDS if getattr(study.cohort, kind)}
     if study.config.annotations:
         folders["annotations"] = study.config.annotations.folder
@@ -90,7 +93,7 @@ def take_inventory(project: Project, study: Study) -> dict[str, FolderIndex]:
 
 
 def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
-    """The content of each value among some settings that names a folder of weights."""
+    """List the files and hashes of each of `values` that names a folder of weights."""
     folders = [
         v for v in values if isinstance(v, str) and (project.path(v) / "config.json").is_file()
     ]
@@ -98,7 +101,7 @@ def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
 
 
 def content_of(project: Project, given: str | None) -> Any:
-    """The hash of a small file, or of each in a folder."""
+    """Hash a small file, or each file in a folder."""
     path = project.path(given) if given else None
     if path is None or not path.exists():
         return None
@@ -108,7 +111,7 @@ def content_of(project: Project, given: str | None) -> Any:
 def cohort_digest(
     project: Project, study: Study, inventory: dict[str, FolderIndex] | None = None
 ) -> str:
-    """A hash of all that decides who is in the cohort: settings, table, folds and files."""
+    """Hash all that decides who is in the cohort: settings, table, folds and files."""
     cohort, resolved = study.cohort, study.resolved()
     inventory = inventory or take_inventory(project, study)
     return digest(

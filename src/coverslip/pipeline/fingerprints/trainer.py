@@ -35,10 +35,8 @@ def keep_pulled_parts(project: Project, study: str) -> None:
     curves = read_json(work / "curves.json") if (work / "curves.json").exists() else {}
     for fold, keys in curves.get(PART_KEYS, {}).items():
         for part, key in keys.items():
-            pulled, kept = (
-                work / "model/weights" / f"{fold}.{part}.safetensors",
-                store / f"{key}.safetensors",
-            )
+            pulled = work / "model/weights" / f"{fold}.{part}.safetensors"
+            kept = store / f"{key}.safetensors"
             if key and pulled.exists() and not kept.exists():
                 write_json(kept.with_suffix(".json"), curves[fold][part])
                 link(pulled, kept)

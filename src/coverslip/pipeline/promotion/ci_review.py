@@ -21,7 +21,7 @@ class Review:
     markdown: str
 
 
-def _at(project: Project, commit: str, name: str) -> dict[str, object]:
+def _read_at_commit(project: Project, commit: str, name: str) -> dict[str, object]:
     path = f"{commit}:./registry/{name}"
     return parse_yaml((git(project.root, "show", path) or "").encode(), path)
 
@@ -72,11 +72,15 @@ def review(project: Project, base: str, apply: bool = False) -> list[Review]:
     listed = git(project.root, "ls-tree", "-r", "--name-only", commit, "registry/") or ""
     reviews, files = [], [name.removeprefix("registry/") for name in listed.splitlines()]
     for study in sorted(path.stem for path in (project.root / "pipelines").glob("*.yaml")):
-        before = ChampionFile.parse(_at(project, commit, f"{study}/champion.yaml"), base)
+        before = ChampionFile.parse(
+            _read_at_commit(project, commit, f"{study}/champion.yaml"), base
+        )
         if not before.history and not (project.registry(study) / "champion.yaml").exists():
             continue
         with open_study_registry(project, study) as models:
-            models.policy = Policy.parse(_at(project, commit, policy_name(study, files)), base)
+            models.policy = Policy.parse(
+                _read_at_commit(project, commit, policy_name(study, files)), base
+            )
             if outcome := _review(models, before, apply):
                 reviews.append(outcome)
     return reviews

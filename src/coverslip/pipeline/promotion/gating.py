@@ -11,7 +11,7 @@ from coverslip.pipeline.registry import StudyRegistry
 
 
 def gate(models: StudyRegistry, version: Version) -> Verdict:
-    """Judge a version against its incumbent. A champion that the store lacks is a refusal."""
+    """Judge a version against the current champion. Refuse it if the store lacks that one."""
     try:
         return judge(models, version, models.current_champion(version))
     except AbsentChampionError:

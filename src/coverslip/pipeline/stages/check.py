@@ -46,7 +46,7 @@ def check_cohort(project: Project, study: Study, page: Path) -> CohortValidation
 
 
 def run(project: Project, study: Study) -> None:
-    """Write the cohort, and apart from it the files to cut, so that a new label recuts nothing."""
+    """Write the cohort, and its file list separately, so that a new label retiles nothing."""
     validation = check_cohort(project, study, project.results(study.name) / "check.html")
     work = project.work(study.name)
     cohort = validation.require()

@@ -17,7 +17,7 @@ def run(project: Project, study: Study) -> None:
     log.info("%s\nThe report is results/%s/report.html", verdict.table(), study.name)
     if not verdict.passed:
         log.info(
-            "The demands are set in registry/%s/policy.yaml. To try it anyway, give"
+            "The thresholds are set in registry/%s/policy.yaml. To try it anyway, give"
             " `coverslip predict` --version %d.",
             study.name,
             version.number,

@@ -38,12 +38,12 @@ def _stage_code(project: Project, study: Study) -> dict[str, str]:
 
 
 def fingerprint_path(project: Project, study: str, stage: str) -> Path:
-    """Where a stage's fingerprint is."""
+    """Return the path of a stage's fingerprint."""
     return project.root / ".coverslip" / "plan" / study / f"{stage}.json"
 
 
 def _is_registered(location: Location, study: str, model_hash: str) -> bool:
-    """False where the store cannot be asked. A local one is asked without loading MLflow."""
+    """Look a model up; False if the store cannot be asked. A local one needs no MLflow."""
     if not location.configured:
         return location.holds_locally(study, model_hash)
     from coverslip.mlops.tracking.registry import open_registry
@@ -55,8 +55,8 @@ def _is_registered(location: Location, study: str, model_hash: str) -> bool:
         return False
 
 
-def _registration(project: Project, study: str) -> str:
-    """Stays the same while the store holds what `register` put there, and is new otherwise."""
+def _registration_token(project: Project, study: str) -> str:
+    """Return a token that stays the same only while the store holds what `register` put there."""
     path = project.work(study) / "registration.json"
     champion = project.registry(study) / "champion.yaml"
     if path.exists():
@@ -71,21 +71,21 @@ def _registration(project: Project, study: str) -> str:
 
 
 def _inputs(project: Project, study: Study) -> dict[str, Any]:
-    """What each stage reads, beside its code and earlier stages' outputs. None: it does nothing."""
+    """List what each stage reads, beside code and earlier outputs; None if it does nothing."""
     cohort, resolved = study.cohort, study.resolved()
     models = named_weights(project, flattened(resolved["model"]).values())
     fitting = [resolved[key] for key in ("method", "outcome", "model", "seed")] + models
     fitting.append(references(project, study))
-    cutting = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
-    cutting.append(content_of(project, cohort.tissue))
+    tile_inputs = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
+    tile_inputs.append(content_of(project, cohort.tissue))
     weights = named_weights(project, [project.local_weights(study)])
-    encoding = [*cutting, resolved.get("encoder"), weights]
+    encoding = [*tile_inputs, resolved.get("encoder"), weights]
     patches = [study.model_settings.subset(keys) for keys in study.setup.patch_sets.values()]
     policy = [project.policy_file(study.name), project.registry(study.name) / "champion.yaml"]
     policy.append(project.signed(study.name))
     return {
         "check": cohort_digest(project, study),
-        "tile": [cutting, patches] if cohort.slides or cohort.tiles else None,
+        "tile": [tile_inputs, patches] if cohort.slides or cohort.tiles else None,
         "embed": encoding if cohort.slides and "bags" in study.reads else None,
         "tune": [fitting, resolved["tune"]] if study.config.tune.searches else None,
         "train": [
@@ -134,5 +134,5 @@ def plan(project: Project) -> None:
             if inputs is not None:
                 fingerprint = {"inputs": digest(inputs), "code": code[stage]}
             if stage == "register":
-                fingerprint["token"] = _registration(project, study.name)
+                fingerprint["token"] = _registration_token(project, study.name)
             write_json(fingerprint_path(project, study.name, stage), fingerprint)

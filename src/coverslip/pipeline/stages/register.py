@@ -40,7 +40,7 @@ def _package(project: Project, study: Study, model_hash: str) -> Path:
 
 
 def _renew_champions_card(folder: Path, model_hash: str, text: str) -> None:
-    """Git's card follows a corrected result. Its count of scorings alone changes no file."""
+    """Rewrite git's card if the results changed, but not for its count of scorings alone."""
     path = folder / "card.md"
     if path.exists() and ChampionFile.read(folder / "champion.yaml").champion == model_hash:
         results = [t.partition("## Limits")[0] for t in (path.read_text(encoding="utf-8"), text)]

@@ -41,9 +41,8 @@ def run(project: Project, study: Study) -> None:
         jobs = each_slide(store.tile, jobs, "Tiling", executor)
         write_contact_sheet(sheet, jobs)
         if "pixels" in study.reads:
-            jobs = each_slide(
-                patch_extractor(study, store.folder, shapes), jobs, "Cutting", executor
-            )
+            extract = patch_extractor(study, store.folder, shapes)
+            jobs = each_slide(extract, jobs, "Extracting patches", executor)
     slide_outputs.require_allowed(study, jobs, listed["failed"])
     slide_outputs.write_set(work / "tiles", jobs, "plan", Recipe(tiling=store.tiling))
     log.info("%s: %d tiles on %d slides.", study.name, sum(job.tiles for job in jobs), len(jobs))

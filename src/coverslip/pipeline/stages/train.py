@@ -1,4 +1,4 @@
-"""`train`: fit each fold, and the final model."""
+"""`train`: train the fold models and the final model."""
 
 from coverslip.cohort.plausibility import unconfirmed
 from coverslip.contract.dataset import Dataset
@@ -18,7 +18,7 @@ from coverslip.training.manifest import IdColumns, StudyRecord
 
 
 def _require_distinct_bags(study: Study, data: Dataset) -> None:
-    """What `check` does for bags made earlier. Those of slides exist only now."""
+    """Refuse near-duplicate bags, as `check` does. Bags made from slides exist only now."""
     doubts = bag_doubts(
         [s.job.file.id for s in data.slides],
         [s.patient for s in data.slides],
@@ -40,18 +40,13 @@ def run(project: Project, study: Study) -> None:
         else study.model_settings
         for name in cohort.split.folds
     }
-    reused, trainer, folds = (
-        reused_parts(project, study),
-        trainer_of(project, study),
-        cohort.split.folds,
-    )
+    reused, trainer = reused_parts(project, study), trainer_of(project, study)
+    folds = cohort.split.folds
     if on_cluster():  # the workers fill the store of parts, from which the model is put together
         with ray_session() as ray:
-            execute = ray_map(
-                ray, resources_per_task(live_nodes(ray), len(folds), study.config.tune.gpus)
-            )
+            resources = resources_per_task(live_nodes(ray), len(folds), study.config.tune.gpus)
             each_fold(
-                execute,
+                ray_map(ray, resources),
                 lambda n: trainer.fit(data.of(folds[n].train), settings[n]).curves,
                 list(folds),
                 "Training",

@@ -1,4 +1,4 @@
-"""`tune`: search settings for each fit, on that fit's training patients alone."""
+"""`tune`: nested cross-validation, with a search on each fold's training patients alone."""
 
 from typing import Any
 
@@ -23,12 +23,12 @@ def _searches(project: Project, study: Study) -> dict[str, Any]:
     with ray_session() as ray:
         # On a cluster the folds search side by side, each from a task that only hands out trials.
         execute = ray_map(ray, {"cpu": 0, "gpu": 0}) if on_cluster() else serial_map
-        share = resources_per_task(
+        resources = resources_per_task(
             live_nodes(ray), budget.parallel * (len(folds) if on_cluster() else 1), budget.gpus
         )
 
         def work(name: str) -> dict[str, Any]:
-            return search(trainer, data.of(folds[name].train), settings, budget, share, store)
+            return search(trainer, data.of(folds[name].train), settings, budget, resources, store)
 
         return each_fold(execute, work, list(folds), "Searching")
 

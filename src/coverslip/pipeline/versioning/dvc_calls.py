@@ -1,4 +1,4 @@
-"""What versioning `data/` asks of DVC's library. It is slow to load, so each call imports it."""
+"""The calls to DVC's library that version `data/`. It is slow to load, so each imports it."""
 
 from collections.abc import Collection, Iterable
 from contextlib import chdir
@@ -16,12 +16,12 @@ def _config(root: Path) -> Any:
 
 
 def has_remote(root: Path) -> bool:
-    """Whether the project is shared through a DVC remote."""
+    """Tell whether the project is shared through a DVC remote."""
     return bool(_config(root)["remote"])
 
 
 def not_ignored(root: Path, folder: str, names: Iterable[str]) -> list[str]:
-    """Those of a folder's files that the project's `.dvcignore` does not name."""
+    """Keep those of a folder's files that the project's `.dvcignore` does not name."""
     from dvc.fs import localfs
     from dvc.ignore import DvcIgnorePatterns
 
@@ -43,7 +43,7 @@ def evict(root: Path, inodes: Collection[int]) -> None:
 
 
 def add(root: Path, targets: list[str]) -> None:
-    """`dvc add`, by hard links. DVC copies a file into its cache unless those come first."""
+    """Run `dvc add`, by hard links. DVC copies a file into its cache unless those come first."""
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 

@@ -28,14 +28,14 @@ FORMAT = 1
 DATA, MIRROR, SET_ASIDE = "data", ".coverslip/raw-data", "set-aside"
 # People edit these in place, which through a link would change DVC's earlier version too.
 _EDITED = (".csv", ".geojson", ".json", ".md", ".tsv", ".txt", ".xlsx", ".xml", ".yaml", ".yml")
-_LITTER = re.compile(r"\.DS_Store|Thumbs\.db|~\$.*|.*\.partial|\.gitignore|\.dvcignore")
+_JUNK_FILES = re.compile(r"\.DS_Store|Thumbs\.db|~\$.*|.*\.partial|\.gitignore|\.dvcignore")
 
 Stamps = dict[str, list[int]]  # each file's size, time and inode, by its relative path
 
 
 @dataclass
 class _State:
-    """Both folders when they last agreed.
+    """The state of `data/` and its mirror when they last agreed.
 
     `md5` is the mirror's hash, if DVC has taken it since. `versions` are the hashes that this
     copy of the project has held, and `brought` the files that came from DVC.
@@ -63,18 +63,18 @@ class _State:
 
 
 def stamps(folder: Path) -> Stamps:
-    """The files that DVC would version: not those behind a link to a folder."""
+    """Stamp the files that DVC would version, which leaves out those behind a linked folder."""
     found = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in (".git", ".dvc")]
         for path in (Path(parent, name) for name in names):
-            if not _LITTER.fullmatch(path.name) and path.exists():
+            if not _JUNK_FILES.fullmatch(path.name) and path.exists():
                 found[path.relative_to(folder).as_posix()] = file_stamp(path)
     return found
 
 
 def place(source: Path, target: Path) -> None:
-    """Put a file in the other folder, or in its own place: by a hard link, or else as a copy."""
+    """Hard-link a file to `target`, which may be itself, or copy it if people edit its kind."""
     (copy if source.suffix.lower() in _EDITED else link)(source, target)
 
 
@@ -83,7 +83,7 @@ def _same(first: Path, second: Path) -> bool:
 
 
 def mirror_hash(root: Path) -> str | None:
-    """The hash by which `data.dvc` names the raw data; None if it has no mirror."""
+    """Read the hash by which `data.dvc` names the raw data; None if it has no mirror."""
     outs = read_yaml(root / "data.dvc").get("outs", ()) if (root / "data.dvc").exists() else ()
     return next((out.get("md5", "") for out in outs if out.get("path") == MIRROR), None)
 
@@ -164,12 +164,12 @@ def update_mirror(root: Path, home: Path) -> _State:
         (root / MIRROR / name).unlink()
     _prune(root / MIRROR)
     # Root, or `chmod`, gets past a link's protection, and then changes DVC's cached file too.
-    if spoilt := {
+    if corrupted := {
         theirs[name][2]
         for name in wanted & theirs.keys() & state.data.keys()
         if theirs[name] == ours[name] != state.data[name] and ours[name][2] == state.data[name][2]
     }:
-        dvc_calls.evict(root, spoilt)
+        dvc_calls.evict(root, corrupted)
     for name in wanted:
         if (ours[name], theirs.get(name, [])) != (state.data.get(name), state.mirror.get(name)):
             _mirror_file(home / DATA / name, root / MIRROR / name)

@@ -25,14 +25,14 @@ _STAGE_EDITS = {
 
 
 def _old_output(root: Path) -> dict[str, Any] | None:
-    """What `data.dvc` says of `data/`, if DVC caches that folder itself."""
+    """Read what `data.dvc` says of `data/`, if DVC caches that folder itself."""
     path = root / "data.dvc"
     outs = (yaml.safe_load(path.read_bytes()) or {}).get("outs", ()) if path.exists() else ()
     return next((o for o in outs if o.get("path") == raw_data.DATA and o.get("cache", True)), None)
 
 
 def _own_stored_files(store: Path) -> None:
-    """With DVC's symlink cache, the store held links into it, which `dvc gc` would break."""
+    """Replace the store's symlinks into DVC's cache, which `dvc gc` would break, with files."""
     for path in [path for path in store.rglob("*") if path.is_symlink()]:
         if path.exists():
             link(path, path)
@@ -75,10 +75,10 @@ def upgrade(root: Path, store: Path) -> bool:
 
 
 def guard_against_earlier_commits(root: Path) -> None:
-    """An upgraded project's earlier commits and experiments still track `data/` itself.
+    """Hide `data/` from an upgraded project's old commits and experiments, which still track it.
 
-    DVC leaves ignored files alone, and git does not know this `.dvcignore`, so it stays through any
-    checkout. It would blind a stage of the user's that depends on a folder there, so gives way.
+    DVC leaves ignored files alone, and this `.dvcignore` is not in git, so it survives checkouts.
+    It is removed if a user's stage depends on a folder there, as it would hide that folder too.
     """
     tracked, guard = root / "data.dvc", root / raw_data.DATA / ".dvcignore"
     if (
