@@ -114,7 +114,7 @@ class SlideInput:
     def _numbered(self, plan: TilePlan, out_px: int) -> Iterator[tuple[int, np.ndarray]]:
         assert self.tiling is not None
         if len(plan.coords):
-            with self.job.open() as slide:
+            with self.job.open_slide() as slide:
                 stream = TileStream(slide, plan, self.tiling, out_px, default_readers())
                 yield from stream.numbered()
                 self.damaged |= stream.damaged > 0

@@ -175,7 +175,7 @@ def outline_tissue(
             if folder.receipt(source).notes.get("content", job.digest) != job.digest:
                 raise SlideError(f"{path} outlines another slide of this name. Rename one.")
             return replace(job, message="its file was there already, and is kept")
-        with job.open() as slide:
+        with job.open_slide() as slide:
             _, masks, downsample = survey(slide, readers=default_readers())
             write_outlines(slide, masks.tissue, downsample, path)
         folder.keep_receipt(source, Receipt(notes={"content": job.digest}))

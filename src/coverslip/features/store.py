@@ -49,7 +49,7 @@ class SlideJob:
         """Hashes of the slide's content and of its path, by which a bag knows its slide."""
         return self.digest, digest(str(self.file.path.resolve()))
 
-    def open(self) -> Slide:
+    def open_slide(self) -> Slide:
         if not self.file.path.exists():
             raise SlideError(f"{self.file.path} is not here. Mount its folder, or `dvc pull`.")
         return open_slide(self.file.path, self.file.mpp, self.file.fallback_mpp)
@@ -79,7 +79,7 @@ class SlideStore:
         path = self.folder / f"{job.key(Recipe(tiling=self.tiling))}.npz"
         try:
             if not path.exists():
-                with job.open() as slide:
+                with job.open_slide() as slide:
                     outlines = job.file.tissue[0] if job.file.tissue else None
                     plan_tiles(slide, self.tiling, self.readers, outlines).save(path)
         except SlideError as error:
@@ -102,7 +102,7 @@ class SlideStore:
             if not self._has_valid_bag(path, key):
                 plan = TilePlan.load(job.plan)
                 with (
-                    job.open() as slide,
+                    job.open_slide() as slide,
                     writing_bag(path, encoder.width, plan, recipe, key, job.hashes) as bag,
                 ):
                     tiles = TileStream(

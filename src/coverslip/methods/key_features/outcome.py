@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from coverslip.cohort.adequacy import RequiredGroup
 from coverslip.core.errors import CoverslipError
 from coverslip.core.settings import Rising
 from coverslip.tasks.classification.outcome import ClassOutcome
@@ -13,6 +12,7 @@ from coverslip.tasks.survival.outcome import SurvivalOutcome
 if TYPE_CHECKING:
     import pandas as pd
 
+    from coverslip.cohort.adequacy import RequiredGroup
     from coverslip.contract.task import Task
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from coverslip.contract.method import Method, Setup
 from coverslip.contract.parts import PartSpec, Reusable, within
-from coverslip.contract.patch_set import Patches
 from coverslip.methods.nodal_burden.outcome import NodalOutcome
 from coverslip.methods.nodal_burden.settings import (
     NODE,
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from coverslip.contract.dataset import Dataset
     from coverslip.contract.inputs import Input
     from coverslip.contract.parts import FitContext, Part
+    from coverslip.contract.patch_set import Patches
     from coverslip.contract.predictor import Predictor
     from coverslip.contract.slide_input import SlideInput
     from coverslip.contract.trained_model import TrainedModel

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from coverslip.contract.method import Method, Setup
 from coverslip.contract.parts import PartSpec, Range
-from coverslip.contract.patch_set import Patches
 from coverslip.methods.receptor_status.settings import PATCHES, EnsembleTraining, ReceptorSettings
 from coverslip.slides.settings import AnnotationSchema
 from coverslip.tasks.classification.outcome import ClassOutcome
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from coverslip.contract.inputs import Input
     from coverslip.contract.method import Baseline
     from coverslip.contract.parts import FitContext, Part
+    from coverslip.contract.patch_set import Patches
     from coverslip.contract.predictor import Predictor
     from coverslip.contract.slide_input import SlideInput
     from coverslip.contract.trained_model import TrainedModel

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import pandas as pd
-
 from coverslip.contract.method import Baseline, Method, Setup
 from coverslip.contract.parts import Choice, PartSpec, Range
 from coverslip.methods.slide_label.settings import SlideLabelSettings
 from coverslip.tasks.classification.outcome import ClassOutcome
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from coverslip.contract.case import Case
     from coverslip.contract.dataset import Dataset
     from coverslip.contract.inputs import Input

@@ -10,9 +10,9 @@ from coverslip.core.settings import flattened
 from coverslip.pipeline.fingerprints.code import method_code
 from coverslip.pipeline.fingerprints.inventory import named_weights
 from coverslip.pipeline.reuse import reused_parts
-from coverslip.training.trainer import Trainer
 
 if TYPE_CHECKING:
+    from coverslip.training.trainer import Trainer
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.study import Study
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
-from coverslip.cohort.adequacy import RequiredGroup
 from coverslip.cohort.labels import require_distinct
 from coverslip.contract.outcome import Outcome
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from coverslip.cohort.adequacy import RequiredGroup
     from coverslip.cohort.columns import ColumnParser
     from coverslip.contract.task import Task
 

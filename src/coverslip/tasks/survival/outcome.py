@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from coverslip.cohort.adequacy import RequiredGroup
 from coverslip.cohort.labels import canonical, require_distinct
 from coverslip.contract.outcome import Outcome
 from coverslip.core.settings import Rising, Settings
@@ -14,6 +13,7 @@ from coverslip.core.settings import Rising, Settings
 if TYPE_CHECKING:
     import pandas as pd
 
+    from coverslip.cohort.adequacy import RequiredGroup
     from coverslip.cohort.columns import ColumnParser
     from coverslip.contract.task import Task
 
