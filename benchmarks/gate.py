@@ -10,14 +10,14 @@ from common import verdict
 from scipy.special import expit, logit
 from scipy.stats import norm
 
-from coverslip.evaluation import summary as evaluation
-from coverslip.methods.slide_label.method import SlideLabel
 from coverslip.mlops.gate import statistical_checks as checks
 from coverslip.mlops.gate.policy import Policy
-from coverslip.tasks.classification.task import Classification, class_table
+from coverslip.tasks.classification.columns import class_columns
+from coverslip.tasks.classification.task import Classification
+from coverslip.tasks.estimates import gain
 
 CLASSES, PREVALENCE, CHAMPION, TRIALS = ("no", "yes"), 0.3, 0.85, 1000
-MODEL = SimpleNamespace(method=SlideLabel(), task=Classification(CLASSES))
+MODEL = SimpleNamespace(task=Classification(CLASSES))
 POLICY, RNG = Policy(), np.random.default_rng(0)
 
 
@@ -27,7 +27,7 @@ def predictions(
     """Binormal scores of a given true AUC, calibrated unless made bold."""
     shift = np.sqrt(2) * norm.ppf(auc)
     p = expit(boldness * (logit(PREVALENCE) + shift * (truth * shift + noise) - shift**2 / 2))
-    table = class_table(np.column_stack([1 - p, p]), CLASSES)
+    table = pd.DataFrame(class_columns(np.column_stack([1 - p, p]), CLASSES))
     return table.assign(patient=range(len(p)), label=np.array(CLASSES)[truth.astype(int)])
 
 
@@ -47,7 +47,7 @@ def comparisons(patients: int, change: float, correlation: float) -> Counter[str
             predictions(truth, CHAMPION + change, noise[:, 0]),
             predictions(truth, CHAMPION, noise[:, 1]),
         )
-        found[checks.compare(evaluation.gain(MODEL, *pair), POLICY.margin)] += 1
+        found[checks.compare(gain(MODEL.task, *pair), POLICY.margin)] += 1
     return found
 
 
@@ -65,7 +65,7 @@ def refusals(patients: int, faulty: bool, trials: int = 300) -> tuple[float, flo
         found.append(
             (
                 checks.subgroups(MODEL, by_site, POLICY)[0].refuses,
-                checks.calibration(MODEL, bold, POLICY).refuses,
+                checks.calibration(MODEL, bold, POLICY)[0].refuses,
             )
         )
     return tuple(np.mean(found, axis=0))
@@ -84,7 +84,7 @@ def within_hospitals(
         truth = RNG.random(patients) < prevalence
         if auc == 0.5:
             p = expit(logit(prevalence) + RNG.normal(0, 0.1, patients))
-            table = class_table(np.column_stack([1 - p, p]), CLASSES)
+            table = pd.DataFrame(class_columns(np.column_stack([1 - p, p]), CLASSES))
             table = table.assign(patient=range(patients), label=np.array(CLASSES)[1 * truth])
         else:
             table = predictions(truth, auc, RNG.normal(size=patients))

@@ -22,6 +22,7 @@ from common import (
 from panda import karolinska_auc, panda_study
 
 import coverslip
+from coverslip.contract.task import Task
 from coverslip.pipeline.data.loading import load_data
 from coverslip.slides import qupath
 from coverslip.slides.source import Box
@@ -30,7 +31,7 @@ from coverslip.training.trainer import Trainer
 FRESH_SEED = 101
 
 
-def plain_auc(task: object, table: pd.DataFrame) -> float:
+def plain_auc(task: Task, table: pd.DataFrame) -> float:
     return task.metrics(table.assign(fold="test"))["auc"](np.ones((1, len(table))))[0]
 
 
@@ -100,7 +101,8 @@ def permuted(root: Path, name: str) -> None:
             parts | {"predictor": fitted}, study.model_settings, study.outcome
         )
         held = data.of(fold.held_out)
-        found.append(plain_auc(model.task, held.units.join(predictor.predict(held.blind()).table)))
+        rows = pd.DataFrame([predictor.predict(case).row for case in held.cases()])
+        found.append(plain_auc(model.task, held.units.join(rows)))
     error = np.std(found, ddof=1) / 20**0.5
     verdict(
         f"Permuted: AUC {np.mean(found):.3f} ± {error:.3f}; errors from 0.5",

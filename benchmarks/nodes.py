@@ -166,14 +166,14 @@ def sliding(
 def speed(root: Path) -> None:
     model, table = coverslip.load_model("nodes", 1, root), pd.read_csv(root / "fresh/clinical.csv")
     finder = model.predictor().finder
-    scorer = Scorer(model)
+    scorer = Scorer(model, root / "store")
     times = np.zeros(3)
     alike = np.zeros(3, int)
     for name in table["slide"][table["positive_nodes"] > 0][:4]:
         (file,) = find_slides(root / f"fresh/slides/{name}.tiff")
-        slide = scorer.input(scorer.prepare(start_job(file), root / "store"))
-        findings, eager = finder.find(slide), []
-        outlines, stride = findings.nodes["shape"].to_numpy(), finder.tumour.stride
+        slide = scorer.input(scorer.prepare(start_job(file)))
+        detections, eager = finder.find(slide), []
+        outlines, stride = detections.nodes["shape"].to_numpy(), finder.tumour.stride
         start = time.perf_counter()
         finder.tumour_in(slide, outlines)
         times[0] += time.perf_counter() - start
@@ -181,7 +181,7 @@ def speed(root: Path) -> None:
             start = time.perf_counter()
             eager.append(sliding(finder.tumour.network, file.path, outlines, 64, stride, step))
             times[k] += time.perf_counter() - start
-        ours = np.array(list(findings.deposits(0.5, 0.04)))
+        ours = np.array(list(detections.deposits(0.5, 0.04)))
         theirs = eager[0][shapely.area(eager[0]) > 4 * stride**2]
         touching = shapely.intersects(ours[:, None], theirs)
         alike += [

@@ -82,7 +82,7 @@ def er(data: Path) -> None:
         "exclude": ["Indeterminate"],
     }
     means = on_bags(data, table, outcome, 0.86)
-    verdict("Precision of positive calls", means["positive_precision"], 0.94)
+    verdict("PPV", means["positive_precision"], 0.94)
     verdict("Share called positive", means["positive_coverage"], 0.4)
 
 

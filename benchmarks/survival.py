@@ -104,9 +104,10 @@ def permutations(data: Path) -> None:
             for fold in (f for f in cohort.split.folds.values() if f.held_out):
                 parts = Trainer(method).fit(shuffled.of(fold.train), settings.model).parts
                 held = shuffled.of(fold.held_out)
-                risk = method.load(parts, settings.model, settings.outcome).predict(held.blind())
+                predictor = method.load(parts, settings.model, settings.outcome)
+                risk = np.array([predictor.predict(case).row["score"] for case in held.cases()])
                 time, event = (held.units[name] for name in truth)
-                each.append(concordance_index(time, -risk.table["score"], event))
+                each.append(concordance_index(time, -risk, event))
             means.append(np.mean(each))
     error = np.std(means, ddof=1) / 20**0.5
     print(f"Permuted outcomes: {np.mean(means):.4f}, standard error {error:.4f}")
