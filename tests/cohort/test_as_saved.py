@@ -81,7 +81,10 @@ def test_survival_from_dates_with_a_column_for_the_censored():
     event = {"column": "dead", "happened": ["yes"], "censored": ["no"]}
     outcome = SurvivalOutcome(start="start", time="died", censored_time="seen", event=event)
     parsed = parse_table(
-        [TableSource(table, "t", "id")], CohortSettings(table="t", patient="id"), outcome
+        [TableSource(table, "t", "id")],
+        CohortSettings(table="t", patient="id"),
+        outcome.read,
+        outcome.required,
     )
     assert parsed.rows["time_days"].tolist() == [24, 10]
 

@@ -152,8 +152,8 @@ def test_a_percentage_means_the_same_however_excel_holds_it(tmp_path):
     book.save(tmp_path / "t.xlsx")
 
     def parsed(table):
-        cohort = CohortSettings(table="t", patient="id")
-        return parse_table([TableSource(table, "t", "id")], cohort, ScoreOutcome(column="tps"))
+        cohort, outcome = CohortSettings(table="t", patient="id"), ScoreOutcome(column="tps")
+        return parse_table([TableSource(table, "t", "id")], cohort, outcome.read, outcome.required)
 
     table = read_table(tmp_path / "t.xlsx", "id")
     assert parsed(table).rows["reference"].tolist() == [60, 7, 60, 5]

@@ -45,7 +45,9 @@ def test_each_cell_is_found_once_across_the_seams_and_in_place(trained, tmp_path
     assert len(on_seams[0]) == pytest.approx(len(on_seams[1]), rel=0.1)
 
 
-def test_only_annotated_regions_count_and_check_names_bad_files(tmp_path, tiny_weights):
+def test_only_annotated_regions_count_and_a_predictor_sees_none_of_their_labels(
+    tmp_path, tiny_weights
+):
     project = studies.cell_detection(tmp_path, tiny_weights)
     labels = tmp_path / "data/labels"
     write_labels(
@@ -54,12 +56,18 @@ def test_only_annotated_regions_count_and_check_names_bad_files(tmp_path, tiny_w
     (labels / "PAT00001.csv").unlink()
     projects.run_stages(project, "tile")
     cohort, data = load_data(project, project.study("s"))
-    marked = data.of(["PAT00000"]).patch_set("cells").of_slide("truth_cells", 0)
-    assert len(marked) == 16
+    patient = data.of(["PAT00000"])
+    windows = patient.patch_set("cells")
+    assert len(windows.labels_of_slide("cells", 0)) == 16
     assert cohort.left_out == {"PAT00001": "no annotations"}
     assert "48 marked cells lie in no region, and are not used." in cohort.notes
-    with pytest.raises(AssertionError, match="must not see"):
-        data.blind().patch_set("cells").of_slide("truth_cells", 0)
+    (case,) = patient.cases()
+    assert set(case.slides[0].patches("cells")) == {"pixels", "origins", "valid"}  # no label
+
+
+def test_check_names_each_bad_file_of_marked_cells(tmp_path, tiny_weights):
+    studies.cell_detection(tmp_path, tiny_weights)
+    labels = tmp_path / "data/labels"
     for number, text in {2: "", 3: "x,y,class\n1,1,TX", 4: "x,y,class\n900,1,TC+"}.items():
         (labels / f"PAT0000{number}.csv").write_text(text)
     said = projects.cli(tmp_path, "check", "s", status=1)
@@ -104,8 +112,11 @@ def test_the_workflows_count_as_the_paper_says(workflow, positive):
     assert "crosses 15" in row["flag"]
 
 
-def test_too_few_tumour_cells_give_no_score_and_weights_give_an_h_score():
+def test_too_few_tumour_cells_give_no_score():
     assert np.isnan(scored("M1", min_tumour_cells=151)["score"])
+
+
+def test_weights_give_an_h_score():
     assert scored("M1", min_tumour_cells=150, weights={"TC+": 3})["score"] == pytest.approx(60)
 
 
@@ -178,7 +189,7 @@ def test_tiles_are_cut_from_outlines_and_a_slide_is_covered_by_crops(tmp_path, t
     _, data = load_data(project, project.study("s"))
     own = data.of(["0"]).units
     assert own["label"].tolist() == ["normal", "normal", "tumour", "tumour"] * 2
-    assert [data.pixels()[k][..., 0].mean() < 150 for k in own["patch"]] == (
+    assert [tile[..., 0].mean() < 150 for tile in data.of(["0"]).tiles()] == (
         own["label"] == "tumour"
     ).tolist()
     table = coverslip.predict(

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import coverslip
+from coverslip.evaluation.held_out import held_out
 from coverslip.features.bags import read_features
 from coverslip.inference.model import Model
 from coverslip.methods.catalogue import BUILT_IN
@@ -50,7 +51,7 @@ def test_held_out_predictions_and_new_scores_are_the_cpus(method, trained, tmp_p
         return table.select_dtypes("number")
 
     with stand_in_gpu() as calls:
-        on_gpu, new = Model(folder).held_out(data), scored(tmp_path / "gpu")
+        on_gpu, new = held_out(Model(folder), data), scored(tmp_path / "gpu")
     assert calls["conv2d"]
     numbers = on_cpu.select_dtypes("number").columns.intersection(on_gpu.columns)
     close = {"rel": 1e-4, "abs": 2e-5, "nan_ok": True}

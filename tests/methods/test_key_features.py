@@ -11,12 +11,14 @@ from sklearn.svm import SVC
 
 import coverslip
 from coverslip.contract.parts import FitContext, Part
+from coverslip.contract.slide_input import SlideInput
+from coverslip.features.store import SlideJob
 from coverslip.methods.key_features import learners
 from coverslip.methods.key_features.autoencoder import TileCoder, fit_autoencoder
 from coverslip.methods.key_features.codebook import Codebook, TileAssignments
 from coverslip.methods.key_features.impact import Impacts, endpoints, impact
 from coverslip.methods.key_features.settings import AutoencoderTraining
-from coverslip.methods.tile_label.predictor import SlideTiles
+from coverslip.slides.discovery import SlideFile
 from coverslip.tasks.survival.outcome import SurvivalOutcome
 from support import projects, studies
 
@@ -57,7 +59,8 @@ def test_a_patient_censored_before_the_horizon_is_no_negative():
 
 def test_the_filter_keeps_only_tiles_on_which_both_magnifications_agree():
     nodes = np.array([[0], [1], [0], [1], [0]])
-    tiles = TileAssignments(np.array([0, 0, 1, 1, 2]), np.zeros(5), nodes, np.zeros(1), np.zeros(3))
+    feature, coords = np.array([0, 0, 1, 1, 2]), np.zeros((5, 2))
+    tiles = TileAssignments(feature, np.zeros(5), nodes, np.zeros(1), np.zeros(3), coords)
     impacts = Impacts(np.array([0.8, 0.3, 0.5]), np.array([0.6, 0.4]))
     assert impacts.row(tiles, True, False).tolist() == [1, 1, 0]
     assert impacts.row(tiles, False, True).tolist() == [0.4, 0.4, 0.2]
@@ -65,15 +68,16 @@ def test_the_filter_keeps_only_tiles_on_which_both_magnifications_agree():
 
 def test_a_tile_is_shared_among_near_features_unless_the_model_has_no_reach(tmp_path):
     bag = projects.write_bag(tmp_path / "a.h5", [[0], [0], [0.9]])
+    slide = SlideInput(SlideJob(SlideFile("a", bag), "", bag=bag))
     arrays = {"mean": np.zeros(1), "spread": np.ones(1), "centres": np.array([[0.0], [2], [50]])}
 
     def counts(**more):
         book = Codebook({"low": Part(), "high": Part(), "features": Part(arrays | more)})
-        return book.describe(SlideTiles(9, bag=bag)).counts
+        return book.assign(slide, 9).counts
 
     assert counts().tolist() == [3, 0, 0]
-    reused = 2 / (1 + np.exp(4)) + 1 / (1 + np.exp(1.21 - 0.81))
-    assert counts(reach=np.array(1.0)) == pytest.approx([3 - reused, reused, 0])
+    shared = 2 / (1 + np.exp(4)) + 1 / (1 + np.exp(1.21 - 0.81))
+    assert counts(reach=np.array(1.0)) == pytest.approx([3 - shared, shared, 0])
 
 
 def test_a_stored_svm_decides_as_scikit_learns():

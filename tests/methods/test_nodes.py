@@ -11,6 +11,7 @@ from lifelines import CoxPHFitter
 
 import coverslip
 from coverslip.demo.pyramid import write_pyramid
+from coverslip.evaluation.held_out import held_out
 from coverslip.methods.nodal_burden import staging
 from coverslip.methods.nodal_burden.finder import NodeFinder
 from coverslip.methods.nodal_burden.outcome import NodalOutcome
@@ -208,8 +209,8 @@ def test_a_correction_restages_the_patient_and_an_untouched_export_changes_nothi
 def test_the_screen_loses_no_deposit(trained, model):
     project = trained("nodal-burden")
     finder = model.predictor().finder
-    slides = load_data(project, project.study("s"))[1].slide_inputs()[:4]
-    for slide in slides:
+    data = load_data(project, project.study("s"))[1]
+    for slide in map(data.slide_input, data.slides[:4]):
         screened = finder.find(slide).tumour.values[0]
         everywhere = finder.tumour.run(slide, slide.plan.coords, slide.plan.size0)
         middles = everywhere.corners(everywhere.values[0] > 0.5) + everywhere.step / 2
@@ -340,6 +341,6 @@ def test_an_unreadable_held_out_slide_leaves_its_patient_unstaged(trained, model
         return find(self, slide)
 
     monkeypatch.setattr(NodeFinder, "find", failing)
-    table = model.held_out(data, mark_unfamiliar=True)
+    table = held_out(model, data)
     assert table["patient"][table["score"].isna()].tolist() == [bad]
     assert model.task.metrics(table)["evaluable"](np.ones((1, len(table))))[0] < 1

@@ -2,31 +2,34 @@ import numpy as np
 import pandas as pd
 
 from coverslip.contract.dataset import Dataset
+from coverslip.contract.method import Method, Setup
 from coverslip.contract.parts import Part, PartSpec
 from coverslip.core.settings import Settings
-from coverslip.methods.shared.classifier import Classifier
 from coverslip.tasks.classification.outcome import ClassOutcome
 from coverslip.training.trainer import Trainer
 
 
-class Knobs(Settings):
+class ThreePartSettings(Settings):
     coarse: int = 1
     fine: int = 1
     other: int = 1
     rule: int = 1
 
 
-class ThreeParts(Classifier):
+class ThreeParts(Method):
     name = "three-parts"
-    parts = {  # noqa: RUF012
-        "coarse": PartSpec(("coarse",)),
-        "fine": PartSpec(("fine",), after=("coarse",)),
-        "other": PartSpec(("other",)),
-    }
     load = None
 
     def __init__(self):
         self.fitted = []
+
+    def setup(self, settings, outcome, inputs, tiling):
+        parts = {
+            "coarse": PartSpec(("coarse",)),
+            "fine": PartSpec(("fine",), after=("coarse",)),
+            "other": PartSpec(("other",)),
+        }
+        return Setup(parts)
 
     def fit(self, part, data, settings, context):
         self.fitted.append(part)
@@ -37,12 +40,12 @@ class ThreeParts(Classifier):
 def test_a_change_refits_only_the_parts_that_depend_on_it(tmp_path):
     method = ThreeParts()
     units = pd.DataFrame({"patient": ["a", "b"], "label": ["x", "y"]})
-    data = Dataset(units, pd.DataFrame(columns=["patient"]), ClassOutcome(classes=("x", "y")))
+    data = Dataset(units, [], ClassOutcome(classes=("x", "y")))
 
-    def refitted(data=data, code="", **knobs):
+    def refitted(data=data, code="", **changes):
         method.fitted.clear()
-        fitted = Trainer(method, 0, tmp_path, code).fit(data, Knobs(**knobs))
-        assert fitted.parts["fine"].arrays["value"] == knobs.get("fine", 1) + 10 * knobs.get(
+        fitted = Trainer(method, 0, tmp_path, code).fit(data, ThreePartSettings(**changes))
+        assert fitted.parts["fine"].arrays["value"] == changes.get("fine", 1) + 10 * changes.get(
             "coarse", 1
         )
         return method.fitted

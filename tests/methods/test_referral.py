@@ -17,10 +17,10 @@ def decisions(probabilities, patients=2000, **settings):
     later = rng.random(patients)
     positive = rng.random(patients) < later
     part = Part({}, {"validation": [later[~positive].tolist(), later[positive].tolist()]})
-    table = DecisionRule(part, ["neg", "pos"], ReferralSettings(**settings)).table(
+    columns = DecisionRule(part, ["neg", "pos"], ReferralSettings(**settings)).columns(
         np.column_stack([1 - np.array(probabilities), probabilities])
     )
-    return table["decision"].tolist()
+    return columns["decision"].tolist()
 
 
 def test_the_sure_are_called_and_the_rest_referred():
@@ -46,12 +46,12 @@ def test_the_gate_can_require_precision_and_coverage(trained):
 
     assert refused(positive_precision=0.3, positive_coverage=0.05) == []
     assert refused(positive_precision=0.99, positive_coverage=0.9) == [
-        "Precision of pos calls floor",
+        "PPV (right calls of class pos) floor",
         "Share called pos floor",
     ]
 
 
-def test_a_slide_scores_as_in_the_study_and_a_region_is_explained(trained, tmp_path):
+def test_a_slide_scores_as_in_the_study(trained, tmp_path):
     project = trained("receptor-status")
     row = pd.read_csv(project.results("s") / "predictions.csv").iloc[0]
     slide = project.root / f"data/slides/{row['patient']}.tiff"
@@ -59,6 +59,12 @@ def test_a_slide_scores_as_in_the_study_and_a_region_is_explained(trained, tmp_p
         coverslip.Model(project.work("s") / "model"), slide, tmp_path / "out", allow_unfamiliar=True
     )
     assert table["score"][0] == pytest.approx(row["score"], abs=1e-6)
+
+
+def test_a_region_is_explained_if_it_lies_within_the_slide(trained, tmp_path):
+    project = trained("receptor-status")
+    patient = pd.read_csv(project.results("s") / "predictions.csv")["patient"][0]
+    slide = project.root / f"data/slides/{patient}.tiff"
     command = [
         "explain",
         "s",

@@ -8,12 +8,13 @@ import pytest
 import coverslip
 from coverslip.contract import dataset
 from coverslip.contract.coding import unusable
+from coverslip.evaluation.held_out import held_out
 from coverslip.methods.multimodal_survival import network
 from coverslip.methods.multimodal_survival.cells import composition, per_tile
-from coverslip.methods.multimodal_survival.explain import attribute
 from coverslip.methods.multimodal_survival.settings import CellSettings
 from coverslip.mlops.pyfunc import SlideModel
 from coverslip.pipeline.data.loading import load_data
+from coverslip.training.manifest import IdColumns
 from support import projects
 from support.studies import write_survival
 
@@ -54,9 +55,9 @@ def test_the_primary_metric_is_the_mean_of_the_folds_and_both_inputs_help(blende
 
 def test_attributions_are_complete(blended):
     project, model = blended
-    found = attribute(
-        model.predictor(), model.predictor().of_cohort(load_data(project, project.study("s"))[1])
-    )
+    predictor, data = model.predictor(), load_data(project, project.study("s"))[1]
+    each = [predictor.predict(case).details.inputs for case in data.cases()]
+    found = predictor.attribute({k: np.concatenate([own[k] for own in each]) for k in each[0]})
     assert np.abs(found.gap).sum() < 0.02 * np.abs(found.change).sum()
     assert sum(found.by_modality().values()) == pytest.approx(found.change - found.gap, abs=1e-4)
 
@@ -71,12 +72,9 @@ def test_columns_match_by_name_and_a_missing_input_is_stated(blended, tmp_path):
         model, bags, tmp_path / "out", table=tmp_path / "new.csv", allow_unfamiliar=True
     )
     rows = pd.read_csv(tmp_path / "out/patients.csv")
-    whole = (
-        model.predictor()
-        .predict(load_data(project, project.study("s"))[1].of(table["patient"]).blind())
-        .table
-    )
-    assert rows["score"][0] == pytest.approx(whole["score"][0], abs=1e-5)
+    (case,) = load_data(project, project.study("s"))[1].of(table["patient"][:1]).cases()
+    in_cohort = model.predictor().predict(case).row
+    assert rows["score"][0] == pytest.approx(in_cohort["score"], abs=1e-5)
     assert rows["based_on"].tolist() == [
         "slides and omics and clinical",
         "slides and clinical",
@@ -123,7 +121,8 @@ def test_new_omics_may_have_their_genes_in_rows(blended, tmp_path):
 
 def test_a_new_table_may_call_its_ids_patient(blended, tmp_path):
     model = coverslip.Model(blended[1].folder)
-    model.manifest["id_columns"] = {"patient": "barcode", "slide": "file"}
+    named = IdColumns(patient="barcode", slide="file")
+    model.manifest = model.manifest.model_copy(update={"id_columns": named})
     scored = coverslip.predict(model, [], tmp_path, table=blended[0].root / "data/table.csv")
     assert scored["score"].count() == 90
 
@@ -162,16 +161,18 @@ def test_one_modality_is_a_whole_study(tmp_path, changes, kind):
     assert set(table["based_on"]) == {"omics" if kind == "snn" else "slides"}
 
 
-def test_a_large_bag_pools_alike_in_chunks_and_a_large_cohort_is_sampled_from_disk(
-    blended, monkeypatch
-):
-    project, model = blended
+def test_a_large_bag_pools_alike_in_chunks(blended, monkeypatch):
+    _, model = blended
     bag = np.random.default_rng(0).normal(size=(50, 6)).astype("f4")
     networks = model.predictor().networks
     (whole,) = networks.pool([bag])
     monkeypatch.setattr(network, "_CHUNK", 16)
     for ours, theirs in zip(*networks.pool([bag]), whole, strict=True):
         assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_a_large_cohort_is_sampled_from_disk(blended, monkeypatch):
+    project, _ = blended
     data = load_data(project, project.study("s"))[1]
     stored = data.bag("PAT00003")
     monkeypatch.setattr(dataset, "_BAG_CACHE_BYTES", 0)
@@ -238,16 +239,16 @@ def test_another_cohorts_omics_match_in_any_case_and_must_be_there(blended):
     project, model = blended
     data = load_data(project, project.study("s"))[1]
     shouted = replace(data, omics=data.omics.rename(columns=str.upper))
-    assert model.held_out(shouted)["score"].tolist() == model.held_out(data)["score"].tolist()
+    assert held_out(model, shouted)["score"].tolist() == held_out(model, data)["score"].tolist()
     for omics, words in ((data.omics.iloc[:, :1], "lacks 7 of"), (None, "reads omics")):
         with pytest.raises(coverslip.CoverslipError, match=words):
-            model.held_out(replace(data, omics=omics))
+            held_out(model, replace(data, omics=omics))
 
 
 def test_a_clinical_value_that_training_never_showed_is_named():
     coding = {"clinical:stage": {"shares": {"i": 0.5, "ii": 0.5}}}
-    assert unusable({"clinical:stage": "II"}, coding) == {}
-    assert "is 'Stage II'" in unusable({"clinical:stage": "Stage II"}, coding)["clinical:stage"]
+    assert unusable({"stage": "II"}, coding) == {}
+    assert "is 'Stage II'" in unusable({"stage": "Stage II"}, coding)["stage"]
 
 
 @pytest.mark.parametrize("scaling", ["rank", "standard"])

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from coverslip.evaluation import summary as evaluation
 from coverslip.inference.model import Model
 from coverslip.mlops.gate import statistical_checks
 from coverslip.mlops.gate.statistical_checks import compare
@@ -13,6 +12,7 @@ from coverslip.pipeline.registry import open_study_registry
 from coverslip.stats import metrics
 from coverslip.stats.intervals import Estimate, difference, estimate
 from coverslip.stats.metrics import binary_auc
+from coverslip.tasks.estimates import gain_over_baseline, primary_estimate
 from support.projects import cli, commit, run_stages, shell, write_bags, write_study
 
 
@@ -163,11 +163,11 @@ def test_lost_artifacts_are_put_back_and_a_new_intended_use_reaches_the_card(pro
 
 
 def test_a_baseline_below_chance_gives_no_extra_gain(project):
-    model = Model(project.work("s") / "model")
+    task = Model(project.work("s") / "model").task
     table = pd.read_parquet(project.work("s") / "held_out.parquet")
     backwards = pd.DataFrame({"p_pos": table["p_neg"], "p_neg": table["p_pos"]})
-    own = evaluation.primary_estimate(model, table).value
-    assert evaluation.gain_over_baseline(model, table, backwards).value == pytest.approx(own - 0.5)
+    own = primary_estimate(task, table).value
+    assert gain_over_baseline(task, table, backwards).value == pytest.approx(own - 0.5)
 
 
 def test_scoring_does_not_overwrite_held_out_predictions(project):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from coverslip.evaluation import summary as evaluation
+from coverslip.evaluation.summary import summarise
 from coverslip.methods.nodal_burden.method import NodalBurden
 from coverslip.methods.nodal_burden.outcome import NodalOutcome
 from coverslip.methods.pdl1_tps.groups import group_of
@@ -20,20 +20,29 @@ from coverslip.methods.slide_label.method import SlideLabel
 from coverslip.mlops.gate import judge, statistical_checks
 from coverslip.mlops.gate.policy import Policy
 from coverslip.mlops.gate.verdict import Check, Verdict
-from coverslip.tasks.classification.task import Classification, class_table
+from coverslip.tasks.answers import with_unanswered_wrong
+from coverslip.tasks.classification.columns import class_columns
+from coverslip.tasks.classification.outcome import ClassOutcome
+from coverslip.tasks.estimates import primary, within_hospitals
 
 CLASSES = ("neg", "pos")
-CLASSIFIER = SimpleNamespace(
-    method=SlideLabel(), task=Classification(CLASSES), sealed=set(), hash=""
-)
 
 
 def model_of(method, outcome):
+    """What the gate and the summary ask of a model that has no test set."""
     return SimpleNamespace(
-        method=method, outcome=outcome, task=method.task(outcome), sealed=set(), name="s/1"
+        method=method,
+        unit=method.unit,
+        outcome=outcome,
+        task=outcome.task(),
+        test_set=set(),
+        reported=lambda table: table,
+        name="s/1",
+        hash="",
     )
 
 
+CLASSIFIER = model_of(SlideLabel(), ClassOutcome(classes=CLASSES))
 SCORER = model_of(Pdl1Tps(), ScoreOutcome(column="tps"))
 STAGER = model_of(NodalBurden(), NodalOutcome(column="nodes"))
 
@@ -43,7 +52,7 @@ def hospitals(signal, seed=0, patients=300, prevalence=(0.2, 0.7)):
     site = np.arange(patients) % len(prevalence)
     truth = rng.random(patients) < np.array(prevalence)[site]
     chance = expit(3 * site - 2 + signal * truth + rng.normal(size=patients))
-    table = class_table(np.column_stack([1 - chance, chance]), CLASSES)
+    table = pd.DataFrame(class_columns(np.column_stack([1 - chance, chance]), CLASSES))
     return table.assign(
         patient=range(patients), site=site.astype(str), fold="0", label=np.array(CLASSES)[1 * truth]
     )
@@ -72,13 +81,13 @@ def test_the_result_within_hospitals_is_a_weighted_mean_of_each_ones():
         if site != "2"
     ]
     values, weights = zip(*each, strict=True)
-    found = evaluation.within_hospitals(CLASSIFIER, table)
+    found = within_hospitals(CLASSIFIER.task, table)
     assert found.value == pytest.approx(np.average(values, weights=weights))
 
 
 def test_each_hospitals_row_counts_the_same_class():
     table = hospitals(1)
-    summary = evaluation.summarise(CLASSIFIER, table, {})
+    summary = summarise(CLASSIFIER, table, {})
     assert summary["counted"] == "of class pos"
     counted = {site: row["events"] for site, row in summary["groups"]["Hospital"].items()}
     assert counted == table[table["label"] == "pos"].groupby("site").size().to_dict()
@@ -112,8 +121,8 @@ def test_declining_its_mistakes_never_raises_a_models_result(model, seed, share)
     table = pd.DataFrame({"patient": range(120), "reference": reference})
     table["score"] = (reference + rng.normal(0, top / 8, 120)).clip(0, top).round()
     mistaken = (table["score"] - reference).abs().rank(pct=True) > 1 - share
-    shy = model.task.with_unanswered_wrong(table.assign(score=table["score"].mask(mistaken)))
-    honest, declining = (evaluation.primary(model, t)(np.ones((1, 120)))[0] for t in (table, shy))
+    shy = with_unanswered_wrong(model.task, table.assign(score=table["score"].mask(mistaken)))
+    honest, declining = (primary(model.task, t)(np.ones((1, 120)))[0] for t in (table, shy))
     assert declining <= honest + 1e-9
 
 

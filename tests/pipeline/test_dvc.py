@@ -77,8 +77,8 @@ def planned(root, **env):
 @pytest.mark.parametrize(
     ("module", "stages"),
     [
-        ("reports/figures.py", {"check", "explain", "report", "gate"}),
-        ("mlops/statistical_checks.py", {"gate"}),
+        ("reports/plots.py", {"check", "explain", "report", "gate"}),
+        ("mlops/gate/statistical_checks.py", {"gate"}),
         ("nets/pooling.py", {"train", "evaluate", "explain", "gate"}),
         ("cli/slides.py", set()),
     ],
