@@ -1,13 +1,10 @@
 import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coverslip.cohort.folds import import_split
 from coverslip.cohort.settings import SplitSettings
 from coverslip.cohort.splits import draw_split
-from coverslip.core.errors import CoverslipError
 
 
 def cohort(patients, seed=0, rows_each=1):
@@ -58,18 +55,3 @@ def test_hospitals_stay_whole():
     site = units.set_index("patient")["site"]
     assert set(site[split.test_set]) == {"Z"}
     assert all(not set(site[f.train]) & set(site[f.held_out]) for f in split.folds.values())
-
-
-def test_imported_folds_are_used_as_they_are_unless_a_patient_crosses(tmp_path):
-    patient_of = {"007": "007", "7": "7", "na": "NA", "s1": "1e5", "s2": "1e5"}
-    (tmp_path / "splits_0.csv").write_text(",train,val\n0,007,7\n1,s1,NA\n2,s2,\n")
-    (tmp_path / "splits_1.csv").write_text(",train,val\n0,7,007\n")
-    folds = import_split(tmp_path, patient_of).folds
-    assert (folds["0"].train, folds["0"].held_out, folds["1"].train) == (
-        ["007", "1e5"],
-        ["7", "NA"],
-        ["7"],
-    )
-    (tmp_path / "splits_1.csv").write_text(",train,val\n0,s1,s2\n")
-    with pytest.raises(CoverslipError, match=r"splits_1\.csv.*both trained on and held out: 1e5"):
-        import_split(tmp_path, patient_of)

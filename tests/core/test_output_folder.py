@@ -44,3 +44,14 @@ def test_a_folder_is_refused_if_git_would_take_any_kind_of_result(tmp_path):
     (tmp_path / ".gitignore").write_text("*.csv\n")
     with pytest.raises(CoverslipError, match="in a git repository"):
         OutputFolder(tmp_path).prepare()
+
+
+def test_results_never_land_where_git_would_take_them(tmp_path):
+    shell(tmp_path, "git", "init")
+    (tmp_path / "empty").mkdir()
+    for name in ("empty", "new", "new"):
+        OutputFolder(tmp_path / name).prepare()
+        (tmp_path / name / "predictions.csv").touch()
+    assert not shell(tmp_path, "git", "status", "--porcelain")
+    with pytest.raises(CoverslipError, match="name patients"):
+        OutputFolder(tmp_path).prepare()

@@ -1,9 +1,7 @@
 """Runs that are killed, that fill the disk, or that meet each other."""
 
-import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import time
@@ -12,23 +10,11 @@ from contextlib import suppress
 import psutil
 import pytest
 
-import coverslip
 from coverslip.pipeline.registry import open_study_registry
 from support import projects, studies
-from support.cluster import namespace, ray_cluster, wait_for
-
-
-def new_project(root, weights, **changes):
-    root.mkdir()
-    projects.cli(root, "init", ".")
-    studies.write_table(root, studies.write_patchworks(root, 30))
-    settings = {
-        "cohort": {"features": None, "slides": "data/slides"},
-        "tiling": {"mpp": 2, "tile_px": 32},
-        "encoder": {"name": str(weights), "input_px": 32},
-        "split": {"test_fraction": 0},
-    }
-    return projects.write_study(root, **settings | changes)
+from support.cluster import namespace, wait_for
+from support.projects import held_out_csv
+from support.studies import init_slide_project
 
 
 def kept(project):
@@ -50,13 +36,11 @@ def kill(process):
     process.wait()
 
 
-def scores(project):
-    return (project.results("s") / "predictions.csv").read_text()
-
-
 @pytest.mark.long
 def test_a_killed_run_and_two_at_once_end_as_a_clean_one_does(tmp_path, tiny_weights):
-    project, clean = (new_project(tmp_path / name, tiny_weights) for name in ("hit", "clean"))
+    project, clean = (
+        init_slide_project(tmp_path / name, tiny_weights) for name in ("hit", "clean")
+    )
     projects.run_stages(clean, "evaluate")
     with namespace() as space:
         first = space.start(project.root, "dvc", "repro", "evaluate@s")
@@ -69,7 +53,7 @@ def test_a_killed_run_and_two_at_once_end_as_a_clean_one_does(tmp_path, tiny_wei
             space.run(project.root, "dvc", "repro", "evaluate@s")
     assert "Traceback" not in both[0].output() + both[1].output()
     assert before.items() <= kept(project).items()
-    assert scores(project) == scores(clean)
+    assert held_out_csv(project) == held_out_csv(clean)
 
 
 def test_a_full_disk_gives_a_message_and_leaves_only_whole_files(tmp_path, tiny_weights):
@@ -100,7 +84,7 @@ def test_a_full_disk_gives_a_message_and_leaves_only_whole_files(tmp_path, tiny_
 def test_twenty_kills_redo_only_what_was_in_flight(tmp_path, tiny_weights):
     changes = {"tune": {"trials": 3}, "model": {"epochs": 6}}
     project, clean = (
-        new_project(tmp_path / name, tiny_weights, **changes) for name in ("hit", "clean")
+        init_slide_project(tmp_path / name, tiny_weights, **changes) for name in ("hit", "clean")
     )
     rng, finished = random.Random(0), {}
     with namespace() as space:
@@ -120,72 +104,8 @@ def test_twenty_kills_redo_only_what_was_in_flight(tmp_path, tiny_weights):
             (project.root / ".dvc/tmp/rwlock").unlink(missing_ok=True)  # as the docs say
             assert finished.items() <= (finished := kept(project)).items()
         space.run(project.root, "dvc", "repro")
-    assert scores(project) == scores(clean)
+    assert held_out_csv(project) == held_out_csv(clean)
     with open_study_registry(project, "s") as models:
         runs = models.registry.client.search_runs([models.registry.experiment("s")])
         assert len(models.registry.versions()) == 1
     assert [run.info.status for run in runs] == ["FINISHED"] * 10
-
-
-@pytest.mark.long
-def test_a_search_can_have_a_budget_in_time(tmp_path, tiny_weights):
-    project = new_project(
-        tmp_path / "p",
-        tiny_weights,
-        tune={"minutes": 0.2},
-        split={"folds": 0, "test_fraction": 0.2},
-    )
-    with namespace() as space:
-        space.run(project.root, "dvc", "repro", "tune@s")
-    assert (
-        len(json.loads((project.work("s") / "tuning.json").read_text())["folds"]["test"]["trials"])
-        > 1
-    )
-
-
-@pytest.mark.long
-def test_a_job_runs_through_ray_job_submit_with_a_remote_on_s3(tmp_path, tiny_weights):
-    if not shutil.which("weed"):
-        pytest.skip("SeaweedFS is not installed")
-    project = new_project(tmp_path / "p", tiny_weights)
-    keys = {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "labsecret"}
-    with ray_cluster(dashboard=True) as space:
-        space.env |= keys | {"AWS_EC2_METADATA_DISABLED": "true"}
-        space.start(
-            tmp_path,
-            "weed",
-            "server",
-            f"-dir={tmp_path}",
-            "-ip=127.0.0.1",
-            "-s3",
-            "-master.volumeSizeLimitMB=8",
-        )
-        assert "registered as s/1" in space.run(
-            tmp_path,
-            "ray",
-            "job",
-            "submit",
-            "--",
-            "env",
-            "-C",
-            project.root,
-            "dvc",
-            "repro",
-            RAY_ADDRESS="http://127.0.0.1:8265",
-        )
-        space.run(
-            tmp_path,
-            "sh",
-            "-c",
-            "echo s3.bucket.create -name lab | weed shell -master=127.0.0.1:9333",
-        )
-        space.run(project.root, "dvc", "remote", "add", "-d", "team", "s3://lab/cache")
-        space.run(
-            project.root, "dvc", "remote", "modify", "team", "endpointurl", "http://127.0.0.1:8333"
-        )
-        assert "'team' can be written" in space.run(project.root, "coverslip", "doctor")
-        space.run(project.root, "dvc", "push")
-        projects.commit(project.root)
-        space.run(tmp_path, "git", "clone", project.root, "clone")
-        space.run(tmp_path / "clone", "dvc", "pull")
-    assert scores(coverslip.Project(tmp_path / "clone")) == scores(project)

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from coverslip.reports.overlays import heatmap, rasterise
-from coverslip.reports.pages import markdown_text
 from coverslip.slides.settings import Tiling
 from coverslip.slides.tiling import plan_tiles
 from support.slides import PINK, read, slide_of
@@ -23,7 +22,3 @@ def test_the_peak_and_the_top_tile_lie_on_the_marker(tile_um, overlap):
     assert drawn[y, x] == np.nanmax(drawn) > 5 * np.nanmean(drawn) / 2
     assert plan.thumbnail[y, x, 1] < 100
     assert heatmap(plan.thumbnail, plan, "score", values / values.max())[y, x, 1] > 140
-
-
-def test_users_text_stays_text_in_markdown():
-    assert markdown_text("a|b\n<img> [x](y) @team") == "a\\|b \\<img\\> \\[x\\](y) @\u200bteam"

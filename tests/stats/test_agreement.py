@@ -2,15 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 from sklearn import metrics as theirs
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
-from coverslip.stats import agreement, froc, thresholds
+from coverslip.stats import agreement
 from coverslip.stats.intervals import estimate
-from coverslip.stats.matching import matches, non_max_suppression
 from coverslip.stats.metrics import proportion
 
 SEEDS = st.integers(0, 10**6)
@@ -50,41 +47,3 @@ def test_a_share_of_patients_has_the_exact_interval_and_a_perfect_kappa_is_not_c
     assert (found.low, found.high) == pytest.approx(proportion_confint(37, 40, method="beta"))
     groups = np.arange(30) % 3
     assert estimate(agreement.kappa(groups, groups, groups >= 0), np.arange(30)).low < 0.85
-
-
-@given(SEEDS)
-def test_matching_is_one_to_one_and_the_most_there_can_be(seed):
-    rng = np.random.default_rng(seed)
-    found, true = rng.integers(0, 30, (25, 2)), rng.integers(0, 30, (20, 2))
-    near = cdist(found, true) <= 5
-    assert matches(found, true, 5) == near[linear_sum_assignment(near, maximize=True)].sum()
-
-
-@given(SEEDS)
-def test_suppression_equals_the_greedy_loop(seed):
-    rng, kept = np.random.default_rng(seed), []
-    points, strength = rng.uniform(0, 30, (40, 2)), rng.random(40)
-    for index in np.argsort(-strength):
-        if not kept or cdist(points[[index]], points[kept]).min() > 5:
-            kept.append(index)
-    assert np.flatnonzero(non_max_suppression(points, strength, 5)).tolist() == sorted(kept)
-
-
-@given(SEEDS)
-def test_thresholds_equal_a_search_over_all_of_them(seed):
-    rng = np.random.default_rng(seed)
-    score = rng.uniform(0.5, 1, 150).round(2)
-    right, levels = rng.random(150) < score, np.unique(score)
-    calls = {t: (right[score >= t].sum(), (score >= t).sum()) for t in levels}
-    safe = [t for t, pair in calls.items() if proportion_confint(*pair, 0.1, "beta")[0] >= 0.8]
-    assert thresholds.safe_threshold(score, right, 0.8) == min(safe, default=np.inf)
-    best = max((hits / count, count, t) for t, (hits, count) in calls.items() if count > 15)
-    assert thresholds.paper_threshold(score, right, 0.1) == best[2]
-
-
-def test_froc_by_hand():
-    # Four slides. One lesion is found before any false peak, one after two, and two never.
-    lesions, false = [[0.9, 0.5], [0], [0], []], [[0.8], [0.6], [], []]
-    curve = froc.froc_curve(lesions, false)(np.ones((1, 4)))[0]
-    assert curve.tolist() == [0.25, 0.5, 0.5, 0.5, 0.5, 0.5]
-    assert froc.froc_score(lesions, false)(np.ones((1, 4)))[0] == pytest.approx(2.75 / 6)

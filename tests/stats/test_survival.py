@@ -11,6 +11,7 @@ from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
 from coverslip.stats import survival
 from coverslip.stats.ridge_cox import RiskSets, ridge_cox
+from coverslip.stats.survival import c_index
 from coverslip.tasks.survival.marker_analysis import Marker, hazard_ratios
 
 
@@ -113,3 +114,27 @@ def test_ridge_cox_equals_lifelines(width):
 def test_follow_up_capped_at_the_horizon_leaves_negatives():
     time, event = np.array([1, 2, 1826 / 365.25, 1826 / 365.25]), np.array([1, 0, 0, 0], bool)
     assert survival.ipcw_labels(time, event, 5)[1] == pytest.approx([1, 0, 1.5, 1.5])
+
+
+def concordance(time, event, risk):
+    return c_index(time, event, risk)(np.ones((1, len(time))))[0]
+
+
+def test_the_c_index_has_the_right_sign_and_ties():
+    time, all_events = np.array([1, 2, 3]), np.ones(3, bool)
+    assert concordance(time, all_events, np.array([3, 2, 1])) == 1
+    assert concordance(time, all_events, np.ones(3)) == 0.5
+    assert np.isnan(concordance(time, ~all_events, np.array([3, 2, 1])))
+
+
+@given(st.integers(0, 999))
+def test_the_c_index_counts_pairs(seed):
+    rng = np.random.default_rng(seed)
+    time, event, risk = rng.random(25), rng.random(25) < 0.7, rng.integers(5, size=25)
+    pairs = [
+        np.sign(risk[i] - risk[j])
+        for i in range(25)
+        for j in range(25)
+        if event[i] and time[i] < time[j]
+    ]
+    assert concordance(time, event, risk) == pytest.approx((np.mean(pairs) + 1) / 2)

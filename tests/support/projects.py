@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from importlib import import_module
@@ -9,10 +10,12 @@ import numpy as np
 import pandas as pd
 import yaml
 
+import coverslip
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.stages import STAGES
 from coverslip.pipeline.stages.plan import plan
 
+CHECKOUT = Path(__file__).parents[2]
 BAG_STUDY = {
     "method": "slide-label",
     "cohort": {
@@ -90,7 +93,7 @@ def shell(root, *command, status=0, **env):
 
 def workflow_commands():
     """What the promotion workflow runs: the pull, the gate and the comment."""
-    path = Path(__file__).parents[2] / ".github/workflows/promote.yml"
+    path = CHECKOUT / ".github/workflows/promote.yml"
     return [
         s["run"] for s in yaml.safe_load(path.read_text())["jobs"]["gate"]["steps"] if "run" in s
     ]
@@ -129,3 +132,15 @@ def cli(root, *arguments, status=0):
     output = printed.getvalue() + (code if isinstance(code, str) else "")
     assert (1 if isinstance(code, str) else code) == status, output
     return output
+
+
+def model_of(project):
+    return coverslip.Model(project.work("s") / "model")
+
+
+def held_out_csv(project):
+    return (project.results("s") / "predictions.csv").read_text()
+
+
+def copy_of(project, folder):
+    return Project(shutil.copytree(project.root, folder / "project"))

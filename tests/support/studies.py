@@ -333,3 +333,22 @@ STUDIES = {
         key_features,
     )
 }
+
+
+def run_survival(root, until="evaluate", **changes):
+    project = projects.write_study(root, write_survival(root), **changes)
+    projects.run_stages(project, until)
+    return project, projects.model_of(project)
+
+
+def init_slide_project(root, weights, **changes):
+    root.mkdir()
+    projects.cli(root, "init", ".")
+    write_table(root, write_patchworks(root, 30))
+    settings = {
+        "cohort": {"features": None, "slides": "data/slides"},
+        "tiling": {"mpp": 2, "tile_px": 32},
+        "encoder": {"name": str(weights), "input_px": 32},
+        "split": {"test_fraction": 0},
+    }
+    return projects.write_study(root, **settings | changes)
