@@ -39,7 +39,7 @@ def test_folds_are_stratified_and_do_not_depend_on_row_order():
     assert draw_split(units.sample(frac=1, random_state=1), SplitSettings()) == split
 
 
-def test_the_test_set_stays_sealed_as_the_cohort_grows_and_its_labels_change():
+def test_the_test_set_keeps_its_patients_as_the_cohort_grows_and_its_labels_change():
     before = draw_split(cohort(400), SplitSettings()).test_set
     after = draw_split(cohort(900, seed=5), SplitSettings(seed=3, folds=3)).test_set
     assert 60 < len(before) < 100

@@ -85,7 +85,7 @@ def test_no_order_of_batches_scores_a_patient_on_some_of_their_slides(predict, t
     assert statuses == {"b": "failed", "c": "failed", "d": "scored"}
 
 
-def test_a_mended_file_takes_the_place_of_its_failure(predict, tmp_path):
+def test_a_repaired_file_takes_the_place_of_its_failure(predict, tmp_path):
     (tmp_path / "a1.h5").write_text("half")
     predict(tmp_path / "a1.h5", version=1, status=1)
     predict(write_uni_bag(tmp_path / "a1.h5"))

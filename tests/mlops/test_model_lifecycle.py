@@ -47,7 +47,7 @@ def live(root):
         return models.champion().number
 
 
-def test_the_whole_story(root):
+def test_a_model_is_promoted_challenged_and_rolled_back(root):
     assert train(root, model=WEAK) == {}
     assert "no champion" in cli(
         root, "predict", "s", "data/bags/PAT00001.h5", "--out", "out", status=1

@@ -5,7 +5,7 @@ from coverslip.nets.backbones import DenseTiles, TileNetwork
 
 
 @pytest.mark.parametrize("stride", [None, 8])
-def test_a_windows_logit_is_the_mean_of_its_places(tiny_weights, stride):
+def test_a_windows_logit_is_the_mean_of_its_dense_logits(tiny_weights, stride):
     network = TileNetwork(
         str(tiny_weights), True, {"tile_px": 64, "classes": 2, "stride": stride}
     ).eval()

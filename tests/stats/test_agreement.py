@@ -42,7 +42,7 @@ def test_agreement_equals_scikit_learn(seed):
     )
 
 
-def test_a_share_of_patients_has_the_exact_interval_and_a_perfect_kappa_is_not_certain():
+def test_a_proportion_has_the_exact_interval_and_a_perfect_kappa_is_not_certain():
     found = estimate(proportion(np.arange(40) < 37), np.arange(40))
     assert (found.low, found.high) == pytest.approx(proportion_confint(37, 40, method="beta"))
     groups = np.arange(30) % 3

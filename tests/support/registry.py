@@ -6,9 +6,7 @@ import pandas as pd
 
 from coverslip.mlops.promotion.champion_file import ChampionFile
 from coverslip.pipeline.registry import open_study_registry
-from support.projects import (
-    cli,
-)
+from support.projects import cli
 
 
 def gate_statuses(project, policy=None, status=1):

@@ -3,11 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from coverslip.tasks.estimates import (
-    gain_over_baseline,
-    primary_estimate,
-    within_hospitals,
-)
+from coverslip.tasks.estimates import gain_over_baseline, primary_estimate, within_hospitals
 from support.predictions import CLASSIFIER, hospital_predictions
 from support.projects import model_of
 

@@ -124,7 +124,7 @@ def test_no_slide_of_a_patient_is_lost_or_counted_twice(model, tmp_path):
     assert staged(model, tmp_path, table=tmp_path / "list.csv")[0]["status"]["b"] == "failed"
 
 
-def test_the_least_familiar_slide_speaks_for_the_patient(model, tmp_path):
+def test_a_patients_novelty_is_that_of_their_most_out_of_distribution_slide(model, tmp_path):
     for name, deposits in {"a1": [], "a2": [160]}.items():
         write(tmp_path / "in", name, deposits)
     blue = studies.lymph_nodes(500, [240])[0] * np.array([0.8, 0.8, 1])

@@ -16,7 +16,7 @@ def decisions(probabilities, patients=2000, **settings):
     return columns["decision"].tolist()
 
 
-def test_the_sure_are_called_and_the_rest_referred():
+def test_confident_cases_are_called_and_the_rest_referred():
     assert decisions([0.02, 0.3, 0.7, 0.98]) == ["neg", "refer", "refer", "pos"]
     assert decisions([0.02, 0.7, 0.98], rule="paper") == ["refer", "refer", "pos"]
 

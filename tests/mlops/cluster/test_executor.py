@@ -26,11 +26,13 @@ BIG, SMALL, CARDS = {"CPU": 32}, {"CPU": 8}, {"CPU": 16, "GPU": 2}
         ([CARDS], 2, 0, 8, 0),
     ],
 )
-def test_a_share_fits_every_node_and_uses_gpus_where_there_are_any(nodes, tasks, gpus, cpu, gpu):
+def test_a_tasks_resources_fit_every_node_and_use_gpus_where_there_are_any(
+    nodes, tasks, gpus, cpu, gpu
+):
     assert resources_per_task(nodes, tasks, gpus) == {"cpu": cpu, "gpu": gpu}
 
 
-def test_a_share_that_could_never_run_is_refused():
+def test_resources_that_no_node_has_are_refused():
     with pytest.raises(CoverslipError, match=r"tune\.gpus"):
         resources_per_task([SMALL], 1, 0.5)
 

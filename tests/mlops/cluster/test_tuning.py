@@ -64,7 +64,7 @@ def test_a_setting_that_no_network_reads_repeats_no_search(search):
     assert search(max_tiles=5)[1] == 6
 
 
-def test_each_fit_takes_the_best_of_its_own_trials(traced):
+def test_each_fold_takes_the_best_of_its_own_trials(traced):
     searches = json.loads((traced.work("s") / "tuning.json").read_text())["folds"]
     used = json.loads((traced.work("s") / "model/model.json").read_text())["settings"]
     curves = json.loads((traced.work("s") / "curves.json").read_text())

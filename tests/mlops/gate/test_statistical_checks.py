@@ -62,7 +62,7 @@ def test_a_model_worse_than_the_clinical_baseline_needs_a_sign_off_and_says_so()
     assert said(signed) == "s/1 passes the gate, though it is worse than the clinical baseline."
 
 
-def test_the_gate_can_require_precision_and_coverage(trained):
+def test_the_gate_can_require_a_ppv_and_coverage(trained):
     work = trained("receptor-status").work("s")
     model, table = coverslip.Model(work / "model"), pd.read_parquet(work / "held_out.parquet")
     table["decision"] = np.where(table["score"] > table["score"].median(), "pos", "refer")

@@ -11,18 +11,12 @@ from coverslip.mlops.tracking.registry import Registry
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.promotion import gating
 from coverslip.pipeline.registry import open_study_registry
-from support.projects import (
-    cli,
-    environment,
-    run_stages,
-    write_bags,
-    write_study,
-)
+from support.projects import cli, environment, run_stages, write_bags, write_study
 from support.registry import champion_state, predict_with_champion
 
 
 @pytest.mark.parametrize(("owner", "step"), [(Audit, "claim"), (Registry, "set_live")])
-def test_a_kill_midway_is_refused_and_then_mended(project, monkeypatch, owner, step):
+def test_a_kill_midway_is_refused_and_then_repaired_by_sync(project, monkeypatch, owner, step):
     with monkeypatch.context() as dying, pytest.raises(MemoryError):
         dying.setattr(owner, step, lambda *_: (_ for _ in ()).throw(MemoryError))
         cli(project.root, "promote", "s")

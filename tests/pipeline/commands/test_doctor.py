@@ -2,7 +2,7 @@ from support import projects
 from support.cluster import namespace
 
 
-def test_doctor_names_each_fault_and_its_mend(tmp_path):
+def test_doctor_names_each_fault_and_its_fix(tmp_path):
     projects.cli(tmp_path, "init", ".")
     projects.shell(
         tmp_path, "dvc", "remote", "add", "-d", "team", tmp_path / "params.yaml" / "remote"
