@@ -13,9 +13,12 @@ from common import demo_study, peak_gb, project, repro, run, run_parts, seconds,
 from lifelines.utils import concordance_index
 
 import coverslip
+from coverslip.cohort.cohort import Cohort
+from coverslip.contract.dataset import Dataset
 from coverslip.methods.multimodal_survival.inputs import Scaler
 from coverslip.nets.fusion import SurvivalNetwork, survival_loss
 from coverslip.pipeline.data.loading import load_data
+from coverslip.pipeline.study import Study
 from coverslip.training.trainer import Trainer
 
 EIGHT = ("blca", "brca", "coadread", "hnsc", "kirc", "luad", "lusc", "paad")
@@ -88,7 +91,7 @@ def glioma(data: Path) -> None:
         )
 
 
-def loaded(root: Path, given: dict) -> tuple:
+def loaded(root: Path, given: dict) -> tuple[Study, Cohort, Dataset]:
     repro(root, "s", given, "evaluate")
     settings = coverslip.Project(root).study("s")
     return settings, *load_data(coverslip.Project(root), settings)
@@ -102,9 +105,9 @@ def permutations(data: Path) -> None:
             moved = whole.units[truth].sample(frac=1, random_state=seed).reset_index(drop=True)
             shuffled, each = replace(whole, units=whole.units.assign(**moved)), []
             for fold in (f for f in cohort.split.folds.values() if f.held_out):
-                parts = Trainer(method).fit(shuffled.of(fold.train), settings.model).parts
+                parts = Trainer(method).fit(shuffled.of(fold.train), settings.model_settings).parts
                 held = shuffled.of(fold.held_out)
-                predictor = method.load(parts, settings.model, settings.outcome)
+                predictor = method.load(parts, settings.model_settings, settings.outcome)
                 risk = np.array([predictor.predict(case).row["score"] for case in held.cases()])
                 time, event = (held.units[name] for name in truth)
                 each.append(concordance_index(time, -risk, event))
@@ -117,7 +120,7 @@ def permutations(data: Path) -> None:
 def packing(data: Path) -> None:
     with project() as root:
         settings, _, whole = loaded(root, study(data, "stad"))
-        chosen = settings.model.parse(PAPER | {"epochs": 6}, "")
+        chosen = settings.model_settings.parse(PAPER | {"epochs": 6}, "")
         trainer = Trainer(settings.method)
         inputs = trainer.fit(whole, chosen, before="cox").parts
         packed = seconds(lambda: trainer.fit_part("network", whole, chosen, inputs), 3)
