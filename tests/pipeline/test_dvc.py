@@ -1,5 +1,6 @@
 """A project as a user drives it: `coverslip init`, then DVC, git and the command. In order."""
 
+import ast
 import json
 import re
 import shutil
@@ -74,10 +75,18 @@ def planned(root, **env):
     return {path.stem: path.read_text() for path in (root / ".coverslip/plan/s").iterdir()}
 
 
+def change_every_function(path):
+    tree = ast.parse(path.read_text())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.body[:0] = ast.parse("changed = True").body
+    path.write_text(ast.unparse(tree))
+
+
 @pytest.mark.parametrize(
     ("module", "stages"),
     [
-        ("reports/plots.py", {"check", "explain", "report", "gate"}),
+        ("reports/plots.py", {"explain", "report"}),
         ("mlops/gate/statistical_checks.py", {"gate"}),
         ("nets/pooling.py", {"train", "evaluate", "explain", "gate"}),
         ("cli/slides.py", set()),
@@ -85,8 +94,7 @@ def planned(root, **env):
 )
 def test_a_change_of_code_touches_the_stages_that_run_it(root, tmp_path, module, stages):
     shutil.copytree(Path(coverslip.__file__).parent, tmp_path / "coverslip")
-    with (tmp_path / "coverslip" / module).open("a") as file:
-        file.write("CHANGED = True\n")
+    change_every_function(tmp_path / "coverslip" / module)
     after, before = planned(root, PYTHONPATH=str(tmp_path)), planned(root)
     assert {stage for stage in before if before[stage] != after[stage]} == stages
 
