@@ -8,17 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import yaml
-from common import (
-    demo_study,
-    peak_gb,
-    project,
-    repro,
-    run_parts,
-    seconds,
-    shown,
-    simulate,
-    verdict,
-)
+from common import demo_study, peak_gb, project, repro, run_parts, seconds, shown, simulate, verdict
 from panda import karolinska_auc, panda_study
 
 import coverslip
@@ -97,7 +87,7 @@ def permuted(root: Path, name: str) -> None:
         fitted, _ = Trainer(study.method).fit_part(
             "predictor", data.of(fold.train), study.model_settings, parts
         )
-        predictor = study.method.load(
+        predictor = study.method.load_predictor(
             parts | {"predictor": fitted}, study.model_settings, study.outcome
         )
         held = data.of(fold.held_out)

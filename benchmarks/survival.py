@@ -107,7 +107,7 @@ def permutations(data: Path) -> None:
             for fold in (f for f in cohort.split.folds.values() if f.held_out):
                 parts = Trainer(method).fit(shuffled.of(fold.train), settings.model_settings).parts
                 held = shuffled.of(fold.held_out)
-                predictor = method.load(parts, settings.model_settings, settings.outcome)
+                predictor = method.load_predictor(parts, settings.model_settings, settings.outcome)
                 risk = np.array([predictor.predict(case).row["score"] for case in held.cases()])
                 time, event = (held.units[name] for name in truth)
                 each.append(concordance_index(time, -risk, event))

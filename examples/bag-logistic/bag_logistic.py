@@ -88,7 +88,7 @@ class BagLogistic(Method[LogisticSettings]):
         weight, bias = np.pad(learner.coef_.T, ((0, 0), first)), np.pad(learner.intercept_, first)
         return Part({"weight": weight, "bias": bias})
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: LogisticSettings, outcome: Any
     ) -> LogisticPredictor:
         return LogisticPredictor(parts["linear"].arrays, outcome.classes)

@@ -129,7 +129,7 @@ def test_evaluate_calls_unfamiliar_the_patients_that_predict_withholds(tmp_path)
     table = table.assign(slide=table["patient"])
     # A second slide each: usual, or so small that pooling would hide how odd it is.
     for number, patient in enumerate(table["patient"]):
-        features = rng.normal(size=(15, 12)) if number % 3 else np.full((1, 12), 4.0)
+        features = rng.normal(size=(15, 12)) if number % 3 else rng.normal(0, 3, (1, 12))
         projects.write_bag(other / f"bags/{patient}b.h5", features, 256)
     pd.concat([table, table.assign(slide=table["slide"] + "b")]).to_csv(other / "table.csv")
     cohort = {

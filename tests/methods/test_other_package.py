@@ -86,7 +86,7 @@ class AgeFromBags(Method):
         x = np.c_[data.bag_means(), np.ones(len(data.units))]
         return Part({"weight": np.linalg.lstsq(x, data.units["years"])[0]})
 
-    def load(self, parts, settings, outcome):
+    def load_predictor(self, parts, settings, outcome):
         return Linear(parts["linear"].arrays["weight"])
 """
 

@@ -18,7 +18,7 @@ class ThreePartSettings(Settings):
 
 class ThreeParts(Method):
     name = "three-parts"
-    load = None
+    load_predictor = None
 
     def __init__(self):
         self.fitted = []

@@ -87,7 +87,7 @@ class Method(ABC, Generic[S]):
             def fit(self, part, data, settings, context):
                 return Part({"weight": ridge(data.bag_means(), data.units["label"])})
 
-            def load(self, parts, settings, outcome):
+            def load_predictor(self, parts, settings, outcome):
                 return LinearPredictor(parts["linear"].arrays["weight"], outcome.classes)
     """
 
@@ -123,7 +123,9 @@ class Method(ABC, Generic[S]):
         """
 
     @abstractmethod
-    def load(self, parts: Mapping[str, Part], settings: S, outcome: Any) -> Predictor[Any]:
+    def load_predictor(
+        self, parts: Mapping[str, Part], settings: S, outcome: Any
+    ) -> Predictor[Any]:
         """Build the predictor from trained `parts`, with the `settings` and `outcome` they had."""
 
     def extract_patches(

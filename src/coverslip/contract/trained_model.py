@@ -24,7 +24,7 @@ class TrainedModel(Protocol):
         """Load one of a fold's trained parts."""
 
     def predictor(self, fold: str = TEST) -> Any:
-        """Give what `Method.load` builds from a fold's parts."""
+        """Give what `Method.load_predictor` builds from a fold's parts."""
 
     def split_of(self, data: Dataset) -> Split:
         """Say which of a cohort's patients each fold trained on, and which it may score."""

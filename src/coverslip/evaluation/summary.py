@@ -8,10 +8,7 @@ import pandas as pd
 
 from coverslip.cohort.columns import CLINICAL
 from coverslip.evaluation.baselines import TITLES
-from coverslip.stats.intervals import (
-    Estimate,
-    bootstrap,
-)
+from coverslip.stats.intervals import Estimate, bootstrap
 from coverslip.tasks.answers import answered, unanswered, with_unanswered_wrong
 from coverslip.tasks.estimates import (
     fewest_events,

@@ -150,10 +150,7 @@ def _size(job: SlideJob) -> int:
 
 
 def each_slide(
-    work: Callable[[SlideJob], T],
-    jobs: list[SlideJob],
-    what: str,
-    executor: Executor = serial_map,
+    work: Callable[[SlideJob], T], jobs: list[SlideJob], what: str, executor: Executor = serial_map
 ) -> list[T | SlideJob]:
     """Do `work` on each slide, largest first so that none is left running alone at the end.
 

@@ -75,7 +75,7 @@ def train_model(
             for part_name, part in fitted.parts.items():
                 save_part(part, part_path(scratch, name, part_name))
             if name == TEST:
-                final = trainer.method.load(fitted.parts, settings[name], data.outcome)
+                final = trainer.method.load_predictor(fitted.parts, settings[name], data.outcome)
                 save_part(Part(fit_novelty(*final.reference_embeddings(train))), scratch / NOVELTY)
         seen = Membership.of(data, split, [other.seen for other in reused])
         seen.write(folder.with_name(membership.FILE))

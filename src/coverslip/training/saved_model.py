@@ -86,7 +86,9 @@ class SavedModel:
             parts = {name: self.part(name, fold) for name in self.setup.parts}
             # A compiled network is large, so only the last fold's is kept beside the final one.
             self._predictors = {k: v for k, v in self._predictors.items() if k == TEST}
-            self._predictors[fold] = self.method.load(parts, self.settings(fold), self.outcome)
+            self._predictors[fold] = self.method.load_predictor(
+                parts, self.settings(fold), self.outcome
+            )
         return self._predictors[fold]
 
     @cached_property

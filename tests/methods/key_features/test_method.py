@@ -13,8 +13,6 @@ def test_imported_bags_stand_in_for_the_autoencoder(tmp_path):
     projects.run_stages(project, "report")
     assert json.loads((project.results("s") / "metrics.json").read_text())["primary"]["value"] > 0.9
     table = coverslip.predict(
-        model_of(project),
-        tmp_path / "data/bags/PAT00001.h5",
-        tmp_path / "out",
+        model_of(project), tmp_path / "data/bags/PAT00001.h5", tmp_path / "out"
     )
     assert table["predicted"][0] == "pos"

@@ -26,8 +26,6 @@ def test_names_go_into_the_next_version_with_no_retraining(trained, tmp_path):
     assert "&lt;b&gt;spotted" in (project.results("s") / "report.html").read_text()
     (project.root / "names.csv").unlink()
     coverslip.predict(
-        model_of(project),
-        project.root / "data/slides/PAT00001.tiff",
-        tmp_path / "out",
+        model_of(project), project.root / "data/slides/PAT00001.tiff", tmp_path / "out"
     )
     assert f"{atlas['feature'][0]} <b>spotted" in (tmp_path / "out/PAT00001.geojson").read_text()

@@ -75,7 +75,7 @@ class CellDetection(Method[CellDetectionSettings]):
 
         return fit_detector(data, data.outcome.classes, settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: CellDetectionSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.cell_detection.predictor import CellPredictor

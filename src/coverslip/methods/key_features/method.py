@@ -88,7 +88,7 @@ class KeyFeatures(Method[KeyFeatureSettings]):
             return fit_level(part, data, settings, context)
         return (fit_codebook if part == "features" else fit_predictor)(data, settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: KeyFeatureSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.key_features.predictor import FeaturePredictor

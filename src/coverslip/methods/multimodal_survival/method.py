@@ -92,7 +92,7 @@ class MultimodalSurvival(Method[SurvivalSettings]):
         fit = {"inputs": fit_inputs, "cox": fit_cox, "network": fit_networks, "blend": fit_blend}
         return fit[part](data, settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: SurvivalSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.multimodal_survival.predictor import RiskPredictor

@@ -90,7 +90,7 @@ class NodalBurden(Method[NodalSettings]):
 
         return FIT_PART[part](data, settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: NodalSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.nodal_burden.predictor import NodalPredictor

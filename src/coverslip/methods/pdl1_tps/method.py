@@ -85,7 +85,7 @@ class Pdl1Tps(Method[Pdl1Settings]):
             return fit_detector(data, settings.cells, settings.detector, context)
         return fit_classifier(examples(part, data, settings), settings.classifier, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: Pdl1Settings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.pdl1_tps.predictor import ScorePredictor

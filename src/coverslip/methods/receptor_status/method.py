@@ -75,7 +75,7 @@ class ReceptorStatus(Method[ReceptorSettings]):
 
         return fit_ensemble(data, settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: ReceptorSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.receptor_status.predictor import PatchPredictor

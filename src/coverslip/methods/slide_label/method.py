@@ -57,7 +57,7 @@ class SlideLabel(Method[SlideLabelSettings]):
 
         return fit_ensemble(data, settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: SlideLabelSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.slide_label.predictor import BagPredictor

@@ -67,7 +67,7 @@ class TileLabel(Method[TileLabelSettings]):
 
         return fit_classifier(labelled_tiles(data, settings.crop_px), settings, context)
 
-    def load(
+    def load_predictor(
         self, parts: Mapping[str, Part], settings: TileLabelSettings, outcome: Any
     ) -> Predictor[Any]:
         from coverslip.methods.tile_label.predictor import TilePredictor

@@ -106,7 +106,7 @@ def _test_set_leakage(model: SavedModel, data: Dataset, others: set[str]) -> Che
             f"trained on {leaked} of the {len(test_set)} patients in its or the champion's test set"
         )
         return Check("test-set seal", "fail", f"{detail}; restore the study's split settings")
-    return Check("test-set seal", "pass", f"trained on none of {len(test_set)} sealed patients")
+    return Check("test-set seal", "pass", f"trained on none of {len(test_set)} test-set patients")
 
 
 def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, policy: Policy) -> Check:
@@ -135,7 +135,10 @@ def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, polic
         detail += f", with no score for {declined} {model.unit}s"
     detail += f"; the margin is {policy.margin:g}"
     if not fresh:
-        detail += "; the champion takes other features, so its logged predictions were used"
+        detail += (
+            "; the champion takes other features or scores otherwise now, so its logged"
+            " predictions were used"
+        )
     if model.test_set and (folded := paired["patient"][paired["fold"] != TEST].nunique()):
         detail += f"; the champion's fold models scored the {folded} that it trained on"
     return Check(_COMPARISON, status, detail)

@@ -12,9 +12,9 @@ from coverslip.pipeline.fingerprints.inventory import named_weights
 from coverslip.pipeline.reuse import reused_parts
 
 if TYPE_CHECKING:
-    from coverslip.training.trainer import Trainer
     from coverslip.pipeline.project import Project
     from coverslip.pipeline.study import Study
+    from coverslip.training.trainer import Trainer
 
 PART_KEYS = "part_keys"  # in curves.json: the key of each fold's each part
 
