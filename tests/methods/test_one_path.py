@@ -23,13 +23,14 @@ def evaluated(project, count):
     return table[table["fold"] == "test"].head(count).reset_index(drop=True)
 
 
-def over_http(model, files, table):
+def over_http(model, files, table, mpp):
     """Each patient's row of the table goes with their slide, as `facts`."""
     records = []
     for file, row in zip(files, table.to_dict("records"), strict=True):
         known = {key: value for key, value in row.items() if pd.notna(value)}
         facts = {k if k.endswith("_rna") else f"clinical:{k}": v for k, v in known.items()}
         records.append({"slide": file.name, "patient": row["patient"], "facts": json.dumps(facts)})
+    records = [record | {"mpp": mpp} for record in records] if mpp else records
     client = TestClient(scoring_app(lambda: model, files[0].parent), "http://127.0.0.1")
     answer = client.post("/invocations", json={"dataframe_records": records})
     return pd.DataFrame(answer.json()["predictions"])
@@ -40,13 +41,14 @@ def served(project, files, table, folder):
     table.to_csv(path := folder / "table.csv", index=False)
     model, out = coverslip.load_model("s", "latest", project.root), folder / "out"
     options = ["--version", "latest", "--table", path, "--allow-unfamiliar", "--out", out]
-    projects.cli(project.root, "predict", "s", *files, *options)
-    found = model.predict(files, table=path, allow_unfamiliar=True)
+    mpp = project.study("s").cohort.mpp
+    projects.cli(project.root, "predict", "s", *files, *options, "--slide-mpp", mpp or 1)
+    found = model.predict(files, table=path, slide_mpp=mpp, allow_unfamiliar=True)
     name, python = (
         ("patients", found.patients) if len(found.patients) else ("predictions", found.slides)
     )
     command = pd.read_csv(out / f"{name}.csv")
-    return {"command": command, "Python": python, "HTTP": over_http(model, files, table)}
+    return {"command": command, "Python": python, "HTTP": over_http(model, files, table, mpp)}
 
 
 def assert_agree(held_out, routes, skipped=()):
@@ -78,7 +80,7 @@ def test_a_slide_made_of_one_held_out_tile_gets_that_tiles_result(trained, tmp_p
     held_out, files = evaluated(project, 3), []
     for number, name in enumerate(held_out["tile"]):
         tile = np.array(Image.open(project.root / "data/tiles" / name))
-        files.append(tmp_path / f"P{number}.tiff")
+        files.append(tmp_path / f"PAT{number}.tiff")
         size = {"resolution": (5000, 5000), "resolutionunit": "centimeter"}  # 2 µm
         tifffile.imwrite(files[-1], np.tile(tile, (8, 8, 1)), tile=(256, 256), **size)
     table = pd.DataFrame({"patient": [file.stem for file in files]})

@@ -76,3 +76,11 @@ def write_new(path: Path, text: str) -> None:
     if path.is_file() and path.read_bytes() != text.encode():
         raise CoverslipError(f"{path} is there already, and is kept. Name another file.")
     write_text(path, text)
+
+
+def user_path(given: object, what: str = "A path") -> Path:
+    """Take a path as someone typed it in Python, where no shell expands a `~`."""
+    if not isinstance(given, str | os.PathLike) or given == "":
+        kind = "empty" if isinstance(given, str) else f"a {type(given).__name__}"
+        raise CoverslipError(f"{what} is {kind}. Give the path of a file or a folder.")
+    return Path(given).expanduser()

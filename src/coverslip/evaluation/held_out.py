@@ -11,8 +11,8 @@ from coverslip.cohort.splits import TEST
 from coverslip.contract.case import Case
 from coverslip.contract.dataset import Dataset
 from coverslip.core.errors import CoverslipError, format_list
-from coverslip.core.progress import progress
-from coverslip.inference.scoring import score_case
+from coverslip.core.progress import log, progress
+from coverslip.inference.scoring import FAILED, score_case
 from coverslip.slides.shapes import REGION, area_of
 from coverslip.training.saved_model import SavedModel
 
@@ -40,7 +40,7 @@ def _tile_rows(model: SavedModel, fold: str, data: Dataset) -> pd.DataFrame:
 
 
 def _rows(model: SavedModel, fold: str, data: Dataset) -> pd.DataFrame:
-    rows, unread = [], []
+    rows, answers = [], 0
     cases = progress(labelled_cases(model, data), "Scoring", len(data.units), f"{model.unit}s")
     for case, annotations in cases:
         result = score_case(model, case, fold, allow_unfamiliar=True)
@@ -48,14 +48,17 @@ def _rows(model: SavedModel, fold: str, data: Dataset) -> pd.DataFrame:
         if (details := result.prediction.details) is not None:
             extra = model.predictor(fold).diagnostics(case, details, annotations)
             row |= {name: value for name, value in extra.items() if name not in row}
-        unread += [result.reason] if not result.prediction.row else []
         tested = {"unfamiliar": result.unfamiliar} if fold == TEST else {}
         rows.append(row | tested | {"reason": result.reason})
-    # A region's marked cells are counted with its detections, so none may go without them.
-    if unread and (len(unread) == len(rows) or model.unit == "region"):
-        raise CoverslipError(
-            f"{len(unread)} of {len(rows)} {model.unit}s cannot be scored: {unread[0]}"
-        )
+        if result.status == FAILED:
+            # A damaged slide is a case without an answer. Any other failure is of the cohort's
+            # own files, and a region's marked cells cannot be counted without its detections.
+            if "pixels" not in model.reads or model.unit == "region":
+                raise CoverslipError(f"{case.name} cannot be scored: {result.reason}")
+            log.warning("%s counts as unanswered: %s", case.name, result.reason)
+        answers += bool(result.prediction.row)
+    if not answers:
+        raise CoverslipError(f"No held-out {model.unit} can be scored: {rows[0]['reason']}")
     return pd.DataFrame(rows)
 
 

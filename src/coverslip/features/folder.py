@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from coverslip.core.files import link
+from coverslip.core.files import link, user_path
 from coverslip.core.hashing import file_digest
 from coverslip.core.output_folder import OutputFolder, Receipt
 from coverslip.core.spreadsheet import read_cells, updated, write_cells
@@ -59,7 +59,10 @@ def embed(
     Example:
         >>> embed("slides", "features", tiling=Tiling(mpp=1))  # doctest: +SKIP
     """
-    files, folder = with_outlines(find_slides(slides, slide_mpp), tissue), OutputFolder(Path(out))
+    files, folder = (
+        with_outlines(find_slides(slides, slide_mpp), tissue),
+        OutputFolder(user_path(out, "`out`")),
+    )
     _adopt_tables(folder)
     folder.require_free({_TABLES: [_STATUSES, _MASKS]})
     network = Encoder(encoder or EncoderSettings())

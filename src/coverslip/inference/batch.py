@@ -12,6 +12,7 @@ import pandas as pd
 
 from coverslip.cohort.assembly import absent_slides, id_key, listed_id, patient_in
 from coverslip.core.errors import CoverslipError, format_list
+from coverslip.core.files import user_path
 from coverslip.core.hashing import files_below
 from coverslip.core.progress import log, progress
 from coverslip.core.settings import capturing
@@ -99,18 +100,22 @@ class SlideBatch:
     ) -> "SlideBatch":
         """Find and check what `Model.predict` is given, before any heavy work."""
         pattern = _pattern(model, patient_from_slide)
-        slides = [slides] if isinstance(slides, str | Path) else list(slides)
+        if isinstance(slides, pd.DataFrame):
+            raise CoverslipError("Give the slides' paths first, and a table as `table=`.")
+        slides = [slides] if isinstance(slides, str | Path) else [] if slides is None else [*slides]
         if not slides and not (table and "omics" in model.reads):
-            raise CoverslipError("Name some slides or, for a model that reads omics, give --table.")
+            raise CoverslipError("Name some slides or, for a model that reads omics, give a table.")
         files = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES) if slides else []
         files = [replace(file, tile_size=tile_size) for file in with_outlines(files, tissue)]
         if table:
-            values = read_patient_table(model, Path(table), files, pattern)
+            values = read_patient_table(model, user_path(table, "The table"), files, pattern)
         else:
             values = PatientTable(_owners(model, files, pattern))
+            if patient_from_slide and not values.owners:
+                log.warning("The pattern '%s' finds no patient in any slide's name.", pattern)
         if len(values.omics) and not allow_unfamiliar:
             model.predictor().covariates.require_scale(values.omics)
-        corrected = _corrections(model, Path(corrections), files) if corrections else {}
+        corrected = _corrections(model, user_path(corrections), files) if corrections else {}
         return cls(model, files, values, pattern, bool(table), allow_unfamiliar, corrected)
 
     def score(
@@ -156,7 +161,7 @@ class SlideBatch:
         return Predictions(
             results_table(model, rows, "slide"),
             results_table(model, patients, "patient"),
-            pd.DataFrame(np.array([*vectors.values()], "f4"), pd.Index(vectors, name="slide")),
+            pd.DataFrame.from_dict(vectors, "index", "f4").rename_axis("slide"),
             self._method_tables(slides),
         ), slides
 
@@ -202,7 +207,9 @@ class SlideBatch:
         parts = dict[str, list[pd.DataFrame]]()
         for slide in slides:
             for name, own in slide.result.prediction.tables.items():
-                parts.setdefault(name, []).append(own.assign(slide=slide.job.file.id))
+                parts.setdefault(name, []).append(
+                    own.assign(slide=slide.job.file.id, status=slide.result.status)
+                )
         tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
         for table in tables.values() if self.table.owners else ():
             table.insert(0, "patient", table["slide"].map(self.table.owners))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from coverslip.core.errors import CoverslipError
+from coverslip.core.files import user_path
 from coverslip.core.progress import log
 from coverslip.core.threads import Executor, serial_map
 from coverslip.inference.batch import SlideBatch, SlidePaths
@@ -29,7 +30,7 @@ class Model(SavedModel):
         slides: SlidePaths = (),
         out: Path | str | None = None,
         *,
-        table: Path | str | None = None,
+        table: pd.DataFrame | Path | str | None = None,
         patient_from_slide: str | None = None,
         slide_mpp: float | Mapping[str, float] | None = None,
         allow_unfamiliar: bool = False,
@@ -43,7 +44,7 @@ class Model(SavedModel):
         Args:
             slides: Files, or folders of them. A model that reads omics may have none.
             out: A folder for the tables, heatmaps and GeoJSON. Without it, nothing is written.
-            table: A file with each slide's patient, and any omics or clinical columns.
+            table: A file or DataFrame with each slide's patient, and any omics or clinical columns.
             patient_from_slide: A pattern whose (group) is the patient; by default, the study's.
             slide_mpp: Microns per pixel, for slides whose header has none, or by slide id.
             allow_unfamiliar: Score out-of-distribution input too.
@@ -56,27 +57,35 @@ class Model(SavedModel):
             >>> found = load_model("er").predict("new-slides", table="new.csv")  # doctest: +SKIP
             >>> found.patients[["patient", "score", "decision"]]  # doctest: +SKIP
         """
-        for name, folder in {"outlines": tissue, "corrections": corrections}.items():
-            if out and folder and Path(folder).resolve() == Path(out).resolve():
+        folder = None if out is None else user_path(out, "`out`")
+        for name, given in {"outlines": tissue, "corrections": corrections}.items():
+            if folder and given and user_path(given).resolve() == folder.resolve():
                 raise CoverslipError(f"Scoring would overwrite the {name} in {out}. Move them out.")
-        batch = SlideBatch.read(
-            self,
-            slides,
-            slide_mpp,
-            patient_from_slide,
-            allow_unfamiliar,
-            table,
-            corrections,
-            tissue,
-            tile_size,
-        )
-        if out is not None:
-            return score_into(batch, Path(out), executor)
-        with tempfile.TemporaryDirectory() as store:
-            return batch.score(Path(store), executor)[0]
+        with tempfile.TemporaryDirectory() as scratch:
+            if isinstance(
+                table, pd.DataFrame
+            ):  # read as a file is, so that it gets the same checks
+                table.to_csv(path := Path(scratch, "table.csv"), index=any(table.index.names))
+                table = path
+            batch = SlideBatch.read(
+                self,
+                slides,
+                slide_mpp,
+                patient_from_slide,
+                allow_unfamiliar,
+                table,
+                corrections,
+                tissue,
+                tile_size,
+            )
+            return (
+                score_into(batch, folder, executor)
+                if folder
+                else batch.score(Path(scratch), executor)[0]
+            )
 
     def embed(
-        self, slides: SlidePaths, slide_mpp: float | Mapping[str, float] | None = None
+        self, slides: SlidePaths, *, slide_mpp: float | Mapping[str, float] | None = None
     ) -> pd.DataFrame:
         """Give one vector for each slide: the mean of the features that the model gives its tiles.
 
@@ -135,6 +144,8 @@ def predict(
     Example:
         >>> predict(load_model("er"), "new-slides", "scored")  # doctest: +SKIP
     """
+    if not isinstance(model, Model):
+        raise CoverslipError(f"{model!r} is not a model. Load one with `load_model`.")
     found = model.predict(
         slides,
         out,

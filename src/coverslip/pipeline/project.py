@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.core.errors import CoverslipError, suggest
+from coverslip.core.files import user_path
 from coverslip.core.hashing import files_below
 from coverslip.core.settings import read_yaml
 from coverslip.mlops.gate.policy import policy_name
@@ -32,7 +33,7 @@ class Project:
     @classmethod
     def find(cls, start: Path | str = ".") -> "Project":
         """Find the project that holds the folder `start`."""
-        folder = Path(start).resolve()
+        folder = user_path(start, "The project").resolve()
         for root in (folder, *folder.parents):
             if (root / "params.yaml").is_file() and (root / "pipelines").is_dir():
                 return cls(root)

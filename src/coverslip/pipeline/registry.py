@@ -46,8 +46,9 @@ class StudyRegistry:
         """Return the champion that git and the registry agree on."""
         if version := self.champions.champion():
             return version
+        first = "" if self.registry.versions() else "`dvc repro`, and then "
         raise CoverslipError(
-            f"{self.study} has no champion. Run `coverslip promote {self.study}` first."
+            f"{self.study} has no champion. Run {first}`coverslip promote {self.study}`."
         )
 
     def current_champion(self, version: Version) -> Version | None:
@@ -68,7 +69,7 @@ def load_model(study: str, version: str | int = "champion", project: Path | str 
     """Load a registered model, and check its files against its hash.
 
     Args:
-        study: The study's name.
+        study: The study's name, or a version's, such as `er/3`.
         version: `champion`, `latest`, a version number or a model hash.
         project: Any folder of the project.
 
@@ -76,6 +77,8 @@ def load_model(study: str, version: str | int = "champion", project: Path | str 
         >>> load_model("er").name  # doctest: +SKIP
         'er/1'
     """
+    study, _, named = study.partition("/")
+    version = named or version
     with open_study_registry(Project.find(project), study) as models:
         return models.registry.load(models.candidate(version))
 

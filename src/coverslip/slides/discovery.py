@@ -1,5 +1,6 @@
 """Finding slide files, and giving each slide an id."""
 
+import numbers
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,7 @@ from pathlib import Path
 import openslide
 
 from coverslip.core.errors import CoverslipError, bulleted, format_list, suggest
+from coverslip.core.files import user_path
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.core.output_folder import RECEIPTS, OutputFolder
 from coverslip.core.progress import log
@@ -186,11 +188,12 @@ def find_slides(
     `slide_mpp` maps a slide id to its pixel size, overriding the header. A single number, or the
     id `*`, serves only the slides whose header has no usable one.
     """
-    given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+    given = [user_path(p, "A slide") for p in ([paths] if isinstance(paths, str | Path) else paths)]
     files: dict[Path, None] = {}
     for path in given:
         if not path.exists():
-            raise CoverslipError(f"{path} does not exist.")
+            hint = " For a pattern, give what `glob.glob` finds." if "*" in path.name else ""
+            raise CoverslipError(f"{path} does not exist.{hint}")
         found = _slides_below(path, suffixes) if path.is_dir() else [path]
         files |= dict.fromkeys(file.absolute() for file in found)
     slides = group_slides(files)
@@ -200,6 +203,9 @@ def find_slides(
     if clashes := clashing_ids(slides):
         raise CoverslipError(bulleted("Slide ids must be unique:", clashes))
     stated = dict(slide_mpp) if isinstance(slide_mpp, Mapping) else {"*": slide_mpp}
+    for value in stated.values():
+        if value is not None and not (isinstance(value, numbers.Real) and value > 0):
+            raise CoverslipError(f"The pixel size {value!r} is not a number of microns above 0.")
     fallback = stated.pop("*", None)
     ids = [slide.id for slide in slides]
     for name in stated.keys() - ids:

@@ -1,6 +1,7 @@
 """A slide, read in microns."""
 
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,7 @@ import openslide
 import tifffile
 from PIL import Image, ImageCms
 
+from coverslip.core.files import user_path
 from coverslip.slides import jpeg_source
 from coverslip.slides.cutting import Cutter, Tiles
 from coverslip.slides.discovery import UNSUPPORTED
@@ -54,6 +56,9 @@ class Slide:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.source.close()
 
     @property
@@ -213,9 +218,11 @@ def open_slide(
         >>> with open_slide("a.svs") as slide:  # doctest: +SKIP
         ...     pixels = slide.read_region(2000, 1500, 512, 512, mpp=0.5)
     """
-    source = _open_source(Path(path))
+    if not os.path.lexists(path := user_path(path)):
+        raise SlideError(f"{path.name}: there is no such file in {path.parent.absolute()}.")
+    source = _open_source(path)
     try:
-        return Slide(source, Path(path).name, mpp, fallback_mpp)
+        return Slide(source, path.name, mpp, fallback_mpp)
     except SlideError:
         source.close()
         raise

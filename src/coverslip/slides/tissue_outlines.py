@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from coverslip.core.files import user_path
 from coverslip.core.hashing import file_digest
 from coverslip.slides import qupath
 from coverslip.slides.discovery import SlideFile
@@ -45,6 +46,6 @@ def outlines_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, tuple[Path,
 def with_outlines(files: list[SlideFile], folder: Path | str | None) -> list[SlideFile]:
     """Attach to each slide its file of tissue outlines, if `folder` has one."""
     found: Mapping[str, tuple[Path, str]] = (
-        outlines_in(Path(folder), (file.id for file in files)) if folder else {}
+        outlines_in(user_path(folder), (file.id for file in files)) if folder else {}
     )
     return [replace(file, tissue=found.get(file.id)) for file in files]

@@ -95,6 +95,14 @@ def test_an_edit_that_cannot_change_a_network_retrains_none(after_edit, name, ol
     ("name", "old", "new", "retrained"),
     [
         (*ADAMW, set(BUILT_IN)),
+        ("nets/training.py", "def train(", "torch.set_num_threads(1)\ndef train(", set(BUILT_IN)),
+        ("contract/parts.py", "    seed: int\n", "    first: int\n    seed: int\n", set(BUILT_IN)),
+        (
+            "methods/slide_label/train.py",
+            "import cross_e",
+            "import nll_loss as cross_e",
+            {"slide-label"},
+        ),
         ("cohort/splits.py", "shuffle=True", "shuffle=False", set(BUILT_IN)),
         ("methods/slide_label/train.py", "0.01 *", "0.02 *", {"slide-label"}),
         ("nets/unet.py", "torch.cat", "torch.stack", {"nodal-burden"}),

@@ -102,6 +102,8 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
     def diagnostics(
         self, case: Case, details: list[TileAssignments], annotations: Sequence[pd.DataFrame | None]
     ) -> dict[str, float]:
+        if unusable(case.clinical, self.covariates.coding):  # one variant is the refused score
+            return {}
         return {VARIANT + name: risk for name, risk in self._risks(case, details).items()}
 
     def label(self, feature: int) -> str:

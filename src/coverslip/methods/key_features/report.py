@@ -24,6 +24,7 @@ from coverslip.reports.sections import Figure, Section
 from coverslip.stats.intervals import bootstrap, difference, on_rows
 from coverslip.stats.metrics import mean_defined
 from coverslip.stats.survival import dynamic_auc
+from coverslip.tasks.answers import answered
 from coverslip.tasks.classification.outcome import ClassOutcome
 
 _INPUTS = {
@@ -137,7 +138,7 @@ def _representation(model: TrainedModel, data: Dataset, patients: list[TileAssig
 
 def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterator[Section]:
     """Yield the sections. The atlas is the final model's, on its training set or another cohort."""
-    yield _comparison(model, model.reported(table))
+    yield _comparison(model, answered(model.task, model.reported(table)))
     yield from referral_sections(model, table, "predictor")
     cohort = data.of(model.split_of(data).folds[TEST].train or set(table["patient"]))
     slides = model.predictor().book.assign_cohort(cohort, model.settings())

@@ -48,7 +48,7 @@ class Verdict:
 
     Attributes:
         checks: Each check's `name`, `status` and `detail`.
-        passed: No check refuses it.
+        passed: No check refuses it. The verdict itself is true just then.
         headline: The verdict in a sentence.
     """
 
@@ -102,6 +102,9 @@ class Verdict:
         table = tabulate(rows, ["Check", "Result", "Detail"], maxcolwidths=[24, None, 62])
         label = f"Policy: {self.policy_label}\n" if self.policy_label else ""
         return f"{table}\n\n{label}{self.headline}"
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     def __repr__(self) -> str:
         return self.table()

@@ -116,6 +116,8 @@ class ChampionStore:
         reason: str,
         move: int | None,
     ) -> None:
+        if not reason.strip():
+            raise CoverslipError("The reason is empty. Say why, for the champion's history.")
         before = ChampionFile.read(self.path)
         values = {
             "action": action,

@@ -35,6 +35,9 @@ class CohortCheck:
         """Whether the study can run."""
         return not self.problems
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     def __repr__(self) -> str:
         if self.problems:
             return bulleted("The cohort cannot run:", self.problems)

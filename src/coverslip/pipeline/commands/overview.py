@@ -15,7 +15,7 @@ def last_verdict(project: Project, study: str, model_hash: str) -> Verdict | Non
 
 
 def _gate_status(project: Project, study: str, model_hash: str) -> str:
-    if not (verdict := last_verdict(project, study, model_hash)):
+    if (verdict := last_verdict(project, study, model_hash)) is None:
         return f"It has not been gated. Run `dvc repro gate@{study}`."
     said = verdict.headline
     if not verdict.passed:

@@ -12,6 +12,7 @@ from coverslip.cohort.plausibility import unconfirmed
 from coverslip.cohort.settings import TableSettings
 from coverslip.cohort.sources import read_sources
 from coverslip.core.errors import CoverslipError, bulleted
+from coverslip.core.files import user_path
 from coverslip.core.settings import Settings, read_yaml
 from coverslip.reports.sections import Section, write_analysis
 from coverslip.tasks.classification.outcome import ClassOutcome
@@ -100,7 +101,7 @@ def prognosis(path: Path | str, out: Path | str) -> dict[str, pd.DataFrame]:
     Example:
         >>> prognosis("ratio.yaml", "ratio")["Hazard ratios"]  # doctest: +SKIP
     """
-    path, out = Path(path), Path(out)
+    path, out = user_path(path), user_path(out)
     file = PrognosisFile.parse(read_yaml(path), path)
     table, left_out = _patients(file, Path())
     cutoff = table["marker"].median() if file.marker.cutoff is None else file.marker.cutoff

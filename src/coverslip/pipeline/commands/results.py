@@ -40,7 +40,7 @@ class Results:
     report: Path
 
     def __repr__(self) -> str:
-        gated = self.verdict.headline if self.verdict else "It has not been gated."
+        gated = "It has not been gated." if self.verdict is None else self.verdict.headline
         return f"{self.headline} {gated}\n\n{self.metrics!r}"
 
 

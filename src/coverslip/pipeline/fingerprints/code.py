@@ -75,11 +75,20 @@ def _piece(node: ast.AST, module: str, imports: Mapping[str, list[str]]) -> _Pie
             and each.value.isidentifier()
         ):
             uses += imports.get(each.value, [f"{module}.{each.value}"])  # an annotation in quotes
-    return _Piece(digest(ast.dump(_WithoutWords().visit(node))), uses, attributes)
+    bare = _WithoutWords().visit(node)
+    # What each imported name means counts too; of Coverslip's own, not which file it is in.
+    meanings = {
+        name: [
+            own.rpartition(".")[2] if own.startswith(_OWN) else own
+            for own in sorted({*imports[name]})
+        ]
+        for name in _bare_names(bare) & imports.keys()
+    }
+    return _Piece(digest([ast.dump(bare), meanings]), uses, attributes)
 
 
 def _bare_names(node: ast.AST) -> set[str]:
-    """List the names in a class's assignment, which may be of its other members."""
+    """List the names that some code uses."""
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
@@ -104,7 +113,14 @@ def _module(module: str) -> tuple[dict[str, list[str]], dict[str, list[tuple[str
     path = next((p for p in (stem / "__init__.py", stem.with_suffix(".py")) if p.is_file()), None)
     tree = ast.parse(path.read_bytes() if path else "")
     imports, names = _imports(tree), dict[str, list[tuple[str, _Piece]]]()
-    for name, node in list(_named(tree.body)):
+    defined = list(_named(tree.body))
+    names[""] = [  # whatever else runs when the module is imported
+        ("", _piece(node, module, imports))
+        for node in tree.body[bool(ast.get_docstring(tree)) :]
+        if not isinstance(node, ast.Import | ast.ImportFrom)
+        if all(node is not own for _, own in defined) and "TYPE_CHECKING" not in _bare_names(node)
+    ]
+    for name, node in defined:
         pieces = names.setdefault(name, [])
         if isinstance(node, ast.ClassDef):
             bases = [
@@ -115,6 +131,7 @@ def _module(module: str) -> tuple[dict[str, list[str]], dict[str, list[tuple[str
                 not own.startswith((_OWN, "abc", "typing")) for base in bases for own in base
             )
             for key, member in _named(node.body):
+                # An assignment may name the class's other members.
                 bare = set() if isinstance(member, ast.FunctionDef) else _bare_names(member)
                 piece = _piece(member, module, imports)
                 # Python and libraries call some members that no code here names.
@@ -122,6 +139,12 @@ def _module(module: str) -> tuple[dict[str, list[str]], dict[str, list[tuple[str
                 pieces.append(
                     (attribute, _Piece(name + piece.hash, piece.uses, piece.attributes | bare))
                 )
+            # A dataclass may be built by position, so the order of its fields counts.
+            fields = [
+                ast.unparse(each.target) for each in node.body if isinstance(each, ast.AnnAssign)
+            ]
+            if node.decorator_list or "NamedTuple" in map(ast.unparse, node.bases):
+                pieces.append(("", _Piece(digest([name, fields]), [], set())))
             node.body = []
         pieces.append(("", _piece(node, module, imports)))
     if path and module == f"{_OWN}.reports.pages":
@@ -190,8 +213,9 @@ def _pieces_of(name: str) -> list[tuple[str, _Piece]]:
     if (top := name.partition(".")[0]) != _OWN:
         return _other_package(top)
     imports, names = _module(module) if module else ({}, {})
-    if imports or names or not module:
-        return names.get(last) or [("", _Piece("", imports.get(last, []), set()))]
+    if imports or len(names) > 1 or not module:
+        found = names.get(last) or [("", _Piece("", imports.get(last, []), set()))]
+        return found + names.get("", [])
     # It is an attribute: a class's own member, or else one that it inherits or an object has.
     member = [("", piece) for attribute, piece in _pieces_of(module) if attribute == last]
     return member or [("", _Piece("", [], {last}))]
@@ -225,9 +249,11 @@ def dotted_name(thing: Any) -> str:
     return f"{thing.__module__}.{thing.__qualname__}"
 
 
-def method_code(method: Method[Any], member: str) -> str:
-    """Hash the code behind a method's `fit` or `extract_patches`."""
-    return code_digest([dotted_name(type(method))], [member, "outcome_type", "settings_type"])
+def method_code(method: Method[Any], member: str, *callers: Any) -> str:
+    """Hash the code behind a method's `fit` or `extract_patches`, and behind its `callers`."""
+    return code_digest(
+        map(dotted_name, [type(method), *callers]), [member, "outcome_type", "settings_type"]
+    )
 
 
 def source_digest(methods: Iterable[Method[Any]]) -> str:

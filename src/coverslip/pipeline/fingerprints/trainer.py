@@ -25,7 +25,7 @@ def trainer_of(project: Project, study: Study) -> Trainer:
 
     weights = named_weights(project, flattened(study.model_settings.to_json()).values())
     given = {name: each.part for name, each in reused_parts(project, study).items()}
-    version = digest([method_code(study.method, "fit"), weights])
+    version = digest([method_code(study.method, "fit", Trainer.fit_part), weights])
     return Trainer(study.method, study.config.seed, project.store("parts"), version, given)
 
 
