@@ -160,14 +160,6 @@ def read_features(path: Path) -> np.ndarray:
     return features
 
 
-def read_bags(paths: Sequence[Path | None], width: int) -> list[np.ndarray]:
-    """Read the features of bags, and check that they have the model's `width`."""
-    bags = [read_features(path) for path in paths if path]
-    for bag in bags:
-        require_width(bag, width)
-    return bags
-
-
 def require_width(bag: np.ndarray, width: int) -> None:
     """Refuse features that a model cannot take."""
     if bag.shape[1] != width:
