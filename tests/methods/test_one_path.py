@@ -15,7 +15,7 @@ from coverslip.mlops.serving import scoring_app
 from support import projects
 from support.studies import POLICY, write_survival
 
-ABOUT_THE_RUN = {"slide", "patient", "status", "tiles", "slides", "model", "simulated"}
+ABOUT_THE_RUN = {"slide", "patient", "status", "tiles", "slides", "model", "simulated", "reason"}
 
 
 def evaluated(project, count):
@@ -51,15 +51,17 @@ def served(project, files, table, folder):
     return {"command": command, "Python": python, "HTTP": over_http(model, files, table, mpp)}
 
 
-def assert_agree(held_out, routes, skipped=()):
+def assert_agree(held_out, routes):
     for route, table in routes.items():
         wanted = held_out
         if route == "HTTP":
             withheld = held_out["unfamiliar"].astype(bool) | held_out["score"].isna()
             assert table["score"].isna().tolist() == withheld.tolist()
             wanted, table = held_out[~withheld], table[~withheld]
-        columns = set(table) & set(wanted) - ABOUT_THE_RUN - set(skipped)
+        columns = set(table) & set(wanted) - ABOUT_THE_RUN
         assert len(wanted) and "score" in columns and len(columns) >= 4
+        # A new slide's reason may go on to notes on its file, which `check` gives for a cohort.
+        assert all(map(str.startswith, table["reason"].fillna(""), wanted["reason"]))
         for name in columns:
             ours, theirs = (side[name].replace("", None).dropna() for side in (table, wanted))
             assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-5), (route, name)
