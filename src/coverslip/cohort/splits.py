@@ -147,5 +147,5 @@ def draw_split(
         whole = "hospital" if settings.by == "site" else "patient"
         sentences.append(f"{settings.folds} stratified folds, each {whole} in one.")
     folds[TEST] = Fold(sorted(set(rest["patient"])), sorted(test))
-    sentences.append(f"The locked test set is {how}." if test else "There is no test set.")
+    sentences.append(f"The sealed test set is {how}." if test else "There is no test set.")
     return Split(folds, " ".join(sentences))
