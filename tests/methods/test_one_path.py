@@ -61,7 +61,8 @@ def assert_agree(held_out, routes):
         columns = set(table) & set(wanted) - ABOUT_THE_RUN
         assert len(wanted) and "score" in columns and len(columns) >= 4
         # A new slide's reason may go on to notes on its file, which `check` gives for a cohort.
-        assert all(map(str.startswith, table["reason"].fillna(""), wanted["reason"]))
+        if "reason" in wanted:  # held-out tiles are never refused, so have none
+            assert all(map(str.startswith, table["reason"].fillna(""), wanted["reason"]))
         for name in columns:
             ours, theirs = (side[name].replace("", None).dropna() for side in (table, wanted))
             assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-5), (route, name)

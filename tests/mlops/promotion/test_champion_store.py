@@ -54,7 +54,7 @@ def test_of_two_clones_promoting_at_once_one_wins_and_a_stale_one_undoes_nothing
             return gating.judge(models, *pair)
 
         with pytest.raises(Exception, match="Another promotion went first"):
-            models.champions.promote(models.candidate(3), overtaken, "", propose=False)
+            models.champions.promote(models.candidate(3), overtaken, "Better", propose=False)
     assert (champion_state(project), champion_state(other)) == (([1, 2], 2), ([1], 2))
     assert "does not have that commit" in cli(other.root, "promote", "s", "--sync", status=1)
     cli(other.root, "promote", "s", "--sync", "--force")
