@@ -61,7 +61,7 @@ def assert_agree(held_out, routes):
         columns = set(table) & set(wanted) - ABOUT_THE_RUN
         assert len(wanted) and "score" in columns and len(columns) >= 4
         # A new slide's reason may go on to notes on its file, which `check` gives for a cohort.
-        if "reason" in wanted:  # held-out tiles are never refused, so have none
+        if "tile" not in wanted:  # only the table of held-out tiles has no reasons
             assert all(map(str.startswith, table["reason"].fillna(""), wanted["reason"]))
         for name in columns:
             ours, theirs = (side[name].replace("", None).dropna() for side in (table, wanted))
