@@ -25,6 +25,11 @@ def patient_in(name: str, pattern: str) -> str | None:
     return match[1] if match else None
 
 
+def patients_in(ids: Iterable[str], pattern: str | None) -> list[str]:
+    """List the patient ids in files' names: what `pattern` captures, or else the whole names."""
+    return [*filter(None, (patient_in(name, pattern) if pattern else name for name in ids))]
+
+
 def id_key(name: str) -> str:
     """Normalise an id for comparison.
 
@@ -45,7 +50,8 @@ def listed_id(listed: str) -> str:
 def _listed_key(listed: str, known: Container[str]) -> str:
     """Normalise a listed slide's name. What looks like an extension may be part of the id."""
     name, stem = re.split(r"[/\\]", id_key(listed))[-1], id_key(listed_id(listed))
-    return next((key for key in (name, stem, f"{name}.ome") if key in known), stem)
+    spellings = (name, stem, f"{name}.ome", stem.removesuffix(".ome"))
+    return next((key for key in spellings if key in known), stem)
 
 
 def match_rows(rows: pd.DataFrame, ids: pd.Series, pattern: str | None) -> pd.Series:

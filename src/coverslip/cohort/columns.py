@@ -65,12 +65,32 @@ class ColumnParser:
     def columns_read(self) -> list[str]:
         return [str(shown.name) for shown in self._shown.values()]
 
-    def text(self, name: str) -> pd.Series:
-        """Read a column as text, with a value for each row of the main table."""
-        source = next((s for s in (self._main, *self._joined) if s.has(name)), self._main)
+    def _source(self, name: str) -> TableSource:
+        return next((s for s in (self._main, *self._joined) if s.has(name)), self._main)
+
+    def slides(self, name: str, own_outcomes: bool) -> None:
+        """Add the column of slides. With `own_outcomes`, a patient's slides may differ."""
+        slides = self._text(name, lambda: column(self._main.table, name, self._main.name))
+        self.parsed.rows["slide"] = slides.where(slides != "", None)
+        problem = "slide '{value}' is listed under two patients. Keep one."
+        keys = self.parsed.rows["slide"].str.casefold()
+        self.parsed.rules.append(agreeing("A slide has one patient", self.patient, keys, problem))
+        if own_outcomes:
+            self.owner, self.owner_kind = keys, "slide"
+
+    def text(self, name: str, of_slide: bool = False) -> pd.Series:
+        """Read a column as text, with a value for each row of the main table.
+
+        `of_slide` says that a patient's slides may differ in it, whatever the study predicts for.
+        """
+        slides = self.parsed.rows.get("slide") if of_slide or self.owner_kind == "slide" else None
+        return self._text(name, lambda: self._main.across_events(name, slides))
+
+    def _text(self, name: str, from_main: Callable[[], pd.Series]) -> pd.Series:
+        source = self._source(name)
         try:
             if source is self._main:
-                self._shown[name] = column(source.table, name, source.name)
+                self._shown[name] = from_main()
                 return self._shown[name]
             text, rows = source.by_patient(name, self._main.patients)
         except CoverslipError as error:
@@ -87,7 +107,7 @@ class ColumnParser:
         """Add a column on which all rows of a patient, or of a scored slide, must agree."""
         owner, kind = (self.patient, "patient") if per_patient else (self.owner, self.owner_kind)
         self.parsed.rows[key] = values
-        problem = f"the rows of {kind} '{{value}}' disagree on {name}. Make them agree."
+        problem = f"the rows of {kind} '{{value}}' disagree on {name}. {self._main.how_to_agree}"
         self.parsed.rules.append(agreeing(f"A {kind} has one {name}", values, owner, problem))
 
     def unlisted(self, name: str) -> pd.Series:
@@ -108,6 +128,8 @@ class ColumnParser:
         text = self.text(name) if text is None else text
         values = numbers(text)
         problem = f"{name} is '{{value}}'. Write a plain number, with no unit or thousands mark."
+        if self._source(name).codes_of(name):
+            problem += " If that is a value label, declare its code missing, or remove the label."
         self.require_filled(name, "holds numbers", values.where(present(text).notna(), 0), problem)
         problem = f"{name} is {{value}}, outside {low:g} to {high:g}. Correct it, or its unit."
         self._require(
@@ -132,11 +154,13 @@ class ColumnParser:
     ) -> tuple[pd.Series, pd.Series]:
         """Read a column of codes that the study declares in `where`. Return meanings and codes."""
         text, declared = self.text(name), (*meanings, *exclude)
+        allowed, labelled = list(map(canonical, declared)), self._source(name).codes_of(name)
+        if labelled and not set(map(canonical, labelled)) & set(allowed):  # it declares the codes
+            text = text.map(lambda cell: labelled.get(cell, cell))
         codes = present(text, declared).map(canonical, na_action="ignore")
         problem = (
             f"{name} is '{{value}}', which is not declared. Correct it, or list it in {where}."
         )
-        allowed = list(map(canonical, declared))
         self._require(
             name, among(f"{name} holds declared values", codes, allowed, problem, self._shown[name])
         )
@@ -223,13 +247,7 @@ def parse_table(
     parser = ColumnParser(sources, cohort.confirmed)
     parsed = parser.parsed
     if cohort.slide:
-        slides = parser.text(cohort.slide)
-        parsed.rows["slide"] = slides.where(slides != "", None)
-        problem = "slide '{value}' is listed under two patients. Keep one."
-        keys = parsed.rows["slide"].str.casefold()
-        parsed.rules.append(agreeing("A slide has one patient", parser.patient, keys, problem))
-        if per_slide:
-            parser.owner, parser.owner_kind = keys, "slide"
+        parser.slides(cohort.slide, per_slide)
     read_outcome(parser)
     parsed.outcome_columns = parser.columns_read
     parser.require_apart("cohort.site", [cohort.site] if cohort.site else [], [cohort.patient])
@@ -240,7 +258,8 @@ def parse_table(
     parser.clinical(cohort.clinical, [cohort.patient, cohort.slide], required)
     parsed.doubts += column_doubts(sources[0].table, sources[0].patients, parsed.rows.get("site"))
     if cohort.mpp_column:
-        mpp = parser.number(cohort.mpp_column, 0.01, 100)
+        text = parser.text(cohort.mpp_column, of_slide=True)
+        mpp = parser.number(cohort.mpp_column, 0.01, 100, text)
         parsed.rows["mpp"] = mpp
         problem = f"the rows of '{{value}}' disagree on {cohort.mpp_column}. Make them agree."
         keys = parsed.rows["slide" if cohort.slide else "patient"]

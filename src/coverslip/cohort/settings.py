@@ -14,6 +14,9 @@ class TableFile(Settings):
     sheet: str | None = Field(None, description="of a workbook; default: the first")
     encoding: str = "utf-8-sig"
     patient: str | None = None
+    events: tuple[str, ...] = Field(
+        (), description="REDCap's events to read; default: all", exclude_if=lambda names: not names
+    )
 
 
 class JoinedTable(TableFile):

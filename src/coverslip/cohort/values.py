@@ -1,5 +1,7 @@
 """What a table's cells mean: missing values, numbers and categories."""
 
+from string import ascii_lowercase
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -11,6 +13,7 @@ _MISSING = {
     *("", "na", "n/a", "#n/a", "nan", "null", "-", "--", "'--", "?", "not reported"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     *("[not available]", "[not applicable]", "[not evaluated]", "[unknown]", "[discrepancy]"),
+    *(".", *(f".{letter}" for letter in ascii_lowercase)),  # Stata's, SPSS's and SAS's
 }
 
 

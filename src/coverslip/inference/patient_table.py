@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import xxhash
 
-from coverslip.cohort.assembly import absent_slides, id_key, match_rows
+from coverslip.cohort.assembly import absent_slides, id_key, match_rows, patients_in
 from coverslip.cohort.omics import gather_omics, match_case, matching
 from coverslip.cohort.settings import JoinedTable, OmicsSettings, TableSettings
 from coverslip.cohort.sources import TableSource, read_sources
@@ -74,6 +74,16 @@ def _clinical(sources: Sequence[TableSource], keys: pd.Series, wanted: Sequence[
     return values
 
 
+def _clinical_of_slides(
+    main: TableSource, slide: str, slides: pd.Series, wanted: Sequence[str]
+) -> Values:
+    listed = column(main.table, slide, main.name)
+    scored = listed.where(listed.isin(slides))
+    cells = {name: main.across_events(name, scored) for name in wanted if main.has(name)}
+    source = TableSource(pd.DataFrame(cells | {slide: listed}), main.name, slide)
+    return _clinical([source], slides, wanted)
+
+
 def _omics(
     sources: Sequence[TableSource], patients: pd.Series, names: Sequence[str]
 ) -> pd.DataFrame:
@@ -85,14 +95,14 @@ def _omics(
     return match_case(omics, names)
 
 
-def _sources(path: Path, named: IdColumns) -> list[TableSource]:
+def _sources(path: Path, named: IdColumns, patients: Sequence[str]) -> list[TableSource]:
     """The patients' column may have any name that the study gave it, or be `patient`."""
     given = read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else {"table": str(path)}
     errors = []
     for patient in dict.fromkeys([named.patient or "patient", *named.joined, "patient"]):
         settings = PatientTableFile.parse({"patient": patient} | given, path)
         try:
-            return read_sources(settings, lambda name: Path(name).expanduser())
+            return read_sources(settings, lambda name: Path(name).expanduser(), patients)
         except NoColumnError as error:
             errors.append(error)
     raise errors[0]
@@ -118,14 +128,16 @@ def read_patient_table(
     """Read a table whose id columns are named as in the model's own study, or the tables that a
     YAML file describes."""
     named, covariates = model.manifest.id_columns, model.predictor().covariates
-    main, *joined = _sources(path, named)
+    ids = [file.id for file in files]
+    main, *joined = _sources(path, named, patients_in(ids, pattern))
     rows, slide = pd.DataFrame({"patient": main.patients}), named.slide or "slide"
     slide = next(filter(main.has, [slide, "slide"]), None) or _column_of_files(main, files)
     if main.has(slide):
+        main = main.with_ids(slide, ids)
         rows["slide"] = column(main.table, slide, main.name)
     rows = rows[rows["patient"] != ""].reset_index(drop=True)
     rows["patient"] = rows["patient"].groupby(rows["patient"].map(id_key)).transform("first")
-    positions = match_rows(rows, pd.Series([file.id for file in files], dtype=object), pattern)
+    positions = match_rows(rows, pd.Series(ids, dtype=object), pattern)
     # A file that its name rules out fails alone, whether or not the table lists it.
     kept = (positions >= 0) | pd.Series([not name_fault(f.path.name) for f in files], dtype=bool)
     slide_ids, positions = [f.id for f in compress(files, kept)], positions[kept]
@@ -137,9 +149,7 @@ def read_patient_table(
     matched, patients = rows.iloc[positions.astype(int)], rows["patient"].drop_duplicates()
     of_slides, by_patient = {}, [main, *joined]
     if "slide" in rows and model.method.unit == "slide":  # one patient's slides may differ
-        own = _clinical(
-            [TableSource(main.table, main.name, slide)], matched["slide"], covariates.clinical
-        )
+        own = _clinical_of_slides(main, slide, matched["slide"], covariates.clinical)
         of_slides = dict(zip(slide_ids, (own[name] for name in matched["slide"]), strict=True))
         by_patient = joined
     table = PatientTable(

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from coverslip.cohort.assembly import have_files, match_rows
+from coverslip.cohort import r_names, redcap
+from coverslip.cohort.assembly import have_files, match_rows, patients_in
 from coverslip.cohort.identity import joined_by, names_a_person, names_a_record, names_an_id
-from coverslip.cohort.table import column, likely_header, read_table
+from coverslip.cohort.table import UNICODE, column, likely_header, read_table
 from coverslip.cohort.values import categories, present
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.files import write_text
@@ -21,7 +22,8 @@ from coverslip.pipeline.study import Params
 from coverslip.slides.discovery import SLIDE_SUFFIXES, find_slides
 
 _SITE = re.compile(
-    r"hospital|cent(er|re)|institut|source.site|^site$|병원|病院|施設", re.IGNORECASE
+    r"hospital|cent(er|re)|institut|source.site|^site$|data.access.group|병원|病院|施設",
+    re.IGNORECASE,
 )
 _OUTCOME = re.compile(r"status|grade|label|class|subtype|response|stage|score", re.IGNORECASE)
 _EVENT = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])", re.IGNORECASE)
@@ -48,6 +50,7 @@ def _as_yaml(value: object) -> str:
 
 
 def _matched(cells: pd.Series, ids: pd.Series, key: str, pattern: str | None = None) -> int:
+    cells = r_names.respelt(cells, patients_in(ids, pattern))
     rows = pd.DataFrame({"patient": cells, key: cells})[cells != ""].drop_duplicates()
     return int((match_rows(rows, ids, pattern) >= 0).sum())
 
@@ -104,10 +107,13 @@ def _link(table: pd.DataFrame, ids: pd.Series, patients: list[str]) -> _Link:
 
 
 def _with_files(table: pd.DataFrame, ids: pd.Series, link: _Link) -> pd.DataFrame:
-    """Keep one row of each patient who has a file or, if nobody has, of everyone."""
-    rows = pd.DataFrame({"patient": table[link.patient]})
-    rows = rows.assign(slide=table[link.slide]) if link.slide else rows
-    return table[have_files(rows, ids, link.pattern)].drop_duplicates(link.patient)
+    """Make one row of each patient who has a file or, if nobody has, of everyone."""
+    patients = table[link.patient]
+    rows = pd.DataFrame({"patient": r_names.respelt(patients, patients_in(ids, link.pattern))})
+    rows = rows.assign(slide=r_names.respelt(table[link.slide], ids)) if link.slide else rows
+    table = table[have_files(rows, ids, link.pattern)].drop(columns=redcap.own_columns(table))
+    recorded = table.mask(table.apply(redcap.is_blank)).assign(**{link.patient: patients})
+    return recorded.groupby(link.patient, as_index=False, sort=False).first().fillna("")
 
 
 def _value_counts(cells: pd.Series) -> dict[str, int]:
@@ -159,7 +165,7 @@ def draft(
 ) -> str:
     """Write `pipelines/<name>.yaml`, and return how many files match, in words."""
     Params.parse({"studies": [name]}, "The study's name")
-    path, how = project.root / "pipelines" / f"{name}.yaml", (sheet, encoding or "utf-8-sig")
+    path, how = project.root / "pipelines" / f"{name}.yaml", (sheet, encoding or UNICODE)
     if path.exists():
         raise CoverslipError(f"pipelines/{name}.yaml is there already. Choose another name.")
     table = read_table(table_path, patient or likely_header(table_path, *how), *how)

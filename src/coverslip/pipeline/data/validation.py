@@ -14,7 +14,7 @@ from coverslip.cohort.folds import import_split
 from coverslip.cohort.identity import similar_ids
 from coverslip.cohort.omics import ENOUGH_OMICS, gather_omics
 from coverslip.cohort.plausibility import Doubt, unconfirmed
-from coverslip.cohort.sources import read_sources
+from coverslip.cohort.sources import TableSource, read_sources
 from coverslip.cohort.splits import TEST, draw_split
 from coverslip.core.errors import CoverslipError, bulleted, by_cause, first_of, format_list
 from coverslip.core.hashing import files_below
@@ -111,9 +111,18 @@ class CohortValidation:
             ignore_index=True,
         )
 
+    def _sources(self, ids: list[str]) -> list[TableSource]:
+        """Read the tables, with their ids spelt as in the files' names `ids`."""
+        settings = self.study.cohort
+        patients = [] if settings.slide else assembly.patients_in(ids, settings.patient_from_slide)
+        main, *joined = read_sources(settings, self.project.path, patients)
+        if settings.slide and main.has(settings.slide):
+            main = main.with_ids(settings.slide, ids)
+        return [main, *joined]
+
     def _rows(self, per_slide: bool, files: pd.DataFrame | None) -> pd.DataFrame | None:
         try:
-            sources = read_sources(self.study.cohort, self.project.path)
+            sources = self._sources([] if files is None else list(files["id"]))
         except CoverslipError as error:
             self._record("The table can be read", [str(error)])
             return None

@@ -1,0 +1,33 @@
+"""Reading a file that may be compressed, or be the only one in a zip."""
+
+import json
+import lzma
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import fsspec
+
+# What opening or reading a damaged archive raises. A zip with a password raises RuntimeError.
+UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+
+def zipped_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """List a zip's files, without the hidden twin that macOS adds to each."""
+    return [i for i in archive.infolist() if not (i.is_dir() or Path(i.filename).name[0] == ".")]
+
+
+def open_unpacked(path: Path) -> Any:
+    """Open a file's unpacked bytes, for a `with` block. A zip must hold one file."""
+    if path.suffix.lower() != ".zip":
+        return fsspec.open(f"file://{path.absolute()}", "rb", "infer", expand=False)
+    with zipfile.ZipFile(path) as archive:
+        if len(own := zipped_files(archive)) != 1:
+            raise ValueError(f"it holds {len(own)} files, not one")
+        return archive.open(own[0])
+
+
+def unicode_encoding(start: bytes) -> str:
+    """Name the encoding of text that begins with `start`: UTF-16 or UTF-32 if so, else UTF-8."""
+    return json.detect_encoding(start)
