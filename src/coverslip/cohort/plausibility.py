@@ -59,7 +59,7 @@ def missing_codes(name: str, values: pd.Series) -> pd.Series:
     low, high = values[~coded].min(), values[~coded].max()
     apart = (values > 2 * high - low) | (values < 2 * low - high) | ((values < -1) & (low >= 0))
     found = coded & apart & (high > low)
-    if "age" in words_of(name) and values[~coded].median() <= _OLDEST and not low < -1:
+    if "age" in words_of(name) and low >= -1 and values[~coded].median() <= _OLDEST:
         found |= (values > _OLDEST) | ((values < 0) & (low >= 0))
     return found
 

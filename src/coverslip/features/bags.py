@@ -1,8 +1,6 @@
-"""A slide's tile features on disk: HDF5 with `features` and `coords`, as TRIDENT writes them."""
+"""A slide's tile features on disk. They are written as TRIDENT's are: `features` and `coords`."""
 
 import json
-import math
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,15 +11,15 @@ from typing import Any
 import h5py
 import numpy as np
 
-from coverslip.core.files import atomic, require_format
+from coverslip.core.files import atomic
+from coverslip.features.bag_files import BAG_SUFFIXES as BAG_SUFFIXES
+from coverslip.features.bag_files import FORMAT, OpenBag, TileRows, open_bag
+from coverslip.features.bag_files import MAX_VALUES as MAX_VALUES
 from coverslip.features.recipe import Recipe
 from coverslip.slides.discovery import SlideFile
 from coverslip.slides.source import Box, Grid, SlideError
 from coverslip.slides.tiling import TilePlan
 
-FORMAT = 1
-BAG_SUFFIXES = (".h5", ".hdf5")
-MAX_VALUES = 2_000_000_000
 _RUN_TILES = 16
 _MAX_COORDINATE = 10_000_000
 # The attributes in which TRIDENT and STAMP record how a bag was made, and their names in messages.
@@ -31,6 +29,8 @@ _ORIGIN_ATTRIBUTES = {
     "target_magnification": "magnification",
     "tile_size_um": "tile side in microns",
 }
+# A bag's origin names its content only if it is not the usual one.
+USUAL_CONTENT, _SLIDE_VECTOR = {"content": "tile features"}, {"content": "one vector for the slide"}
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,8 @@ class BagInfo:
     origin: Mapping[str, str] = field(default_factory=dict)  # what another tool says of it
 
 
-def _features(file: h5py.File) -> h5py.Dataset:
-    return file["features" if "features" in file else "feats"]  # the second is STAMP's
-
-
-def _size0(file: h5py.File) -> int | None:
+def _size0(attributes: Mapping[str, Any]) -> int | None:
     """Read a tile's side in level-0 pixels, as TRIDENT or CLAM records it."""
-    attributes = {**file.attrs, **(file["coords"].attrs if "coords" in file else {})}
     if "patch_size_level0" in attributes:
         return int(attributes["patch_size_level0"])
     if {"patch_size", "downsample"} <= set(attributes):
@@ -67,10 +62,9 @@ def _text(value: Any) -> str:
     return f"{float(text):g}" if re.fullmatch(r"[\d.]+", text) else text.strip()
 
 
-def _origin(file: h5py.File) -> dict[str, str]:
+def _origin(bag: OpenBag) -> dict[str, str]:
     """Read the encoder and the tile settings, as TRIDENT or STAMP records them."""
-    coords = file["coords"].attrs if "coords" in file else {}
-    attributes = {**file.attrs, **coords, **_features(file).attrs}
+    attributes = bag.attributes
     named = {
         word: _text(attributes[key])
         for key, word in _ORIGIN_ATTRIBUTES.items()
@@ -80,11 +74,13 @@ def _origin(file: h5py.File) -> dict[str, str]:
         named["encoder"] = re.sub(r"-[0-9a-f]{8}$", "", named["encoder"])
     if "magnification" in named and "patch_size" in attributes:
         named["tile side in pixels"] = _text(attributes["patch_size"])
+    named |= _SLIDE_VECTOR if bag.is_slide_vector else {}
     return {word: value for word, value in named.items() if value not in ("", "None")}
 
 
 def origin_mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str:
     """Describe how an imported bag's recorded origin differs from `wanted`; empty if alike."""
+    wanted, found = {**USUAL_CONTENT, **wanted}, {**USUAL_CONTENT, **found}
     return "; ".join(
         f"its {word} is {found[word]}, not {value}"
         for word, value in wanted.items()
@@ -92,69 +88,43 @@ def origin_mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str:
     )
 
 
-@contextmanager
-def _open_bag(path: Path) -> Iterator[h5py.File]:
-    if os.path.lexists(f"{path}.lock"):
+def _tile_coords(bag: OpenBag, name: str) -> TileRows | None:
+    """Open the tiles' positions, if the bag has them."""
+    if bag.coords is None or bag.is_slide_vector:
+        return None
+    if not len(bag.features):
+        return TileRows(np.zeros((0, 2), int))
+    coords = TileRows(bag.coords)
+    if len(coords) != len(bag.features) or coords.width < 2:
         raise SlideError(
-            f"{path.name}: TRIDENT has not finished it, as its .lock shows. Make it again."
+            f"{name}: {len(bag.features)} tiles, and `coords` of shape {bag.coords.shape}. Make it"
+            " again."
         )
-    try:
-        with h5py.File(path, "r", locking=False, rdcc_nbytes=0) as file:
-            if not {"features", "feats"} & set(file):
-                raise SlideError(
-                    f"{path.name}: it has no dataset 'features', only {', '.join(file) or 'none'}."
-                )
-            require_format(int(file.attrs.get("coverslip_format", 0)), FORMAT, path)
-            yield file
-    except OSError as error:
-        raise SlideError(
-            f"{path.name}: not a readable HDF5 file ({error}). Make it again."
-        ) from None
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-        raise SlideError(f"{path.name}: not laid out as a bag ({error}). Make it again.") from None
-
-
-def _require_coords(file: h5py.File, name: str, tiles: int) -> None:
-    if tiles and "coords" in file:
-        coords = file["coords"]
-        if coords.ndim != 2 or len(coords) != tiles or coords.shape[1] < 2:
-            raise SlideError(
-                f"{name}: {tiles} tiles, and `coords` of shape {coords.shape}. Make it again."
-            )
+    return coords
 
 
 def bag_info(path: Path) -> BagInfo:
     """Read a bag's header."""
-    with _open_bag(path) as file:
-        shape = _features(file).shape
-        if len(shape) != 2 and shape != (0,):
-            raise SlideError(f"{path.name}: its features have shape {shape}, not (tiles, width).")
-        if math.prod(shape) > MAX_VALUES:
-            raise SlideError(
-                f"{path.name}: its features, {shape}, are over {MAX_VALUES:,} values, the"
-                " limit. Use larger tiles."
-            )
-        if _features(file).dtype.kind not in "fiu":
-            raise SlideError(f"{path.name}: its features are not numbers. Make it again.")
-        _require_coords(file, path.name, shape[0])
-        recipe = file.attrs.get("recipe")
+    with open_bag(path) as bag:
+        _tile_coords(bag, path.name)
+        attributes, recipe = bag.attributes, bag.attributes.get("recipe")
         return BagInfo(
-            tiles=shape[0],
-            width=shape[-1],
-            size0=_size0(file),
+            tiles=len(bag.features),
+            width=bag.features.width,
+            size0=_size0(attributes),
             recipe=Recipe.parse(json.loads(recipe), path) if recipe else None,
-            key=file.attrs.get("key"),
-            damaged=int(file.attrs.get("damaged_tiles", 0)),
-            slide_mpp=file.attrs.get("slide_mpp"),
-            slide=tuple(file.attrs.get("slide_hashes", "").split()),
-            origin={} if recipe else _origin(file),
+            key=attributes.get("key"),
+            damaged=int(attributes.get("damaged_tiles", 0)),
+            slide_mpp=attributes.get("slide_mpp"),
+            slide=tuple(attributes.get("slide_hashes", "").split()),
+            origin={} if recipe else _origin(bag),
         )
 
 
 def read_features(path: Path) -> np.ndarray:
     """Read a bag's features (tiles, width), in the precision that they were stored in."""
-    with _open_bag(path) as file:
-        features = _features(file)[:]
+    with open_bag(path) as bag:
+        features = bag.features[:]
     if not np.isfinite(features).all():
         raise SlideError(f"{path.name}: some features are not finite numbers. Make it again.")
     return features
@@ -172,7 +142,7 @@ def require_width(bag: np.ndarray, width: int) -> None:
 def sample_features(paths: Sequence[Path], most: int, rng: np.random.Generator) -> np.ndarray:
     """Sample about `most` tiles from bags, reading short runs at random positions."""
     with ExitStack() as stack:
-        bags = [_features(stack.enter_context(_open_bag(path))) for path in paths]
+        bags = [stack.enter_context(open_bag(path)).features for path in paths]
         runs = [(bag, start) for bag in bags for start in range(0, len(bag), _RUN_TILES)]
         chosen = np.sort(rng.permutation(len(runs))[: -(-most // _RUN_TILES)])
         return np.concatenate(
@@ -180,27 +150,32 @@ def sample_features(paths: Sequence[Path], most: int, rng: np.random.Generator) 
         )
 
 
-def _from_microns(file: h5py.File, name: str, mpp: float | None) -> tuple[np.ndarray, int]:
+def _from_microns(
+    coords: np.ndarray, attributes: Mapping[str, Any], name: str, mpp: float | None
+) -> tuple[np.ndarray, int]:
     """Convert STAMP's tiles to level-0 pixels. Its oldest files count 224 steps to 256 µm."""
     if mpp is None:
         raise SlideError(
             f"{name}: its tiles are placed in microns, so a heatmap needs its slide's pixel size."
             " Give cohort.mpp, cohort.mpp_column or --slide-mpp."
         )
-    microns = file["coords"][:, :2].astype(float) * (1 if "unit" in file.attrs else 256 / 224)
-    side = file.attrs.get("tile_size_um", file.attrs.get("tile_size", 256))
+    microns = coords.astype(float) * (1 if "unit" in attributes else 256 / 224)
+    side = attributes.get("tile_size_um", attributes.get("tile_size", 256))
     return np.rint(microns / mpp).astype(np.int64), round(float(side) / mpp)
 
 
 def read_grid(path: Path, slide: SlideFile | None = None) -> Grid:
     """Read a bag's tile positions. `slide` has any pixel or tile size that the user gave."""
     slide = slide or SlideFile(path.stem, path)
-    with _open_bag(path) as file:
-        if "coords" not in file:
+    with open_bag(path) as bag:
+        if bag.is_slide_vector:
+            raise SlideError(f"{path.name}: it is one vector for the slide, so has no heatmap.")
+        if (places := _tile_coords(bag, path.name)) is None:
             raise SlideError(f"{path.name}: a heatmap needs `coords`, and it has none.")
-        coords, size0 = file["coords"][:, :2], _size0(file) or slide.tile_size
-        if "feats" in file:
-            coords, size0 = _from_microns(file, path.name, slide.mpp or slide.fallback_mpp)
+        coords, size0 = places[:][:, :2], _size0(bag.attributes) or slide.tile_size
+        if bag.in_microns:
+            mpp = slide.mpp or slide.fallback_mpp
+            coords, size0 = _from_microns(coords, bag.attributes, path.name, mpp)
         if size0 is None:
             raise SlideError(
                 f"{path.name}: a heatmap needs a tile's side in level-0 pixels, and it has no"
@@ -209,7 +184,7 @@ def read_grid(path: Path, slide: SlideFile | None = None) -> Grid:
         if size0 < 1 or not (np.abs(coords) <= _MAX_COORDINATE).all():
             raise SlideError(f"{path.name}: its tiles' places or size are impossible on a slide.")
         extent = (0, 0, *(coords.max(axis=0, initial=0) + size0))
-        return Grid(coords, size0, Box(*map(int, file.attrs.get("bounds", extent))))
+        return Grid(coords, size0, Box(*map(int, bag.attributes.get("bounds", extent))))
 
 
 @contextmanager

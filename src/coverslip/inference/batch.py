@@ -17,13 +17,13 @@ from coverslip.core.hashing import files_below
 from coverslip.core.progress import log, progress
 from coverslip.core.settings import capturing
 from coverslip.core.threads import Executor, serial_map
-from coverslip.features.bags import BAG_SUFFIXES
+from coverslip.features.bag_discovery import find_bags
 from coverslip.features.store import SlideJob, each_slide, start_job
 from coverslip.inference.patient_table import PatientTable, read_patient_table
 from coverslip.inference.predictions import Predictions
 from coverslip.inference.scorer import ScoredSlide, Scorer, results_table
 from coverslip.inference.scoring import FAILED, NOT_EVALUABLE, Result
-from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile, find_slides
+from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile
 from coverslip.slides.labelling import frame_of, read_labels
 from coverslip.slides.qupath import exports_in
 from coverslip.slides.settings import AnnotationSettings
@@ -105,7 +105,7 @@ class SlideBatch:
         slides = [slides] if isinstance(slides, str | Path) else [] if slides is None else [*slides]
         if not slides and not (table and "omics" in model.reads):
             raise CoverslipError("Name some slides or, for a model that reads omics, give a table.")
-        files = find_slides(slides, slide_mpp, SLIDE_SUFFIXES + BAG_SUFFIXES) if slides else []
+        files = find_bags(slides, slide_mpp, SLIDE_SUFFIXES) if slides else []
         files = [replace(file, tile_size=tile_size) for file in with_outlines(files, tissue)]
         if table:
             values = read_patient_table(model, user_path(table, "The table"), files, pattern)

@@ -16,10 +16,11 @@ from coverslip.cohort.values import categories, present
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.files import write_text
 from coverslip.core.spreadsheet import numbers
+from coverslip.features.bag_discovery import find_bags
 from coverslip.features.bags import BAG_SUFFIXES
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Params
-from coverslip.slides.discovery import SLIDE_SUFFIXES, find_slides
+from coverslip.slides.discovery import SLIDE_SUFFIXES, of_kind
 
 _SITE = re.compile(
     r"hospital|cent(er|re)|institut|source.site|^site$|data.access.group|병원|病院|施設",
@@ -173,8 +174,8 @@ def draft(
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
     kept = [n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]
     table = table[kept].astype(object)
-    files = find_slides(folder, suffixes=SLIDE_SUFFIXES + BAG_SUFFIXES)
-    slides = [file for file in files if file.path.suffix.lower() in SLIDE_SUFFIXES]
+    files = find_bags([folder], None, SLIDE_SUFFIXES)
+    slides = [file for file in files if not of_kind([file.path], BAG_SUFFIXES)]
     ids = pd.Series([file.id for file in slides or files], dtype=object)
     link = _link(table, ids, [patient] if patient else _patient_columns(table, table_path))
     listed, table = table[link.patient].replace("", None).nunique(), _with_files(table, ids, link)

@@ -11,7 +11,7 @@ from coverslip.cohort.plausibility import Doubt
 from coverslip.core.errors import format_list
 from coverslip.core.files import atomic
 from coverslip.core.progress import progress
-from coverslip.features.bags import BagInfo, bag_info, origin_mismatch, read_features
+from coverslip.features.bags import USUAL_CONTENT, BagInfo, bag_info, origin_mismatch, read_features
 from coverslip.features.recipe import mismatch
 from coverslip.slides.discovery import name_fault
 from coverslip.slides.settings import Tiling
@@ -74,7 +74,7 @@ def inspect_bags(
 def _difference(usual: BagInfo, info: BagInfo) -> str:
     if info.width != usual.width:
         return f"{info.width} features wide, not {usual.width}"
-    unstated = dict.fromkeys({*usual.origin, *info.origin}, "not recorded")
+    unstated = dict.fromkeys({*usual.origin, *info.origin}, "not recorded") | USUAL_CONTENT
     return mismatch(usual.recipe, info.recipe) or origin_mismatch(
         dict(sorted((unstated | dict(usual.origin)).items())), unstated | dict(info.origin)
     )

@@ -9,12 +9,12 @@ from coverslip.contract.dataset import Dataset
 from coverslip.core.errors import CoverslipError
 from coverslip.core.files import read_json, require_format
 from coverslip.core.hashing import files_below
+from coverslip.features.bag_discovery import find_bags
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import Recipe
 from coverslip.pipeline.data import slide_outputs
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
-from coverslip.slides.discovery import find_slides
 
 
 def existing(path: Path) -> Path:
@@ -62,7 +62,7 @@ def bags_of(source: str) -> dict[str, Path]:
     if Path(source).is_dir():
         if not any(path.suffix.lower() in BAG_SUFFIXES for path in files_below(Path(source))):
             raise CoverslipError(f"{source} holds no bags. Make them with `coverslip embed`.")
-        return {file.id: file.path for file in find_slides(source, suffixes=BAG_SUFFIXES)}
+        return {file.id: file.path for file in find_bags([source])}
     project = Project.find()
     if given := project.study(source).cohort.features:
         return bags_of(str(existing(project.path(given))))

@@ -19,6 +19,7 @@ from coverslip.cohort.splits import TEST, draw_split
 from coverslip.core.errors import CoverslipError, bulleted, by_cause, first_of, format_list
 from coverslip.core.hashing import files_below
 from coverslip.core.progress import log
+from coverslip.features.bag_discovery import spare_arrays
 from coverslip.pipeline.data import file_checks
 from coverslip.pipeline.data.annotations import annotate
 from coverslip.pipeline.data.tile_folders import tile_paths
@@ -41,6 +42,7 @@ class CohortValidation:
     cohort: Cohort | None = None
     failed: int = 0
     omics: pd.DataFrame | None = None
+    spare: dict[str, str] = field(default_factory=dict)  # files that repeat another, and why
 
     @property
     def problems(self) -> list[str]:
@@ -104,12 +106,19 @@ class CohortValidation:
             return None
         return pd.concat(
             [
-                pd.DataFrame(listing["entries"]).assign(test=kind == "test_tiles")
+                self._listed(listing).assign(test=kind == "test_tiles")
                 for kind, listing in self.inventory.items()
                 if kind != "annotations"
             ],
             ignore_index=True,
         )
+
+    def _listed(self, listing: FolderIndex) -> pd.DataFrame:
+        files = pd.DataFrame(listing["entries"])
+        paths = files["path"].map(Path)
+        spare = paths.isin(spare_arrays(paths))
+        self.spare |= dict.fromkeys(files["path"][spare], "the slide's .h5 is read")
+        return files[~spare]
 
     def _sources(self, ids: list[str]) -> list[TableSource]:
         """Read the tables, with their ids spelt as in the files' names `ids`."""
@@ -162,6 +171,7 @@ class CohortValidation:
         files = files.rename(columns={"id": "slide"}).drop(columns="test")
         cohort, findings = assembly.join(rows, files, settings, per_slide)
         self.findings += findings
+        cohort = replace(cohort, unused=cohort.unused | self.spare)
         if self._needs_every_slide:
             short = assembly.absent_slides(rows, files["slide"])
             cohort = cohort.without_patients(
@@ -272,7 +282,7 @@ class CohortValidation:
                 patient_of = {patient.casefold(): patient for patient in units["patient"]}
                 slides = cohort.slides.reindex(columns=["slide", "path", "patient"])
                 for slide, path, patient in slides.to_numpy():
-                    names = (slide.casefold(), Path(path).name.casefold())
+                    names = map(str.casefold, (slide, Path(path).name, Path(path).stem))
                     patient_of |= dict.fromkeys(names, patient)
                 split = import_split(self.project.path(folds), patient_of)
                 others = set(units["patient"]) - train_only - set(split.folds[TEST].train)
