@@ -13,6 +13,7 @@ from coverslip.slides.labelling import frame_of, read_labels
 from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.slide import open_slide
 from coverslip.slides.source import Box, SlideError
+from support.annotations import square
 
 FRAME = Frame(Box(0, 0, 4000, 4000), (4000, 4000), 20)
 CELLS, OUTLINES = (
@@ -35,10 +36,6 @@ def asap(*annotations):
         for kind, group, points in annotations
     )
     return f"<ASAP_Annotations><Annotations>{body}</Annotations></ASAP_Annotations>"
-
-
-def square(x, y, side):
-    return [(x, y), (x + side, y), (x + side, y + side), (x, y + side)]
 
 
 def feature(label, kind, coordinates):

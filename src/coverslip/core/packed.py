@@ -4,6 +4,7 @@ import json
 import lzma
 import zipfile
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,25 @@ import fsspec
 UNPACKING_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
-def zipped_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+def _zipped_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     """List a zip's files, without the hidden twin that macOS adds to each."""
     return [i for i in archive.infolist() if not (i.is_dir() or Path(i.filename).name[0] == ".")]
+
+
+def held_suffixes(path: Path) -> set[str]:
+    """List the extensions of what a `.gz` or a `.zip` holds, or else give the file's own."""
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            return {Path(own.filename).suffix.lower() for own in _zipped_files(archive)}
+    return {(path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()}
+
+
+def may_hold(path: Path, suffixes: Collection[str]) -> bool:
+    """Tell whether a file holds only these formats. A damaged zip may, so that it fails by name."""
+    try:
+        return held_suffixes(path) <= set(suffixes)
+    except UNPACKING_ERRORS:
+        return True
 
 
 def open_unpacked(path: Path) -> Any:
@@ -23,7 +40,7 @@ def open_unpacked(path: Path) -> Any:
     if path.suffix.lower() != ".zip":
         return fsspec.open(f"file://{path.absolute()}", "rb", "infer", expand=False)
     with zipfile.ZipFile(path) as archive:
-        if len(own := zipped_files(archive)) != 1:
+        if len(own := _zipped_files(archive)) != 1:
             raise ValueError(f"it holds {len(own)} files, not one")
         return archive.open(own[0])
 

@@ -23,6 +23,7 @@ from coverslip.inference.patient_table import PatientTable, read_patient_table
 from coverslip.inference.predictions import Predictions
 from coverslip.inference.scorer import ScoredSlide, Scorer, results_table
 from coverslip.inference.scoring import FAILED, NOT_EVALUABLE, Result
+from coverslip.slides.annotation_files import XML_SUFFIXES
 from coverslip.slides.discovery import SLIDE_SUFFIXES, SlideFile
 from coverslip.slides.labelling import frame_of, read_labels
 from coverslip.slides.qupath import exports_in
@@ -61,7 +62,7 @@ def _corrections(
     schema, slides, found = model.setup.corrections, {file.id: file for file in files}, {}
     if schema is None:
         raise CoverslipError(f"{model.method.name} takes no corrections. Leave --corrections out.")
-    if others := [path.name for path in files_below(folder) if path.suffix.lower() == ".xml"]:
+    if others := [path.name for path in files_below(folder) if path.suffix.lower() in XML_SUFFIXES]:
         raise CoverslipError(
             f"Corrections are GeoJSON, and {format_list(others)} is not. Use QuPath's."
         )

@@ -9,6 +9,7 @@ import shapely
 
 from coverslip.core.errors import format_list, suggest
 from coverslip.slides.annotation_files import Frame, read_annotation
+from coverslip.slides.scale import PLAUSIBLE_MPP
 from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.shapes import EXCLUSION, REGION, UNCLASSIFIED, centres, shape_table
 from coverslip.slides.slide import Slide
@@ -16,12 +17,23 @@ from coverslip.slides.source import SlideError
 
 _IGNORED = ""
 _TOLERANCE_PX = 2
+_SAME_MPP = 0.05  # a stated pixel size this near the header's only rounds it
+
+
+def _viewer_mpp(slide: Slide) -> tuple[float, float] | None:
+    """Find the pixel size by which a viewer gave lengths; None if a study overrides the header."""
+    x, y = (float(slide.source.properties.get(f"openslide.mpp-{axis}") or 0) for axis in "xy")
+    if not PLAUSIBLE_MPP[0] <= x <= PLAUSIBLE_MPP[1]:
+        return slide.mpp, slide.mpp
+    return (x, y or x) if abs(x / slide.mpp - 1) <= _SAME_MPP else None
 
 
 def frame_of(slide: Slide) -> Frame:
     """Return the slide geometry that its shapes are placed in and checked against."""
-    level, power = slide.source.levels[0], slide.source.properties.get("openslide.objective-power")
-    return Frame(slide.bounds, (level.width, level.height), float(power) if power else None)
+    level, properties = slide.source.levels[0], slide.source.properties
+    power = float(properties.get("openslide.objective-power") or 0) or None
+    x, y = (float(properties.get(f"hamamatsu.{axis}OffsetFromSlideCentre", 0)) for axis in "XY")
+    return Frame(slide.bounds, (level.width, level.height), power, _viewer_mpp(slide), (x, y))
 
 
 def _label_key(label: str) -> str:
@@ -62,6 +74,8 @@ def _read_and_check(
         raise SlideError(f"{path.name}: it holds no shapes. Export it again, or remove it.")
     written = table["label"].replace("", UNCLASSIFIED)
     labels = written.map({name: known.get(_label_key(name)) for name in written.unique()})
+    if "alias" in table:  # a mask's class may be named by its value or by its colour
+        labels = labels.where(labels.notna(), table.pop("alias").map(known))
     problems = [_off_slide_problem(table, frame)]
     if unknown := sorted(set(written[labels.isna()])):
         problems.append(

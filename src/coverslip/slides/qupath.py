@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -15,9 +16,11 @@ import shapely.geometry
 from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.files import atomic
 from coverslip.core.hashing import files_below
+from coverslip.core.packed import may_hold
 from coverslip.slides.shapes import shape_table, squares
 from coverslip.slides.source import Box, Grid
 
+JSON_SUFFIXES, PACKED_SUFFIXES = (".geojson", ".json"), (".gz", ".zip")
 _CHUNK = 20_000
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 PALETTE = [
@@ -84,13 +87,24 @@ def write_objects(path: Path, objects: Mapping[str, pd.DataFrame], bounds: Box) 
         file.write("]}\n")
 
 
+def _nested(value: Any) -> Any:
+    """Read a property that GeoPandas or a GIS may have saved again as the text of its JSON."""
+    return json.loads(value) if isinstance(value, str) and value[:1] in ("{", "[") else value
+
+
+def _class_name(classification: Any) -> str:
+    """Read a class: QuPath's object, or a name or list of names, as scripts write it."""
+    if isinstance(classification := _nested(classification) or "", dict):
+        classification = classification.get("name") or classification.get("names", "")
+    return ": ".join(classification) if isinstance(classification, list) else str(classification)
+
+
 def _rows(features: list[Any]) -> Iterator[dict[str, Any]]:
     for feature in features:
         properties = feature.get("properties") or {}
-        values = properties.get("measurements") or {}
+        values = _nested(properties.get("measurements")) or {}
         if isinstance(values, list):
             values = {entry["name"]: entry["value"] for entry in values}
-        classes = properties.get("classification") or {}
         legacy = "tile" if feature.get("id") == "PathTileObject" else "annotation"
         kind = properties.get("objectType") or properties.get("object_type") or legacy
         if kind != "root":
@@ -98,11 +112,11 @@ def _rows(features: list[Any]) -> Iterator[dict[str, Any]]:
                 "shape": shapely.geometry.shape(
                     feature.get("nucleusGeometry") or feature.get("geometry") or feature
                 ),
-                "label": classes.get("name") or ": ".join(classes.get("names", ())),
+                "label": _class_name(properties.get("classification")),
                 "name": properties.get("name") or "",
                 "kind": kind,
             }
-        yield from _rows(properties.get("childObjects", []))
+        yield from _rows(_nested(properties.get("childObjects")) or [])
 
 
 def read_objects(document: Any, bounds: Box) -> pd.DataFrame:
@@ -116,12 +130,17 @@ def read_objects(document: Any, bounds: Box) -> pd.DataFrame:
     return table.assign(shape=moved)
 
 
+def _image_names(export: Path) -> list[str]:
+    """List the slide ids that an export may be for. QuPath may keep the image's extension."""
+    name = re.sub(r"(\.(geo)?json)?(\.gz|\.zip)?$", "", export.name.casefold(), count=1)
+    return [name, Path(name).stem, Path(name).stem.removesuffix(".ome")]
+
+
 def exports_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, Path]:
     """Map slide ids to their exports in a folder. Every export must match a slide."""
     ids, found = {name.casefold(): name for name in slide_ids}, {}
-    for path in (p for p in files_below(folder) if p.suffix.lower() in (".geojson", ".json")):
-        # QuPath names an export after the image, with its extension or without.
-        name = ids.get(path.stem.casefold()) or ids.get(Path(path.stem).stem.casefold())
+    for path in (own for own in files_below(folder) if may_hold(own, JSON_SUFFIXES)):
+        name = next((ids[own] for own in _image_names(path) if own in ids), None)
         if name is None or name in found:
             raise CoverslipError(
                 f"{path} is not the one file of a slide. {suggest(path.stem, list(ids.values()))}"

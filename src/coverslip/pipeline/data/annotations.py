@@ -20,8 +20,8 @@ from coverslip.pipeline.fingerprints.inventory import FolderIndex
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Study
 from coverslip.slides import labelling
-from coverslip.slides.annotation_files import Frame
-from coverslip.slides.discovery import SlideFile
+from coverslip.slides.annotation_files import Frame, holds_labels, slide_name
+from coverslip.slides.discovery import SlideFile, printable
 from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.shapes import REGION, area_of, centres, load_shapes, save_shapes
 from coverslip.slides.slide import open_slide
@@ -35,12 +35,15 @@ def _by_slide(
 ) -> tuple[dict[str, Entries], list[str]]:
     """Match files to slides by name, with or without the slide's extension; list the rest."""
     owners = {
-        Path(path).name.casefold(): name for name, path in slides[["slide", "path"]].to_numpy()
+        spelling.casefold(): name
+        for name, path in slides[["slide", "path"]].to_numpy()
+        for spelling in (Path(path).stem, Path(path).name)
     }
     owners |= {name.casefold(): name for name in slides["slide"]}
     matched, strays = dict[str, Entries](), []
     for entry in entries:
-        if owner := owners.get(entry["id"].casefold().removesuffix(suffix.casefold())):
+        named = printable(slide_name(Path(entry["path"])))
+        if owner := owners.get(named.casefold().removesuffix(suffix.casefold())):
             matched.setdefault(owner, []).append(entry)
         else:
             strays.append(entry["path"])
@@ -94,6 +97,7 @@ def annotate(
     slide_folder = project.path(study.cohort.slides or "")
     slide_files = {slide_folder / path for path in cohort.slides["path"]}
     entries = [e for e in listing["entries"] if folder / e["path"] not in slide_files]
+    entries = [entry for entry in entries if holds_labels(folder / entry["path"])]
     matched, strays = _by_slide(entries, cohort.slides, settings.suffix)
     recipe = [
         settings.to_json() | {"folder": ""},
@@ -104,7 +108,8 @@ def annotate(
     annotated = cohort.slides[cohort.slides["slide"].isin(matched)]
     for slide in progress(annotated.itertuples(), "Reading labels", len(annotated), "slides"):
         files = matched[slide.slide]
-        key = digest([slide.digest, [entry["digest"] for entry in files], recipe])
+        scale = [stated(slide.mpp), study.cohort.mpp]  # some formats are in microns
+        key = digest([slide.digest, [entry["digest"] for entry in files], recipe, scale])
         path = project.store("slides") / f"{key}.parquet"
         try:
             if not path.exists():
