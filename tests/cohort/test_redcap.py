@@ -1,10 +1,15 @@
+from types import SimpleNamespace
+
 import pytest
 
 from coverslip.cohort.columns import parse_table
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import read_sources
 from coverslip.core.errors import CoverslipError
+from coverslip.inference.patient_table import read_patient_table
+from coverslip.slides.discovery import SlideFile
 from coverslip.tasks.survival.outcome import SurvivalOutcome
+from coverslip.training.manifest import IdColumns
 
 SURVIVAL = SurvivalOutcome(
     time="days", unit="days", event={"column": "dead", "happened": [1], "censored": [0]}
@@ -78,6 +83,21 @@ def test_a_slide_takes_its_patients_values_and_never_another_slides(tmp_path):
     assert rows[["clinical:age", "tps"]].fillna(-1).to_numpy().tolist() == [[60, 50], [60, -1]]
     parsed = parse(tmp_path, SCORES + "a,visit,1,61,,\n", read, per_slide=True)
     assert "the rows of a disagree on age. These are REDCap's repeats" in parsed.absent[0]
+
+
+@pytest.mark.parametrize(("unit", "second"), [("slide", None), ("patient", "50")])
+def test_new_slides_take_their_values_in_the_same_way(tmp_path, unit, second):
+    (tmp_path / "t.csv").write_text(SCORES)
+    covariates = SimpleNamespace(clinical=["age", "tps"], genes=[])
+    model = SimpleNamespace(
+        manifest=SimpleNamespace(id_columns=IdColumns(patient="id")),
+        method=SimpleNamespace(unit=unit),
+        predictor=lambda: SimpleNamespace(covariates=covariates),
+    )
+    files = [SlideFile(name, tmp_path / f"{name}.svs") for name in ("a1", "a2")]
+    table = read_patient_table(model, tmp_path / "t.csv", files, None)
+    assert table.of_slide("a1").clinical == {"age": "60", "tps": "50"}
+    assert table.of_slide("a2").clinical == {"age": "60", "tps": second}
 
 
 def test_a_table_that_is_not_redcaps_keeps_its_blanks(tmp_path):

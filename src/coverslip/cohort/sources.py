@@ -121,11 +121,12 @@ def _require_shared_patients(main: TableSource, joined: TableSource) -> None:
 
 
 def _read_source(settings: TableFile, patient: str, locate: Callable[[str], Path]) -> TableSource:
-    name, genes = str(settings.table), getattr(settings, "genes", None)
-    key = patient if genes is None else genes
-    table, codes = read_with_codes(locate(name), key, settings.sheet, settings.encoding)
-    if isinstance(settings, JoinedTable) and genes is not None:
-        table = _transposed(table, settings, patient)
+    name, how = str(settings.table), (settings.sheet, settings.encoding)
+    if isinstance(settings, JoinedTable) and settings.genes is not None:
+        by_gene, codes = read_with_codes(locate(name), settings.genes, *how)
+        table = _transposed(by_gene, settings, patient)
+    else:
+        table, codes = read_with_codes(locate(name), patient, *how)
     if table.empty:
         raise CoverslipError(f"{name} has no rows.")
     if settings.events:

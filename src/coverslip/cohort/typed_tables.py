@@ -27,7 +27,7 @@ from coverslip.cohort.table_files import (
 PARQUET_START = re.compile(rb"PAR1[\x15\x19]")
 SPSS_START = re.compile(rb"\$FL[23]@")
 STATA_START = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01")  # since and before Stata 13
-_BATCH_CELLS = 500_000
+_BATCH_ROWS = 1024
 _PADDED = re.compile(r"N(\d+)(?:\.0)?|%-?0(\d+)\.0[fg]")  # SPSS's N3 and Stata's %03.0f show 001
 
 
@@ -37,26 +37,32 @@ def _numbered(header: Sequence[str], rows: Iterable[Iterable[str]]) -> Iterator[
         yield number, list(cells)
 
 
-def _arrow_text(cells: pa.Array) -> list[str]:
+def _arrow_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_nested(cells.type) or pa.types.is_duration(cells.type):
-        return ["" if value is None else str(value) for value in cells.to_pylist()]
+        return pa.array(["" if own is None else str(own) for own in cells.to_pylist()], pa.string())
     if "binary" in str(cells.type):
-        return [(value or b"").decode(errors="backslashreplace") for value in cells.to_pylist()]
+        decoded = [(own or b"").decode(errors="backslashreplace") for own in cells.to_pylist()]
+        return pa.array(decoded, pa.string())
     text = cells.cast(pa.string())
     if pa.types.is_float64(cells.type):  # long ids are floats in a column with gaps, and get an e+
-        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
-        digits = pc.if_else(whole, cells, 0).cast(pa.int64()).cast(pa.string())
-        text = pc.if_else(whole, digits, pc.if_else(pc.is_nan(cells), "", text))
-    return text.fill_null("").to_pylist()
+        values = cells.to_numpy(zero_copy_only=False)
+        whole = (np.abs(values) < 2**53) & (np.floor(values) == values)
+        digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
+        text = pc.if_else(pa.array(whole, mask=np.isnan(values)), digits, text)
+    return text.fill_null("")
 
 
-def _parquet_body(path: Path, file: Any) -> Iterator[Iterable[str]]:
+def _parquet_body(path: Path, file: Any) -> Iterator[list[str]]:
     size = 0
-    for batch in file.iter_batches(min(4096, _BATCH_CELLS // (file.metadata.num_columns + 1) + 1)):
+    for batch in file.iter_batches(_BATCH_ROWS):
         require_size(path, size := size + batch.nbytes)  # a repeated value is stored once
-        yield from zip(*map(_arrow_text, batch.columns), strict=True)
+        cells = pa.concat_arrays(
+            [_arrow_text(own).cast(pa.large_string()) for own in batch.columns]
+        )
+        starts = np.arange(batch.num_columns) * len(batch)
+        yield from (cells.take(starts + row).to_pylist() for row in range(len(batch)))
 
 
 def parquet_rows(path: Path) -> Rows:

@@ -42,8 +42,9 @@ def _by_slide(
     owners |= {name.casefold(): name for name in slides["slide"]}
     matched, strays = dict[str, Entries](), []
     for entry in entries:
-        named = printable(slide_name(Path(entry["path"])))
-        if owner := owners.get(named.casefold().removesuffix(suffix.casefold())):
+        named = printable(slide_name(Path(entry["path"]))).casefold()
+        names = (own.removesuffix(suffix.casefold()) for own in (named, named.removesuffix(".ome")))
+        if owner := next(filter(None, map(owners.get, names)), None):
             matched.setdefault(owner, []).append(entry)
         else:
             strays.append(entry["path"])
