@@ -113,9 +113,9 @@ def test_ome_tiff_is_read_and_what_cannot_be_is_named(embed, tmp_path):
     (slides / "none.svs").touch()
     (slides / "short.tiff").write_bytes((slides / "dark.tiff").read_bytes()[:6])
     found = embed().set_index("slide")
-    assert found["tiles"]["rgb.ome"] == found["tiles"]["a b"] > 0
+    assert found["tiles"]["rgb"] == found["tiles"]["a b"] > 0
     for name, words in {
-        "if.ome": "fluorescence",
+        "if": "fluorescence",
         "dark": "fluorescence",
         "k": "KFBIO",
         "none": "is empty",

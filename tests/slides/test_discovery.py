@@ -1,10 +1,12 @@
 import pytest
 
 from coverslip.core.errors import CoverslipError
+from coverslip.core.files import write_json
 from coverslip.core.output_folder import OutputFolder
 from coverslip.pipeline.fingerprints.inventory import list_folder
 from coverslip.pipeline.project import Project
 from coverslip.slides.discovery import find_slides
+from support.converted import assert_reads, section, write_ngff, write_ome, write_series
 
 
 def touch(folder, *names):
@@ -49,3 +51,44 @@ def test_coverslips_own_pictures_are_no_slides_in_a_command_or_a_cohort(tmp_path
     assert [file.id for file in find_slides(tmp_path / "slides")] == ["a"]
     listed = list_folder(Project(tmp_path), "slides", "slides")["entries"]
     assert [entry["id"] for entry in listed] == ["a"]
+
+
+def test_ome_is_part_of_the_extension_and_a_size_may_still_be_given_with_it(tmp_path):
+    touch(tmp_path, "S0.ome.tif", "S1.OME.BTF", "S2.ome.tiff.partial")
+    found = find_slides(tmp_path, {"S0.ome": 0.5, "S1": 0.25})
+    assert [(slide.id, slide.mpp) for slide in found] == [("S0", 0.5), ("S1", 0.25), ("S2", None)]
+
+
+def test_a_slide_without_an_extension_is_read_and_one_with_a_strange_one_is_named(tmp_path, caplog):
+    touch(tmp_path, "README")
+    write_ome(tmp_path / "S0", section())
+    write_ome(tmp_path / "S1.svs.bak", section())
+    (slide,) = find_slides(tmp_path)
+    assert_reads(slide.path, section())
+    assert "S1.svs.bak" in caplog.text
+
+
+def test_a_cohort_lists_slides_that_are_folders_and_sees_each_change(tmp_path):
+    store = write_ngff(tmp_path / "slides/S0.ome.zarr", [section()])
+    write_series(tmp_path / "slides/S1/DICOM", 1, "IM{:06}")
+
+    def listed():
+        entries = list_folder(Project(tmp_path), "slides", "slides")["entries"]
+        digests = {entry["id"]: entry["digest"] for entry in entries}
+        assert digests == {slide.id: slide.digest() for slide in find_slides(tmp_path / "slides")}
+        return digests
+
+    first = listed()
+    (store / ".zattrs").write_text((store / ".zattrs").read_text().replace("500.0", "250"))
+    second = listed()
+    (store / "1/0.0.0.0.0").rename(store / "1/0.0.0.0.9")
+    assert len({first["S0"], second["S0"], listed()["S0"]}) == 3
+    assert first["S1"] == second["S1"]
+
+
+def test_a_listing_in_the_first_format_is_made_again(tmp_path):
+    touch(tmp_path, "slides/S0.ome.tif")
+    listing = list_folder(project := Project(tmp_path), "slides", "slides")
+    (cache,) = project.store("listings").iterdir()
+    write_json(cache, listing | {"format": 1, "entries": [{"id": "S0.ome"}]})
+    assert list_folder(project, "slides", "slides") == listing

@@ -13,7 +13,7 @@ from PIL import Image, ImageCms
 
 from coverslip.demo.pyramid import write_pyramid
 from coverslip.slides.cutting import choose_level
-from coverslip.slides.openslide_source import OpenSlideSource
+from coverslip.slides.formats.openslide_source import OpenSlideSource
 from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide, open_slide

@@ -12,6 +12,7 @@ from coverslip.slides.source import Level, Source
 
 _SHRINKS = (1, 2, 4, 8)  # what a JPEG decoder does for free
 _MAX_ENLARGEMENT = 1.05  # a level this much coarser than asked for still serves
+_TRIANGLE_VARIANCE = 0.2  # of a sampled triangle filter, over its half-width squared
 _BATCH_PX = 1 << 20  # per reader; small enough to stay in the processor's cache
 # Damage looks like tissue, so that tiles are planned over it, and then counted as lost.
 _DAMAGE_COLOUR = (255, 64, 255)
@@ -38,6 +39,18 @@ def choose_level(levels: list[Level], downsample: float) -> tuple[int, int]:
     return level, max((shrink for shrink in _SHRINKS if shrink <= remaining), default=1)
 
 
+def _antialias_kernel(reduction: float, shrink: int) -> np.ndarray | None:
+    """Give the blur that makes linear interpolation as smooth as Pillow's bilinear filter.
+
+    That filter widens with the reduction, so a tile is equally sharp whatever the scanner's pixel
+    size, but it costs several times as much. Blocks that were shrunk have some of the blur already.
+    """
+    variance = _TRIANGLE_VARIANCE * (reduction**2 - 1) - (1 - shrink**-2) / 12
+    if variance < 0.02:
+        return None
+    return np.array([variance / 2, 1 - variance, variance / 2], np.float32)
+
+
 class Cutter:
     """Cuts squares of `size0` level-0 pixels and resamples them to `out_px`.
 
@@ -55,19 +68,18 @@ class Cutter:
         self._size = np.maximum(1, np.rint(size0 * self._scale)).astype(int).tolist()
         self._block = (level.block_width // self._shrink, level.block_height // self._shrink)
         self._extent = (-(-level.width // self._shrink), -(-level.height // self._shrink))
-        # Linear interpolation is several times faster, and aliases only when it skips pixels.
-        mild_shrink = self._size[0] < 1.5 * out_px
-        self._interpolation = cv2.INTER_LINEAR if mild_shrink else cv2.INTER_AREA
+        self._reduction = (size0 * self._scale / out_px).tolist()
+        self._kernel = _antialias_kernel(self._reduction[0], self._shrink)
 
     def cut(self, coords: np.ndarray, readers: int) -> Iterator[Tiles]:
         """Yield batches in the order of `coords`. Row by row, few blocks are held at once."""
-        corners = np.rint(coords * self._scale).astype(int).tolist()
+        corners = (coords * self._scale).tolist()
         step = readers * max(1, _BATCH_PX // max(self._size[0], self._out_px) ** 2)
         needs = [
             {
                 cell
-                for corner in corners[start : start + step]
-                for cell in self._blocks_under(*corner)
+                for x, y in corners[start : start + step]
+                for cell in self._blocks_under(round(x), round(y))
             }
             for start in range(0, len(corners), step)
         ]
@@ -103,9 +115,10 @@ class Cutter:
         ]
 
     def _assemble(
-        self, blocks: dict[Cell, np.ndarray | None], corner: list[int], out: np.ndarray
+        self, blocks: dict[Cell, np.ndarray | None], corner: list[float], out: np.ndarray
     ) -> bool:
-        (x, y), (width, height), (block_width, block_height) = corner, self._size, self._block
+        x, y = round(corner[0]), round(corner[1])
+        (width, height), (block_width, block_height) = self._size, self._block
         exact = width == height == self._out_px
         canvas = out if exact else np.empty((height, width, 3), np.uint8)
         right, bottom = min(x + width, self._extent[0]), min(y + height, self._extent[1])
@@ -123,5 +136,17 @@ class Cutter:
                 else block[y0 - top : y1 - top, x0 - left : x1 - left]
             )
         if not exact:
-            cv2.resize(canvas, (self._out_px, self._out_px), out, interpolation=self._interpolation)
+            self._resample(canvas, corner[0] - x, corner[1] - y, out)
         return damaged
+
+    def _resample(self, canvas: np.ndarray, left: float, top: float, out: np.ndarray) -> None:
+        """Resize into `out` the tile whose corner is a fraction of a pixel from the canvas's."""
+        (x, y), size = self._reduction, (self._out_px, self._out_px)
+        if x >= 2:
+            cv2.resize(canvas, size, out, interpolation=cv2.INTER_AREA)
+            return
+        if self._kernel is not None:
+            canvas = cv2.sepFilter2D(canvas, -1, self._kernel, self._kernel)
+        to_canvas = np.array([[x, 0, left + (x - 1) / 2], [0, y, top + (y - 1) / 2]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        cv2.warpAffine(canvas, to_canvas, size, out, flags, cv2.BORDER_REPLICATE)

@@ -1,44 +1,31 @@
 """Finding slide files, and giving each slide an id."""
 
 import numbers
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import openslide
 
 from coverslip.core.errors import CoverslipError, bulleted, format_list, suggest
 from coverslip.core.files import user_path
 from coverslip.core.hashing import digest, file_digest, files_below
 from coverslip.core.output_folder import RECEIPTS, OutputFolder
 from coverslip.core.progress import log
+from coverslip.slides.formats import names, zarr_store
+from coverslip.slides.formats.dicom_headers import INDEX, is_dicom
+from coverslip.slides.formats.dicom_ids import dicom_slides
+from coverslip.slides.formats.names import IMAGE_SUFFIXES as IMAGE_SUFFIXES
+from coverslip.slides.formats.names import SLIDE_SUFFIXES as SLIDE_SUFFIXES
+from coverslip.slides.formats.names import name_fault as name_fault
+from coverslip.slides.formats.names import printable as printable
+from coverslip.slides.formats.opening import starts_as_slide
 
-IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff")
-_OPENSLIDE = (".avs", ".bif", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide")
-_HAMAMATSU = (".vms", ".vmu")
-# Listed so that they fail by name and are not passed over in silence.
-UNSUPPORTED = {
-    ".isyntax": "Export it as TIFF from Philips' viewer",
-    ".kfb": "Convert it to SVS with KFBIO's converter",
-    ".qptiff": "If it is brightfield, export it as OME-TIFF from QuPath",
-    ".sdpc": "Export it as SVS from the scanner's viewer",
-    ".vsi": "Export it as OME-TIFF from QuPath",
-}
-SLIDE_SUFFIXES = IMAGE_SUFFIXES + _OPENSLIDE + _HAMAMATSU + tuple(UNSUPPORTED)
-# What may follow a slide's own extension, and why such a file cannot be used.
-_UNUSABLE_SUFFIXES = dict.fromkeys(
-    (".partial", ".part", ".crdownload", ".download", ".filepart", ".tmp"),
-    "its download or copy has not finished. Finish it",
-) | dict.fromkeys((".gz", ".zip", ".7z", ".bz2", ".xz", ".zst"), "it is packed. Unpack it")
 _MIN_SLIDE_BYTES = 1 << 20  # smaller files of unknown type get no warning
-_COMPANION_SUFFIXES = (".csv", ".geojson", ".h5", ".html", ".json", ".tsv", ".txt", ".xlsx", ".xml")
 
 
 @dataclass(frozen=True)
 class SlideFile:
-    """A slide's id, the file to open, its other files, and any pixel size that the user gave."""
+    """A slide's id, the file or folder to open, its other files, and any stated pixel size."""
 
     id: str
     path: Path
@@ -50,84 +37,65 @@ class SlideFile:
 
     def digest(self, known: Mapping[Path, str] | None = None) -> str:
         """Hash the slide's content, using `known` file hashes where there are any."""
+        known = known or {}
+        if self.path.is_dir():
+            return known.get(self.path) or content_digest(self.path)
         files = (self.path, *self.companions)
-        return digest(sorted((known or {}).get(path) or file_digest(path) for path in files))
+        return digest(sorted(known.get(path) or file_digest(path) for path in files))
 
 
-def printable(name: str) -> str:
-    """Escape each byte of a file name that is not UTF-8, as in `\\xfc`."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+def content_digest(path: Path) -> str:
+    """Hash a file, or the folder of a Zarr store."""
+    return zarr_store.store_digest(path) if path.is_dir() else file_digest(path)
 
 
-def name_fault(name: str) -> str:
-    """Say why a file's name alone rules it out, or return an empty string."""
-    if cause := _UNUSABLE_SUFFIXES.get(Path(name).suffix.lower()):
-        return f"{printable(name)}: {cause}."
-    if printable(name) != name:
-        return f"{printable(name)}: its name is not UTF-8 text. Rename it."
-    return ""
+def _is_dicom(path: Path) -> bool:
+    finished = names.without_unusable_suffix(path)
+    return names.may_be_dicom(finished) and is_dicom(finished)
 
 
-def _strip_unusable_suffix(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in _UNUSABLE_SUFFIXES else path
+def _is_slide_by_content(path: Path) -> bool:
+    if path.is_dir():
+        return zarr_store.may_hold_image(path)
+    return _is_dicom(path) or (not path.suffix and starts_as_slide(path))
 
 
 def of_kind(files: Iterable[Path], suffixes: tuple[str, ...]) -> list[Path]:
-    """Select the files with these extensions, including unfinished or compressed ones."""
-    present = dict.fromkeys(files)
+    """Select the files with these extensions, including unfinished or compressed ones.
+
+    If the extensions are those of slides, a slide that has none is known by its content.
+    """
+    present, slides = dict.fromkeys(files), set(SLIDE_SUFFIXES) <= set(suffixes)
     return [
         path
         for path in present
-        if (inner := _strip_unusable_suffix(path)).suffix.lower() in suffixes
-        and (inner == path or inner not in present)
+        if (inner := names.without_unusable_suffix(path)) == path or inner not in present
+        if (inner.suffix.lower() in suffixes and not path.is_dir())
+        or (slides and _is_slide_by_content(path))
     ]
 
 
 def _companions(path: Path) -> tuple[Path, ...]:
+    if path.is_dir():
+        return tuple(zarr_store.store_files(path))
     if path.suffix.lower() == ".mrxs":
         return tuple(files_below(path.with_suffix("")))
-    if path.suffix.lower() in _HAMAMATSU:
+    if path.suffix.lower() in names.HAMAMATSU_SUFFIXES:
         lines = path.read_text(errors="replace").splitlines()
         named = {line.partition("=")[2].strip() for line in lines}
         return tuple(sorted(file for file in path.parent.iterdir() if file.name in named))
     return ()
 
 
-def _dicom_slides(files: list[Path]) -> list[SlideFile]:
-    """Make a slide of each series. A multi-file series alone in a folder takes its name."""
-    series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    for path in sorted(
-        f for folder in {p.parent for p in files} for f in folder.glob("*.[dD][cC][mM]")
-    ):
-        try:
-            with openslide.OpenSlide(path) as slide:
-                series[path.parent, slide.properties["dicom.SeriesInstanceUID"]].append(path)
-        except (openslide.OpenSlideError, KeyError):
-            series[path.parent, path.name].append(path)  # fails by name when it is opened
-    folders = [folder for folder, _ in series]
-    return [
-        SlideFile(
-            first.resolve().parent.name
-            if rest and folders.count(first.parent) == 1
-            else first.stem,
-            first,
-            tuple(rest),
-        )
-        for first, *rest in series.values()
-        if {first, *rest} & set(files)
-    ]
-
-
 def group_slides(files: Iterable[Path]) -> list[SlideFile]:
-    """Gather files into slides. An id is the file name less its last extension."""
-    files = list(files)
-    slides = [
-        SlideFile(printable(_strip_unusable_suffix(path).stem), path, _companions(path))
-        for path in files
-        if path.suffix.lower() != ".dcm"
-    ]
+    """Gather files into slides. An id is the file's name less its extension, except in DICOM."""
+    dicom = {path: _is_dicom(path) for path in files}
+    slides = [SlideFile(names.id_of(p), p, _companions(p)) for p in dicom if not dicom[p]]
     parts = {part for slide in slides for part in slide.companions}
-    slides += _dicom_slides([path for path in files if path.suffix.lower() == ".dcm"])
+    slides += [
+        SlideFile(name, first, tuple(rest))
+        for name, (first, *rest) in dicom_slides([path for path in dicom if dicom[path]])
+    ]
     return sorted((s for s in slides if s.path not in parts), key=lambda s: (s.id, s.path))
 
 
@@ -157,25 +125,35 @@ def without_results(files: list[Path]) -> list[Path]:
     return [path for path in files if path not in written]
 
 
+def _may_be_slide(path: Path) -> bool:
+    if path.suffix.lower() in names.COMPANION_SUFFIXES or path.name.upper() == INDEX:
+        return False
+    large = path.is_file() and path.stat().st_size >= _MIN_SLIDE_BYTES
+    return large or starts_as_slide(path)
+
+
+def slides_among(folder: Path, paths: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
+    """Select the slides among a folder's files and stores. Warn of any other that may be one."""
+    slides = of_kind(paths, suffixes)
+    parts = {part for path in slides if not path.is_dir() for part in _companions(path)}
+    others = sorted(set(paths).difference(slides, parts))
+    if unknown := [path.relative_to(folder) for path in others if _may_be_slide(path)]:
+        log.warning("Not read, as their extension is not a slide format: %s", format_list(unknown))
+    if stores := [path.relative_to(folder) for path in others if path.is_dir()]:
+        log.warning("Not read, as these Zarr stores hold no slide: %s", format_list(stores))
+    return slides
+
+
 def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    files = without_results(files_below(folder))
-    slides = of_kind(files, suffixes)
-    parts = {part for path in slides for part in _companions(path)}
-    others = sorted(set(files).difference(slides, parts))
-    if broken := [path for path in others if not path.suffix and not path.exists()]:
+    if zarr_store.is_store(folder):
+        return [folder]
+    paths = without_results(zarr_store.with_whole_stores(folder, files_below(folder)))
+    if broken := [path for path in paths if not path.suffix and not path.exists()]:
         raise CoverslipError(
             f"{format_list(broken)}: a link that leads nowhere, and may be to a folder of slides."
             f" Mount what it leads to, or remove it."
         )
-    if unknown := [
-        path.relative_to(folder)
-        for path in others
-        if path.suffix.lower() not in _COMPANION_SUFFIXES
-        and path.exists()
-        and path.stat().st_size >= _MIN_SLIDE_BYTES
-    ]:
-        log.warning("Not read, as their extension is not a slide format: %s", format_list(unknown))
-    return slides
+    return slides_among(folder, paths, suffixes)
 
 
 def find_slides(
@@ -194,6 +172,7 @@ def find_slides(
         if not path.exists():
             hint = " For a pattern, give what `glob.glob` finds." if "*" in path.name else ""
             raise CoverslipError(f"{path} does not exist.{hint}")
+        path = path.parent if path.name.upper() == INDEX and path.is_file() else path
         found = _slides_below(path, suffixes) if path.is_dir() else [path]
         files |= dict.fromkeys(file.absolute() for file in found)
     slides = group_slides(files)
@@ -208,6 +187,7 @@ def find_slides(
             raise CoverslipError(f"The pixel size {value!r} is not a number of microns above 0.")
     fallback = stated.pop("*", None)
     ids = [slide.id for slide in slides]
+    stated = {name if name in ids else names.without_ome(name): stated[name] for name in stated}
     for name in stated.keys() - ids:
         raise CoverslipError(
             f"A pixel size is given for '{name}', which is not a slide here. {suggest(name, ids)}"

@@ -7,17 +7,11 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import openslide
-import tifffile
 from PIL import Image, ImageCms
 
 from coverslip.core.files import user_path
-from coverslip.slides import jpeg_source
 from coverslip.slides.cutting import Cutter, Tiles
-from coverslip.slides.discovery import UNSUPPORTED
-from coverslip.slides.image_source import ImageSource
-from coverslip.slides.ome import ome_properties
-from coverslip.slides.openslide_source import OpenSlideSource
+from coverslip.slides.formats.opening import open_source
 from coverslip.slides.scale import resolve_scale
 from coverslip.slides.source import Box, SlideError, Source
 
@@ -32,6 +26,7 @@ class Slide:
     Attributes:
         mpp: Microns per level-0 pixel.
         bounds: The scanned area, in level-0 pixels.
+        note: What its user should know of how it is read, such as the focal plane chosen.
     """
 
     def __init__(
@@ -39,7 +34,7 @@ class Slide:
     ) -> None:
         self.source, self.name = source, name
         scale = resolve_scale(name, source.properties, mpp, fallback_mpp)
-        self.mpp, self.note = scale.mpp, scale.note
+        self.mpp, self.note = scale.mpp, "; ".join(filter(None, [scale.note, *source.notes]))
         whole = Box(0, 0, source.levels[0].width, source.levels[0].height)
         if max(whole) > MAX_SIDE_PX:
             raise SlideError(f"{name}: a side of {max(whole):,} pixels is over {MAX_SIDE_PX:,}.")
@@ -176,41 +171,13 @@ class Slide:
         return self._mosaic(np.array([x, y]), shape, downsample, side, icc, readers)[0]
 
 
-def _open_source(path: Path) -> Source:
-    if advice := UNSUPPORTED.get(path.suffix.lower()):
-        raise SlideError(f"{path.name}: this format cannot be read. {advice}.")
-    try:
-        if not path.stat().st_size:
-            raise SlideError(f"{path.name}: the file is empty. Copy it again.")
-        ome = ome_properties(path)
-        vendor = openslide.OpenSlide.detect_format(path)
-        if not vendor and path.suffix.lower() == ".mrxs":  # alone, it is a JPEG of a thumbnail
-            raise SlideError(
-                f"{path.name}: its pixels belong in the folder '{path.stem}' beside it, which is"
-                " absent or has no Slidedat.ini. Copy the folder too."
-            )
-        kind = jpeg_source.JpegSource if vendor in jpeg_source.VENDORS else OpenSlideSource
-        source = kind(path) if vendor else ImageSource(path)
-        source.properties = {**source.properties, **ome}
-        return source
-    except Image.DecompressionBombError:
-        raise SlideError(
-            f"{path.name}: too large for a plain image. Convert it to a tiled TIFF."
-        ) from None
-    except (openslide.OpenSlideError, tifffile.TiffFileError, OSError) as error:
-        raise SlideError(
-            f"{path.name}: cannot be read as a slide or an image ({error}). Copy it again if it"
-            " is incomplete, or export it as SVS or tiled TIFF."
-        ) from None
-
-
 def open_slide(
     path: Path | str, mpp: float | None = None, fallback_mpp: float | None = None
 ) -> Slide:
     """Open a slide, to be read in microns.
 
     Args:
-        path: Its file.
+        path: Its file, or the folder of an OME-Zarr image or of one DICOM series.
         mpp: Microns per pixel, in place of what its header says.
         fallback_mpp: The same, if its header says nothing.
 
@@ -220,9 +187,9 @@ def open_slide(
     """
     if not os.path.lexists(path := user_path(path)):
         raise SlideError(f"{path.name}: there is no such file in {path.parent.absolute()}.")
-    source = _open_source(path)
+    source, name = open_source(path)
     try:
-        return Slide(source, path.name, mpp, fallback_mpp)
+        return Slide(source, name, mpp, fallback_mpp)
     except SlideError:
         source.close()
         raise

@@ -13,27 +13,45 @@ from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
 
-FORMAT = 1
+FORMAT = 2  # a listing in an older format is made again, from the hashes that it holds
 _KINDS = ("slides", "features", "tiles", "test_tiles")
 
 # `stats` and `digests` by relative path; `entries`, each with `id`, `path` and `digest`.
 FolderIndex = dict[str, Any]
 
 
-def _entries(kind: str, paths: list[Path]) -> list[Any]:
+def _stamps(kind: str, folder: Path) -> dict[str, list[int]]:
+    """Stamp each file by its relative path. A Zarr store, with its many files, gets one stamp."""
+    paths = files_below(folder)
+    if kind in ("slides", "annotations"):  # the two may share a folder
+        from coverslip.slides.formats.zarr_store import store_stamp, with_whole_stores
+
+        return {
+            path.relative_to(folder).as_posix(): (store_stamp if path.is_dir() else file_stamp)(
+                path
+            )
+            for path in with_whole_stores(folder, paths)
+        }
+    return {path.relative_to(folder).as_posix(): file_stamp(path) for path in paths}
+
+
+def _entries(kind: str, folder: Path, paths: list[Path]) -> list[Any]:
     from coverslip.features.bags import BAG_SUFFIXES
     from coverslip.slides import annotation_files, discovery
+    from coverslip.slides.formats.names import without_ome
 
     paths = discovery.without_results(paths)
     if kind == "slides":
-        return discovery.group_slides(discovery.of_kind(paths, discovery.SLIDE_SUFFIXES))
+        return discovery.group_slides(
+            discovery.slides_among(folder, paths, discovery.SLIDE_SUFFIXES)
+        )
     if kind == "features":
         return discovery.group_slides(discovery.of_kind(paths, BAG_SUFFIXES))
     suffixes = {"annotations": annotation_files.SUFFIXES, "weights": None}.get(
         kind, discovery.IMAGE_SUFFIXES
     )
     return [
-        discovery.SlideFile(discovery.printable(p.stem), p)
+        discovery.SlideFile(discovery.printable(without_ome(p.stem)), p)
         for p in paths
         if not suffixes or p.suffix.lower() in suffixes
     ]
@@ -42,8 +60,14 @@ def _entries(kind: str, paths: list[Path]) -> list[Any]:
 def _rescan(
     kind: str, folder: Path, stats: dict[str, list[int]], known: FolderIndex
 ) -> FolderIndex:
-    entries = _entries(kind, [folder / name for name in stats])
-    files = {p.relative_to(folder).as_posix(): p for e in entries for p in (e.path, *e.companions)}
+    from coverslip.slides.discovery import content_digest
+
+    entries = _entries(kind, folder, [folder / name for name in stats])
+    files = {
+        path.relative_to(folder).as_posix(): path
+        for entry in entries
+        for path in (entry.path, *(() if entry.path.is_dir() else entry.companions))
+    }
     digests = {
         name: value
         for name, value in known.get("digests", {}).items()
@@ -51,7 +75,7 @@ def _rescan(
     }
     fresh = [name for name in files if name not in digests]
     with ThreadPoolExecutor(4) as pool:
-        hashed = pool.map(file_digest, [files[name] for name in fresh])
+        hashed = pool.map(content_digest, [files[name] for name in fresh])
         digests.update(zip(fresh, progress(hashed, "Hashing", len(fresh), "files"), strict=True))
     by_path = {files[name]: value for name, value in digests.items()}
     listed = [
@@ -69,12 +93,12 @@ def list_folder(project: Project, kind: str, given: str, pulled: Path | None = N
     """
     folder, cache = project.path(given), project.store("listings") / f"{digest([kind, given])}.json"
     try:
-        stats = {p.relative_to(folder).as_posix(): file_stamp(p) for p in files_below(folder)}
+        stats = _stamps(kind, folder)
         known = cached = read_json(cache) if cache.exists() else {}
         if pulled and pulled.exists() and not (known and stats):
             theirs = read_json(pulled).get(kind, {})
             known = theirs if theirs.get("folder") == given and theirs["entries"] else known
-        if stats and known.get("stats") != stats:
+        if stats and (known.get("format"), known.get("stats")) != (FORMAT, stats):
             known = _rescan(kind, folder, stats, known) | {"folder": given}
         if known != cached:
             write_json(cache, known)

@@ -5,7 +5,7 @@ from pathlib import Path
 import openslide
 from PIL import Image
 
-from coverslip.slides.source import Level, Source
+from coverslip.slides.source import Level, Source, block_side
 
 
 class OpenSlideSource(Source):
@@ -23,8 +23,7 @@ class OpenSlideSource(Source):
         ]
 
     def _block_side(self, level: int, side: str) -> int:
-        stored = int(self.properties.get(f"openslide.level[{level}].tile-{side}", 0))
-        return stored if 64 <= stored <= 2048 and stored % 8 == 0 else 512
+        return block_side(int(self.properties.get(f"openslide.level[{level}].tile-{side}", 0)))
 
     def read_block(self, level: int, column: int, row: int) -> Image.Image | None:
         width, height = self.levels[level].block_width, self.levels[level].block_height

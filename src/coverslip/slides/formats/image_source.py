@@ -6,6 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageCms
 
+from coverslip.slides.formats.scans import require_not_photograph
 from coverslip.slides.source import Level, SlideError, Source
 
 
@@ -13,12 +14,13 @@ class ImageSource(Source):
     """Holds the whole image in memory. Its dpi describes a printout, so it is not read."""
 
     def __init__(self, path: Path) -> None:
+        require_not_photograph(path)
         with warnings.catch_warnings(action="ignore"):  # Pillow warns well below its own limit
             self._image = Image.open(path)
         if self._image.mode not in ("RGB", "RGBA", "P", "L", "LA"):
             self._image.close()
             raise SlideError(
-                f"{path.name}: its pixels are '{self._image.mode}', not 8-bit brightfield colour."
+                f"its pixels are '{self._image.mode}', not 8-bit brightfield colour."
                 " Export it as RGB."
             )
         self.levels = [Level(*self._image.size)]
@@ -32,7 +34,7 @@ class ImageSource(Source):
         x, y = column * size.block_width, row * size.block_height
         right, bottom = x + size.block_width, y + size.block_height
         inside = self._image.crop((x, y, min(right, size.width), min(bottom, size.height)))
-        return inside.convert("RGBA").crop((0, 0, size.block_width, size.block_height))
+        return inside.convert("RGBA")
 
     def close(self) -> None:
         self._image.close()

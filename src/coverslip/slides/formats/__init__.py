@@ -1,0 +1,1 @@
+"""A reader for each slide format, behind the contract in `slides.source`."""
