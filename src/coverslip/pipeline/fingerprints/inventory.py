@@ -38,7 +38,6 @@ def _stamps(kind: str, folder: Path) -> dict[str, list[int]]:
 def _entries(kind: str, folder: Path, paths: list[Path]) -> list[Any]:
     from coverslip.features.bags import BAG_SUFFIXES
     from coverslip.slides import annotation_files, discovery
-    from coverslip.slides.formats.names import without_ome
 
     paths = discovery.without_results(paths)
     if kind == "slides":
@@ -51,7 +50,7 @@ def _entries(kind: str, folder: Path, paths: list[Path]) -> list[Any]:
         kind, discovery.IMAGE_SUFFIXES
     )
     return [
-        discovery.SlideFile(discovery.printable(without_ome(p.stem)), p)
+        discovery.SlideFile(discovery.printable(p.stem), p)
         for p in paths
         if not suffixes or p.suffix.lower() in suffixes
     ]
