@@ -27,12 +27,12 @@ def _soften_colour(pixels: np.ndarray) -> np.ndarray:
     At half scale the colour planes need no enlarging, so they come out sharper than any other
     reader gives them, and an encoder can tell a 40x scan from a 20x one by that.
     """
-    sharp = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb, pixels)
+    sharp = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
     soft = cv2.sepFilter2D(
         sharp, -1, _CHROMA_KERNEL, _CHROMA_KERNEL, borderType=cv2.BORDER_REPLICATE
     )
-    cv2.insertChannel(cv2.extractChannel(sharp, 0), soft, 0)
-    return cv2.cvtColor(soft, cv2.COLOR_YCrCb2RGB, soft)
+    soft[..., 0] = sharp[..., 0]
+    return cv2.cvtColor(soft, cv2.COLOR_YCrCb2RGB)
 
 
 def has_jpeg_tiles(page: tifffile.TiffPage) -> bool:

@@ -66,7 +66,8 @@ class ZarrSource(Source):
         try:
             pixels = self._read(level, rows, columns)
             # An absent chunk reads as the fill value. It was never scanned, or was lost in a copy.
-            absent = (pixels == (self._arrays[level].fill_value or 0)).all(axis=(0, 1))
+            fill = self._arrays[level].fill_value or 0
+            absent = np.array([(pixels[..., channel] == fill).all() for channel in range(3)])
             if absent.any() and self._shows_tissue(level, rows, columns):
                 return None
         except (ValueError, RuntimeError, OSError, EOFError, zlib.error):
