@@ -1,3 +1,5 @@
+import zlib
+
 import cv2
 import numpy as np
 import openslide
@@ -22,6 +24,16 @@ def test_webp_tiles_and_a_subifd_pyramid_are_read(tmp_path):
         tiff.write(reduced(section()), compression="webp", subfiletype=1, **TILED)
     assert_reads(path, section())
     assert len(open_slide(path).source.levels) == 2
+
+
+@pytest.mark.parametrize("stored", [(6, 7, 12), (8, 19)])
+def test_a_sparse_file_has_the_scanned_area_that_openslide_gives(tmp_path, stored):
+    tiles = (zlib.compress(bytes(128 * 128 * 3)) if index in stored else b"" for index in range(20))
+    options = {"shape": section().shape, "dtype": "u1", "compression": "zlib"}
+    tifffile.imwrite(path := tmp_path / "s.tif", tiles, **options, **TILED, **HALF_MICRON)
+    theirs, slide = openslide.OpenSlide(path).properties, open_slide(path)
+    assert slide.bounds == tuple(int(theirs[f"openslide.bounds-{k}"]) for k in slide.bounds._fields)
+    assert read(slide, [(0, 0)], 128, 128).min() == 255
 
 
 def test_a_label_is_neither_the_scan_nor_a_level_of_it(tmp_path):

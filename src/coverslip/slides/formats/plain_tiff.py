@@ -2,12 +2,13 @@
 
 from functools import partial
 
+import numpy as np
 import tifffile
 
 from coverslip.slides.formats.colour import require_rgb, with_true_colour
 from coverslip.slides.formats.scans import StoredImage, is_reduction, main_scan, open_scans
 from coverslip.slides.formats.tiff_source import TiffSource
-from coverslip.slides.source import Source, mpp_properties
+from coverslip.slides.source import Box, Source, mpp_properties
 
 _MICRONS = {tifffile.RESUNIT.CENTIMETER: 10_000, tifffile.RESUNIT.INCH: 25_400}
 _COLOUR = (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
@@ -34,6 +35,20 @@ def _size(page: tifffile.TiffPage) -> tuple[int, int]:
     return page.imagewidth, page.imagelength
 
 
+def _scanned_area(page: tifffile.TiffPage) -> dict[str, str]:
+    """Bound the tiles that a sparse page stores, as OpenSlide and so QuPath do."""
+    if not page.is_tiled or all(page.databytecounts):
+        return {}
+    side, size = np.array([page.tilewidth, page.tilelength]), np.array(_size(page))
+    columns, rows = -(-size // side)
+    stored = np.argwhere(np.reshape(page.databytecounts, (-1, rows, columns)).any(axis=0).T)
+    box = Box(0, 0, 0, 0)
+    if len(stored):
+        start, end = stored.min(axis=0) * side, np.minimum((stored.max(axis=0) + 1) * side, size)
+        box = Box(*start.tolist(), *(end - start).tolist())
+    return {f"openslide.bounds-{key}": str(value) for key, value in box._asdict().items()}
+
+
 def _open(page: tifffile.TiffPage, others: list[tifffile.TiffPage]) -> Source:
     """Open a page, with its SubIFDs and the other pages that are its pyramid."""
     levels = {_size(page): page}
@@ -46,7 +61,7 @@ def _open(page: tifffile.TiffPage, others: list[tifffile.TiffPage]) -> Source:
             levels.setdefault(_size(other), other)
     sizes = mpp_properties(_pixel_size(page, "XResolution"), _pixel_size(page, "YResolution"))
     pyramid = [[levels[size]] for size in sorted(levels, reverse=True)]
-    return with_true_colour(TiffSource(pyramid, sizes))
+    return with_true_colour(TiffSource(pyramid, sizes | _scanned_area(page)))
 
 
 def open_plain_tiff(tiff: tifffile.TiffFile) -> Source | None:
