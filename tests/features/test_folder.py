@@ -221,5 +221,5 @@ def test_every_real_slide_gives_features_or_a_reason(real_data, tmp_path, tiny):
 
 
 def test_work_stored_by_the_first_release_keeps_its_name():
-    recipe = Recipe(tiling=coverslip.Tiling())
+    recipe = Recipe(tiling_version=1, tiling=coverslip.Tiling())
     assert recipe.key("slide", None, 0.5) == "7e29a3cb20ecdaf2b8d5df526af5393f"

@@ -55,5 +55,5 @@ def test_the_tiling_version_is_raised_when_tiles_change():
     slide = made.slide_of(image, 0.46)
     plan = plan_tiles(slide, Tiling())
     brightness = made.read(slide, plan.coords, plan.size0, 224).mean()
-    assert (TILING_VERSION, digest(plan.coords.tolist())[:8]) == (1, "13bd88af")
+    assert (TILING_VERSION, digest(plan.coords.tolist())[:8]) == (2, "13bd88af")
     assert brightness == pytest.approx(193.67, abs=0.05)

@@ -30,17 +30,23 @@ def _report_statuses(table: Any, why: str, allowed: int) -> None:
 
 
 def _echo_notes(table: Any) -> None:
-    noted = table[(table["status"] != "failed") & (table["message"] != "")].itertuples()
-    notes = (f"{r.slide}: {'' if r.status == 'ok' else 'no tissue; '}{r.message}" for r in noted)
-    _echo_lines(by_cause(notes))
+    rows = table[table["status"] != "failed"].itertuples()
+    said = (
+        (row.slide, [row.status.replace("_", " ") * (row.status != "ok"), row.flag, row.message])
+        for row in rows
+    )
+    _echo_lines(by_cause(f"{s}: {'; '.join(filter(None, each))}" for s, each in said if any(each)))
 
 
 def _echo_scores(model: Any, table: Any) -> None:
     lines = []
     for _, row in table[table["status"] != "failed"].iterrows():
         result = model.task.format_prediction(row) if row["status"] == "scored" else row["status"]
-        lines.append(f"{row.iloc[0]}: {'; '.join(filter(None, [result, row['reason']]))}")
+        said = [result, row["flag"], row["reason"]]
+        lines.append(f"{row.iloc[0]}: {'; '.join(filter(None, said))}")
     _echo_lines(lines)
+    if flagged := ((table["status"] == "scored") & (table["flag"] != "")).sum():
+        typer.echo(f"Scores with a flag, to be checked on the slide: {flagged}.")
     if "refer" in list(table.get("decision", ())):
         typer.echo("`refer`: the probability is short of what a call needed in validation.")
 
@@ -64,6 +70,13 @@ def embed(
     ] = "none",
     weights: Annotated[str | None, typer.Option(help="A folder with a preset's weights.")] = None,
     input_px: Annotated[int | None, typer.Option(help="Default: the encoder's own size.")] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(help="Keep pen, fold, blur, bubble, coverslip_edge or control as tissue."),
+    ] = None,
+    max_lost: Annotated[
+        float, typer.Option(help="Decline a slide that loses more of its tissue than this.")
+    ] = 0.5,
     slide_mpp: options.SlideMpp = None,
     tissue: options.Tissue = None,
     allow_failures: options.AllowFailures = 0,
@@ -72,10 +85,8 @@ def embed(
     from coverslip.features.recipe import EncoderSettings
     from coverslip.slides.settings import Tiling
 
-    tiling = Tiling.parse(
-        {"mpp": mpp, "tile_px": tile_px, "overlap": overlap, "icc": icc, "stain": stain},
-        "The command",
-    )
+    tiles = {"mpp": mpp, "tile_px": tile_px, "overlap": overlap, "icc": icc, "stain": stain}
+    tiling = Tiling.parse(tiles | {"keep": keep or (), "max_lost": max_lost}, "The command")
     chosen = {"name": encoder, "weights": weights, "precision": precision, "input_px": input_px}
     settings, stated = EncoderSettings.parse(chosen, "The command"), options.pixel_sizes(slide_mpp)
     from coverslip.features.folder import embed

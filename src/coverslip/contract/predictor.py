@@ -28,6 +28,7 @@ class Prediction(Generic[D]):
         details: What the predictor's `overlays`, `diagnostics` and `explain` are given back.
         refusal: Why there is no score. The gate counts such a case as wrong.
         notes: What a reader should know of the score, such as an input that was missing.
+        flags: Why a person should check the score. They join any that `row` has under `flag`.
         patient_row: Columns that hold only for a whole patient, such as a stage.
         tables: Rows for further CSV files, by their names.
         tile_rows: For a case of `tiles`, each one's `row`.
@@ -41,6 +42,7 @@ class Prediction(Generic[D]):
     patient_row: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     tile_rows: pd.DataFrame | None = None
+    flags: Sequence[str] = ()
 
 
 class Predictor(ABC, Generic[D]):

@@ -78,10 +78,14 @@ class SlideInput:
         assert self.tiling is not None
         return self.tiling.mpp / self.plan.slide_mpp
 
-    def features(self) -> np.ndarray:
-        """Read its bag (tiles, width)."""
+    @cached_property
+    def _features(self) -> np.ndarray:
         assert self.bag is not None
         return self.read_bag(self.bag)
+
+    def features(self) -> np.ndarray:
+        """Read its bag (tiles, width)."""
+        return self._features
 
     def patches(self, name: str) -> Mapping[str, np.ndarray]:
         """Give the arrays of `Method.extract_patches`: stored for a cohort, or else cut now."""

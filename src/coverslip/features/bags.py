@@ -17,6 +17,7 @@ from coverslip.features.bag_files import FORMAT, OpenBag, TileRows, open_bag
 from coverslip.features.bag_files import MAX_VALUES as MAX_VALUES
 from coverslip.features.recipe import Recipe
 from coverslip.slides.discovery import SlideFile
+from coverslip.slides.quality.summary import Quality
 from coverslip.slides.source import Box, Grid, SlideError
 from coverslip.slides.tiling import TilePlan
 
@@ -46,6 +47,7 @@ class BagInfo:
     slide_mpp: float | None = None
     slide: tuple[str, ...] = ()  # hashes of its slide's content and path, if it records them
     origin: Mapping[str, str] = field(default_factory=dict)  # what another tool says of it
+    quality: Quality | None = None
 
 
 def _size0(attributes: Mapping[str, Any]) -> int | None:
@@ -108,6 +110,7 @@ def bag_info(path: Path) -> BagInfo:
     with open_bag(path) as bag:
         _tile_coords(bag, path.name)
         attributes, recipe = bag.attributes, bag.attributes.get("recipe")
+        quality = attributes.get("quality")
         return BagInfo(
             tiles=len(bag.features),
             width=bag.features.width,
@@ -118,6 +121,7 @@ def bag_info(path: Path) -> BagInfo:
             slide_mpp=attributes.get("slide_mpp"),
             slide=tuple(attributes.get("slide_hashes", "").split()),
             origin={} if recipe else _origin(bag),
+            quality=Quality.model_validate_json(quality) if recipe and quality else None,
         )
 
 
@@ -201,6 +205,7 @@ def writing_bag(
             key=key,
             slide_hashes=" ".join(slide),
             slide_mpp=plan.slide_mpp,
+            quality=plan.quality.model_dump_json(),
             bounds=plan.bounds,
         )
         geometry = {"patch_size_level0": plan.size0, "patch_size": recipe.tiling.tile_px}

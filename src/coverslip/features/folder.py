@@ -19,12 +19,13 @@ from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore, default_readers, each_slide, start_job
 from coverslip.slides.discovery import SlideFile, find_slides
+from coverslip.slides.quality.survey import survey
 from coverslip.slides.settings import Tiling
 from coverslip.slides.source import SlideError
-from coverslip.slides.tiling import survey
 from coverslip.slides.tissue_outlines import with_outlines, write_outlines
 
 _TABLES, _STATUSES, _MASKS, _PLANS = "embed", "slides.csv", "masks.html", ".tiles"
+_COLUMNS = ["slide", "status", "tiles", "message"]
 _REPLACED = ".replaced"  # hidden, so that it is not taken for more bags
 
 
@@ -54,7 +55,8 @@ def embed(
         tissue: A folder of `<slide>.geojson` that replace the tissue masks.
 
     Returns:
-        A row for each slide, with its `status` and its number of `tiles`.
+        A row for each slide, with its `status`, its number of `tiles`, the share of its tissue
+        that quality control left out (`tissue_lost`), and any `flag`.
 
     Example:
         >>> embed("slides", "features", tiling=Tiling(mpp=1))  # doctest: +SKIP
@@ -120,7 +122,7 @@ def _keyed_by(job: SlideJob, info: BagInfo) -> bool:
 def _adopt_tables(folder: OutputFolder) -> None:
     """Write a receipt for the tables of version 0.3.0, which kept none, by their first lines."""
     if (folder.path / _PLANS).is_dir() and not folder.receipt(_TABLES).files:
-        starts = {_STATUSES: b"slide,status,tiles,message\n", _MASKS: b"<title>Tissue masks"}
+        starts = {_STATUSES: b"slide,status,tiles,message", _MASKS: b"<title>Tissue masks"}
         files = {
             name: [file_digest(path)]
             for name, start in starts.items()
@@ -145,7 +147,7 @@ def _write_tables(folder: OutputFolder, jobs: list[SlideJob]) -> None:
         plans = dict([*plans.items()][-MOST_PICTURES:])
         plans |= {job.file.id: job.plan and job.plan.name for job in jobs}
         table, drawn = updated(listed, _statuses(jobs), "slide"), []
-        for slide, status, tiles, message in table.to_numpy():
+        for slide, status, tiles, message in table[_COLUMNS].to_numpy():
             slide = slide if slide in plans else slide.removeprefix("'")
             plan = folder.path / _PLANS / str(plans.get(slide))
             job = SlideJob(SlideFile(slide, Path()), "", status, message, int(tiles))
@@ -156,9 +158,11 @@ def _write_tables(folder: OutputFolder, jobs: list[SlideJob]) -> None:
 
 
 def _statuses(jobs: list[SlideJob]) -> pd.DataFrame:
-    return pd.DataFrame(
-        [(job.file.id, job.status, job.tiles, job.message) for job in jobs],
-        columns=["slide", "status", "tiles", "message"],
+    table = pd.DataFrame([(j.file.id, j.status, j.tiles, j.message) for j in jobs], None, _COLUMNS)
+    found = [job.quality() for job in jobs]
+    return table.assign(
+        tissue_lost=[own and own.tissue_lost for own in found],
+        flag=["; ".join(own.flags if own else ()) for own in found],
     )
 
 
@@ -179,10 +183,10 @@ def outline_tissue(
                 raise SlideError(f"{path} outlines another slide of this name. Rename one.")
             return replace(job, message="its file was there already, and is kept")
         with job.open_slide() as slide:
-            _, masks, downsample = survey(slide, readers=default_readers())
-            write_outlines(slide, masks.tissue, downsample, path)
+            found = survey(slide, Tiling(), default_readers())
+            write_outlines(slide, found.mask, found.downsample, path)
         folder.keep_receipt(source, Receipt(notes={"content": job.digest}))
-        if masks.tissue.any():
+        if found.tissue.any():
             return job
         return replace(job, status="no_tissue", message="its file is empty")
 

@@ -55,11 +55,16 @@ class Recipe(Settings):
     def identity(self) -> dict[str, Any]:
         """Return the values that decide features. Weights, not a name, identify an encoder."""
         encoder = self.encoder.to_json() if self.encoder else {}
+        later = {"keep", "max_lost"} if self.tiling_version == 1 else set()
         return {
             "tiling_version": self.tiling_version,
-            **self.tiling.model_dump(exclude_none=True),
+            **self.tiling.model_dump(mode="json", exclude_none=True, exclude=later),
             **{key: value for key, value in encoder.items() if key != "name"},
         }
+
+    def upgraded(self) -> "Recipe":
+        """Return the same settings with this release's tiling."""
+        return self.model_copy(update={"tiling_version": TILING_VERSION})
 
     def key(self, slide_digest: str, mpp: float | None, fallback_mpp: float | None) -> str:
         """Return the key under which one slide's result is stored."""
@@ -73,9 +78,12 @@ def mismatch(wanted: Recipe | None, found: Recipe | None) -> str:
     if wanted is None or found is None:
         makers = ["another tool" if recipe is None else "Coverslip" for recipe in (found, wanted)]
         return f"made by {makers[0]}, not by {makers[1]}"
+    if wanted.tiling_version != found.tiling_version:
+        age = "an earlier" if found.tiling_version < wanted.tiling_version else "a later"
+        return f"its tiles were cut by {age} Coverslip; make it again with `coverslip embed`"
     expected, actual = wanted.identity(), found.identity()
     return "; ".join(
         f"{key} is {actual.get(key)}, not {expected.get(key)}"
         for key in expected | actual
-        if actual.get(key) != expected.get(key) and key != "max_damaged"
+        if actual.get(key) != expected.get(key) and key not in ("max_damaged", "max_lost")
     )

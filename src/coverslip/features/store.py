@@ -14,6 +14,7 @@ from coverslip.core.threads import Executor, LostWork, serial_map, usable_cores
 from coverslip.features.bags import bag_info, read_features, writing_bag
 from coverslip.features.recipe import Recipe
 from coverslip.slides.discovery import SlideFile, name_fault, printable
+from coverslip.slides.quality.summary import Quality
 from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide, open_slide
@@ -29,7 +30,7 @@ _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 @dataclass(frozen=True)
 class SlideJob:
-    """A slide on its way to features. `status` ends as `ok`, `no_tissue` or `failed`."""
+    """A slide on its way to features. It ends as `ok`, `no_tissue`, `declined` or `failed`."""
 
     file: SlideFile
     digest: str
@@ -48,6 +49,12 @@ class SlideJob:
     def hashes(self) -> tuple[str, str]:
         """Hashes of the slide's content and of its path, by which a bag knows its slide."""
         return self.digest, digest(str(self.file.path.resolve()))
+
+    def quality(self) -> Quality | None:
+        """Read what quality control found. Another tool's bag does not say."""
+        if self.plan:
+            return TilePlan.load_quality(self.plan)
+        return bag_info(self.bag).quality if self.bag else None
 
     def open_slide(self) -> Slide:
         if not self.file.path.exists():
@@ -86,6 +93,8 @@ class SlideStore:
             return job.failed(error)
         plan = TilePlan.load(path)
         job = replace(job, plan=path, tiles=len(plan.coords), message=plan.note)
+        if plan.quality.declined:
+            return replace(job, status="declined", message=plan.quality.why_declined)
         if not job.tiles:
             reason = f"no tile is {self.tiling.min_tissue:.0%} tissue"
             return replace(job, status="no_tissue", message=reason)

@@ -90,6 +90,8 @@ class Scorer:
             self.model.require_recipe(info.recipe, path.name, info.origin)
         except SlideError as error:
             return job.failed(error)
+        if info.quality and info.quality.declined:
+            return replace(job, status="declined", message=info.quality.why_declined, bag=path)
         if not info.tiles:
             return replace(job, status="no_tissue", message="the bag is empty")
         return replace(job, bag=path, tiles=info.tiles)
@@ -112,6 +114,10 @@ class Scorer:
         jobs, notes = _without_copies(jobs)
         if any(job.status == "failed" for job in jobs):
             return Result(FAILED, notes, sum(job.tiles for job in jobs))
+        # The part of a declined slide that cannot be seen may be the one with the tumour.
+        if declined := [own for job in jobs if job.status == "declined" and (own := job.quality())]:
+            lost = max(own.tissue_lost for own in declined)
+            return Result(NOT_EVALUABLE, notes, tissue_lost=lost)
         blank = [job.file.id for job in jobs if job.status != "ok"]
         slides = [self.input(job) for job in jobs if job.status == "ok"]
         if blank and not slides:
@@ -153,6 +159,7 @@ class Scorer:
 def results_table(model: SavedModel, rows: list[dict[str, Any]], key: str) -> pd.DataFrame:
     """Make a table of rows that start with `key`, in which each names its model."""
     table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=[key, "status", "score", "reason"])
-    last = [name for name in ("tiles", "novelty", "reason") if name in table]
+    table["flag"] = [row.get("flag", "") for row in rows]
+    last = [name for name in ("tiles", "tissue_lost", "novelty", "flag", "reason") if name in table]
     table = table[[key, *(name for name in table if name not in (key, *last)), *last]]
     return table.assign(model=model.name, model_hash=model.hash, simulated=model.manifest.simulated)

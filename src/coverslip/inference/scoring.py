@@ -10,6 +10,7 @@ from coverslip.cohort.splits import TEST
 from coverslip.contract.case import Case
 from coverslip.contract.predictor import Prediction
 from coverslip.core.errors import format_list
+from coverslip.inference.flags import local_oddities, quality_flags
 from coverslip.slides.source import SlideError
 from coverslip.training.saved_model import SavedModel
 
@@ -27,6 +28,8 @@ class Result:
         prediction: The predictor's answer, less any score that is withheld.
         novelty: The distance from the training data of its least familiar slide, over the limit.
         unfamiliar: Some input is out of distribution, so by default it gets no score.
+        flags: Why a person should check the score.
+        tissue_lost: The share of tissue that quality control left out, on its worst slide.
     """
 
     status: str
@@ -35,15 +38,20 @@ class Result:
     prediction: Prediction[Any] = field(default_factory=Prediction)
     novelty: float | None = None
     unfamiliar: bool = False
+    flags: Sequence[str] = ()
+    tissue_lost: float | None = None
 
     @property
     def reason(self) -> str:
         return "; ".join(filter(None, self.reasons))
 
     def columns(self, whole_patient: bool) -> dict[str, Any]:
-        """Give `score` and the method's own columns."""
+        """Give `score`, the method's own columns, `tissue_lost` and `flag`."""
         of_patient = self.prediction.patient_row if whole_patient else {}
         row = {"score": np.nan, **self.prediction.row, **of_patient}
+        flags = [row.pop("flag", ""), *self.flags]
+        row |= {} if self.tissue_lost is None else {"tissue_lost": self.tissue_lost}
+        row["flag"] = "; ".join(filter(None, flags))
         return row if self.status == SCORED else row | {"score": np.nan}
 
     def row(self, whole_patient: bool) -> dict[str, Any]:
@@ -82,12 +90,14 @@ def score_case(
         prediction = predictor.predict(case)
     except SlideError as error:
         return Result(FAILED, [str(error)], tiles)
-    novelties, doubts = [np.nan], []
+    novelties, doubts, (flags, lost) = [np.nan], [], quality_flags(case)
+    flags += prediction.flags
     if fold == TEST:
         novelties = [
             round(float(np.median(model.novelty(own))), 3) for own in prediction.embeddings
         ]
         doubts = _slide_doubts(model, case, tiles, novelties) + predictor.covariates.doubts(case)
+        flags += local_oddities(model, case, prediction.embeddings)
     damage = [
         f"damaged parts of {slide.id} were left out" for slide in case.slides if slide.damaged
     ]
@@ -95,6 +105,5 @@ def score_case(
     status = NOT_EVALUABLE if prediction.refusal else SCORED
     if doubts and status == SCORED and not allow_unfamiliar:
         status, prediction = NOT_EVALUABLE, replace(prediction, row={}, patient_row={})
-    return Result(
-        status, reasons, tiles, prediction, np.fmax.reduce([np.nan, *novelties]), bool(doubts)
-    )
+    farthest = np.fmax.reduce([np.nan, *novelties])
+    return Result(status, reasons, tiles, prediction, farthest, bool(doubts), flags, lost)

@@ -22,6 +22,7 @@ from coverslip.features.store import SlideJob, isolated, start_job
 from coverslip.inference.scorer import Scorer, results_table
 from coverslip.inference.scoring import FAILED, Result
 from coverslip.slides.discovery import SlideFile, group_slides
+from coverslip.slides.formats.zarr_store import is_store
 from coverslip.slides.source import SlideError
 from coverslip.training.saved_model import SavedModel
 
@@ -67,7 +68,7 @@ class SlideModel:
     def _file(self, given: str) -> SlideFile:
         path = (self._root or Path()) / given
         try:
-            if self._allowed(path) and path.is_file():
+            if self._allowed(path) and (path.is_file() or is_store(path)):
                 (file,) = group_slides([path])
                 if all(map(self._allowed, (file.path, *file.companions))):
                     return file

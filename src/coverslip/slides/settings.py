@@ -8,9 +8,10 @@ from pydantic import Field, field_validator
 from coverslip.core.settings import Settings
 
 # Part of every store key and model recipe. Raise it when a change moves masks, grids or pixels.
-TILING_VERSION = 1
+TILING_VERSION = 2
 
 StainMethod = Literal["vahadane", "macenko", "reinhard", "haematoxylin"]
+LeftOut = Literal["pen", "fold", "blur", "bubble", "coverslip_edge", "control"]
 
 
 class Tiling(Settings):
@@ -24,6 +25,8 @@ class Tiling(Settings):
         icc: Whether to convert to sRGB through the slide's colour profile.
         max_damaged: The fraction of tiles that may be unreadable before the slide fails.
         stain: The stain normalisation method, fitted to each slide, or None.
+        keep: What quality control should not look for, and so keeps as tissue.
+        max_lost: The fraction of the tissue that artefacts may cost before the slide is declined.
 
     Example:
         >>> Tiling(mpp=0.5, tile_px=224).tile_um
@@ -37,6 +40,8 @@ class Tiling(Settings):
     icc: bool = Field(False, description="convert to sRGB through the slide's colour profile")
     max_damaged: float = Field(0.05, ge=0, le=1, description="fraction of tiles")
     stain: StainMethod | None = Field(None, description="normalisation, fitted to each slide")
+    keep: tuple[LeftOut, ...] = Field((), description="what quality control does not leave out")
+    max_lost: float = Field(0.5, ge=0, le=1, description="fraction of the tissue")
 
     @field_validator("stain", mode="before")
     @classmethod

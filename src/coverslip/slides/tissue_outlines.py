@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from coverslip.core.files import user_path
@@ -12,23 +13,34 @@ from coverslip.core.hashing import file_digest
 from coverslip.slides import qupath
 from coverslip.slides.discovery import SlideFile
 from coverslip.slides.labelling import frame_of, read_labels
+from coverslip.slides.quality.classes import LEFT_OUT, Kind
 from coverslip.slides.settings import AnnotationSchema, AnnotationSettings
 from coverslip.slides.shapes import UNCLASSIFIED, area_of, shape_table, trace
 from coverslip.slides.slide import Slide
 
-TISSUE = "tissue"
+TISSUE = Kind.TISSUE.label
+_LEFT_OUT = tuple(kind.label for kind in LEFT_OUT)
 _NAMES = dict.fromkeys((UNCLASSIFIED, "region", "region*"), TISSUE)
 
 
 def write_outlines(slide: Slide, mask: np.ndarray, downsample: int, path: Path) -> None:
-    """Write a mask, which starts at the scanned area's corner, as QuPath outlines."""
-    outlines = trace(mask, slide.bounds[:2], downsample)
-    qupath.write_objects(path, {"annotation": shape_table(outlines, TISSUE)}, slide.bounds)
+    """Write a mask of `Kind`s, which starts at the scanned area's corner, as QuPath outlines.
+
+    What was left out has its own class, which a reviewer can change to `tissue`.
+    """
+    traced = [
+        (outline, kind.label)
+        for kind in (Kind.TISSUE, *LEFT_OUT)
+        for outline in trace(mask == kind, slide.bounds[:2], downsample)
+    ]
+    shapes = shape_table([outline for outline, _ in traced], [label for _, label in traced])
+    shapes["label"] = pd.Categorical(shapes["label"], [TISSUE, *_LEFT_OUT])
+    qupath.write_objects(path, {"annotation": shapes}, slide.bounds)
 
 
 def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: int) -> np.ndarray:
     """Read outlines as a mask of the pixels whose centres are inside, minus exclusions."""
-    settings = AnnotationSettings(folder="", names=_NAMES, regions=())
+    settings = AnnotationSettings(folder="", names=_NAMES, regions=(), ignore=_LEFT_OUT)
     shapes = read_labels(
         [path], frame_of(slide), settings, AnnotationSchema((TISSUE,), may_be_empty=True)
     )

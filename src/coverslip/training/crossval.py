@@ -9,6 +9,7 @@ import numpy as np
 from coverslip.cohort.splits import TEST, Split
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.parts import Part
+from coverslip.contract.slide_input import subsample
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.files import atomic, write_json
 from coverslip.core.hashing import files_below
@@ -18,8 +19,18 @@ from coverslip.stats.novelty import fit_novelty
 from coverslip.training import manifest, membership
 from coverslip.training.manifest import StudyRecord
 from coverslip.training.membership import Membership
-from coverslip.training.saved_model import ENCODER, NOVELTY, SavedModel, part_path
+from coverslip.training.saved_model import ENCODER, NOVELTY, TILE_NOVELTY, SavedModel, part_path
 from coverslip.training.trainer import LossCurve, Trainer, save_part
+
+_REFERENCE_TILES, _REFERENCE_PATIENTS = 2000, 200
+
+
+def _tile_sample(train: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the features of some tiles, as many of each patient, and give each one's patient."""
+    rng, everyone = np.random.default_rng(0), sorted({slide.patient for slide in train.slides})
+    patients = [everyone[k] for k in subsample(len(everyone), _REFERENCE_PATIENTS)]
+    tiles = [train.sample(patient, _REFERENCE_TILES // len(patients), rng) for patient in patients]
+    return np.concatenate(tiles), np.repeat(patients, [len(own) for own in tiles])
 
 
 def _fewest_tiles(trainer: Trainer, train: Dataset) -> int:
@@ -77,6 +88,8 @@ def train_model(
             if name == TEST:
                 final = trainer.method.load_predictor(fitted.parts, settings[name], data.outcome)
                 save_part(Part(fit_novelty(*final.reference_embeddings(train))), scratch / NOVELTY)
+                if "bags" in train.reads:
+                    save_part(Part(fit_novelty(*_tile_sample(train))), scratch / TILE_NOVELTY)
         seen = Membership.of(data, split, [other.seen for other in reused])
         seen.write(folder.with_name(membership.FILE))
         record = manifest.Manifest(

@@ -28,7 +28,7 @@ from coverslip.training.manifest import Manifest
 from coverslip.training.membership import Membership, pseudonyms
 from coverslip.training.trainer import load_part
 
-ENCODER, NOVELTY = "encoder", "novelty.safetensors"
+ENCODER, NOVELTY, TILE_NOVELTY = "encoder", "novelty.safetensors", "tile_novelty.safetensors"
 
 
 def part_path(folder: Path, fold: str, part: str) -> Path:
@@ -141,10 +141,14 @@ class SavedModel:
     ) -> None:
         """Refuse tiles or features that were made in another way.
 
-        `origin` is what another tool's bags say of how they were made.
+        `origin` is what another tool's bags say of how they were made. A model from before
+        a change of tiling takes today's tiles as well as its own, since it reads raw slides so.
         """
+        wanted = self.recipe
+        if wanted and found and wanted.tiling_version < found.tiling_version:
+            wanted = wanted.upgraded()
         theirs = origin_mismatch(self.manifest.bag_origin, origin or {})
-        if difference := mismatch(self.recipe, found) or theirs:
+        if difference := mismatch(wanted, found) or theirs:
             raise SlideError(f"{what}: not made as this model's training data was ({difference}).")
 
     def require_pixels(self) -> Recipe:
@@ -152,9 +156,9 @@ class SavedModel:
         if self.recipe is None:
             raise SlideError(
                 "this model was trained on another tool's features, so it cannot read slides."
-                " Give it .h5 bags made by that same tool."
+                " Give it bags made by that same tool."
             )
-        if self.recipe.tiling_version != TILING_VERSION:
+        if self.recipe.tiling_version > TILING_VERSION:
             raise CoverslipError("This model needs a newer Coverslip's tiling. Upgrade Coverslip.")
         return self.recipe
 
@@ -167,6 +171,12 @@ class SavedModel:
         if not np.size(embeddings) or not self._reference.arrays:
             return np.array([np.nan])
         return novelty(self._reference.arrays, np.atleast_2d(embeddings))
+
+    @cached_property
+    def tile_reference(self) -> Mapping[str, np.ndarray]:
+        """A summary of the tiles in the training bags; empty if it read none, or is of format 1."""
+        path = self.folder / TILE_NOVELTY
+        return load_part(path).arrays if path.exists() else {}
 
     def split_of(self, data: Dataset) -> Split:
         """Say which of a cohort's patients each fold trained on, and which it may score.

@@ -133,6 +133,7 @@ class CellFinder:
         cells[:, :4] *= scale
         x, y, width, height = slide.plan.bounds
         inside = ((cells[:, XY] >= (x, y)) & (cells[:, XY] < (x + width, y + height))).all(axis=1)
+        inside &= ~slide.plan.is_left_out(cells[:, XY])
         if region is not None:
             inside &= shapely.intersects_xy(region, *cells[:, XY].T)
         return Detections(cells[inside], embeddings, windows)

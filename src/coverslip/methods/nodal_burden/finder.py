@@ -12,6 +12,7 @@ import shapely
 from coverslip.contract.parts import Part
 from coverslip.contract.slide_input import SlideInput
 from coverslip.methods.nodal_burden.maps import Map, Mapper
+from coverslip.methods.nodal_burden.quality import hidden_shares
 from coverslip.methods.nodal_burden.settings import NODE, TUMOUR, NodalSettings
 from coverslip.methods.nodal_burden.staging import longest
 from coverslip.nets.training import from_arrays
@@ -116,7 +117,11 @@ class NodeFinder:
 
     def find(self, slide: SlideInput) -> NodeDetections:
         nodes = self.nodes(slide)
+        nodes = nodes[hidden_shares(nodes, slide.plan) <= 0.5]
         tumour = self.tumour_in(slide, nodes)
+        rows, columns = np.nonzero(seen := tumour.values[0] > 0.01)
+        hidden = slide.plan.is_left_out(tumour.corners(seen) + tumour.step / 2)
+        tumour.values[0, rows[hidden], columns[hidden]] = 0
         peaks = [float(probabilities_in(node, tumour).max(initial=0)) for node in nodes]
         names = [f"Node {number + 1}" for number in range(len(nodes))]
         return NodeDetections(

@@ -18,9 +18,11 @@ from coverslip.contract.overlay import Overlay
 from coverslip.contract.parts import Part
 from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.contract.slide_input import SlideInput, subsample
+from coverslip.core.errors import format_list
 from coverslip.methods.nodal_burden import comparison, staging
 from coverslip.methods.nodal_burden.finder import NodeDetections, NodeFinder
 from coverslip.methods.nodal_burden.outcome import NodalOutcome
+from coverslip.methods.nodal_burden.quality import hidden_shares, in_spare_sections
 from coverslip.methods.nodal_burden.settings import NODE, TILES, TUMOUR, NodalSettings
 from coverslip.methods.tile_label.predictor import TileClassifier
 from coverslip.reports.overlays import outlined
@@ -32,6 +34,7 @@ OTHER_THRESHOLDS = (0.25, 0.75)
 _EMBEDDED = 12  # tiles of each slide
 _MEASURES = ["area_mm2", "tumour_mm2", "ratio", "largest_mm"]
 _HEATMAP_UM = 32
+_HIDDEN_SHARE = 0.02  # of a node
 _OF_PATIENT = ("predicted", "risk_group", "flag")  # one slide has no stage
 
 
@@ -81,9 +84,13 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
         return TileClassifier(self._parts["tumour"])
 
     def _embedding(self, slide: SlideInput, shapes: pd.DataFrame) -> list[np.ndarray]:
-        nodes = shapely.union_all(shapes["shape"][shapes["label"] == NODE].to_numpy())
+        """Embed tiles at random in the nodes, and one in each node and each main deposit."""
+        nodes, deposits = (shapes["shape"][shapes["label"] == k].to_numpy() for k in (NODE, TUMOUR))
+        each = [*nodes, *sorted(deposits, key=shapely.area, reverse=True)[: len(nodes)]]
+        anywhere = points_in(shapely.union_all(nodes), _EMBEDDED, np.random.default_rng(0))
+        middles = np.vstack([anywhere, shapely.get_coordinates(shapely.point_on_surface(each))])
         size0 = round(self._embedder.side_px * slide.scale)
-        corners = points_in(nodes, _EMBEDDED, np.random.default_rng(0)) - size0 / 2
+        corners = middles[~slide.plan.is_left_out(middles)] - size0 / 2
         return list(self._embedder.on_slide(slide, corners, size0).features)
 
     def reference_embeddings(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +100,11 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
 
     def _measured(self, slide: SlideInput, shapes: pd.DataFrame) -> pd.DataFrame:
         return staging.measure(shapes, slide.plan.slide_mpp, self._settings).assign(slide=slide.id)
+
+    def _counted(self, slide: SlideInput, detected: pd.DataFrame) -> pd.DataFrame:
+        """Measure detected nodes, less those that another section of the same tissue shows."""
+        nodes = self._measured(slide, detected)
+        return nodes[~in_spare_sections(nodes, slide.plan)].reset_index(drop=True)
 
     def _staged(self, nodes: list[pd.DataFrame]) -> dict[str, Any]:
         cutoff = self._parts["cutoff"].info["cutoff"]
@@ -120,7 +132,8 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
         if shapes is None:
             found, detections = self._detected(slide)
             shapes, heat = found[found["label"] != ""], found[found["label"] == ""]
-        nodes, corrected = self._measured(slide, shapes), heat is None
+        corrected = heat is None
+        nodes = (self._measured if corrected else self._counted)(slide, shapes)
         doubt = 0.0 if corrected else staging.doubt(nodes, self._settings, self._settings.threshold)
         centres = shapely.get_coordinates(shapely.centroid(nodes["shape"].to_numpy()))
         x, y = (centres - slide.plan.bounds[:2]).round().T
@@ -145,6 +158,7 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
             "" if row["examined"] else "no node was found",
             patient_row={key: row[key] for key in _OF_PATIENT},
             tables={"nodes": pd.concat([each.nodes[shown] for each in found])},
+            flags=[flag for pair in zip(case.slides, found, strict=True) for flag in _flags(*pair)],
         )
 
     def overlays(self, case: Case, details: list[SlideNodes]) -> list[Overlay]:
@@ -160,7 +174,7 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
             assert found.detections is not None  # evaluation has no cache and no corrections
             for at, tables in by_threshold.items():
                 shapes = found.detections.shapes(at, self._settings.min_deposit_mm)
-                tables.append(self._measured(slide, shapes))
+                tables.append(self._counted(slide, shapes))
             if outlines is not None:
                 true_nodes.append(true := self._measured(slide, outlines))
                 tumour = comparison.tumour_areas(found.shapes, outlines, true)
@@ -175,6 +189,14 @@ class NodalPredictor(Predictor[list[SlideNodes]]):
             "outlined_t_mln": self._staged(true_nodes)["t_mln"] if whole else np.nan,
             **{f"outlines:{name}": value for name, value in counts.items()},
         }
+
+
+def _flags(slide: SlideInput, found: SlideNodes) -> list[str]:
+    """Name the detected nodes in which an artefact may hide a deposit."""
+    hidden = hidden_shares(found.nodes["shape"].to_numpy(), slide.plan) >= _HIDDEN_SHARE
+    if found.heat is None or not hidden.any():
+        return []
+    return [f"an artefact covers part of {format_list(found.nodes['name'][hidden])} of {slide.id}"]
 
 
 def _overlay(slide: SlideInput, found: SlideNodes) -> Overlay:

@@ -115,4 +115,4 @@ class NodalStaging(Task):
     def format_prediction(self, row: pd.Series) -> str:
         text = f"{row['score']:.0f} of {row['examined']:.0f} nodes positive"
         ratio = "" if pd.isna(row["t_mln"]) else f"T/MLN {row['t_mln']:.2f}"
-        return ", ".join(filter(None, [text, row.get("predicted"), ratio, row.get("flag")]))
+        return ", ".join(filter(None, [text, row.get("predicted"), ratio]))

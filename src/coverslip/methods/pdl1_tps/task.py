@@ -116,4 +116,4 @@ class ScoreAgreement(Task):
         if pd.isna(row["score"]):
             return "not evaluable"
         text = f"{row['score']:.1f} ({row['score_low']:.1f} to {row['score_high']:.1f})"
-        return "; ".join(filter(None, [f"{text}, group {row['predicted']}", row["flag"]]))
+        return f"{text}, group {row['predicted']}"

@@ -22,7 +22,11 @@ from coverslip.slides.discovery import SlideFile
 from coverslip.slides.tissue_outlines import outlines_in
 
 FORMAT = 1
-_LEFT_OUT_REASONS = {"no_tissue": "no tissue", "failed": "unreadable slide"}
+_LEFT_OUT_REASONS = {
+    "no_tissue": "no tissue",
+    "declined": "poor quality",
+    "failed": "unreadable slide",
+}
 
 
 def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJob]:
@@ -99,6 +103,8 @@ def dataset_of(
         for job in jobs
         if job.status != "ok"
     }
+    declined = {job.file.id: lost.pop(job.file.id) for job in jobs if job.status == "declined"}
+    cohort = cohort.without_slides(declined, need_all=study.method.unit == "patient")
     cohort = cohort.without_slides(lost, study.outcome.sums_over_slides)
     by_id = {job.file.id: job for job in jobs}
     shapes, slides = annotations_of(cohort.slides, annotations), []

@@ -54,7 +54,12 @@ def run(project: Project, study: Study) -> None:
     for path in annotations_of(cohort.slides, project.store("slides")).values():
         link(path, work / "cohort" / "annotations" / path.name)
     files = cohort.units[["test", "path", "digest"]] if study.cohort.tiles else cohort.slides
-    files = files.filter(["slide", "test", "path", "digest", "mpp", "annotation"]).astype(object)
+    if study.cohort.slides and "site" in cohort.units:  # for the page of masks
+        files = files.assign(
+            site=files["patient"].map(cohort.units.groupby("patient")["site"].first())
+        )
+    columns = ["slide", "test", "path", "digest", "mpp", "annotation", "site"]
+    files = files.filter(columns).astype(object)
     listed = files.where(files.notna(), None).to_dict("list")
     write_json(work / "files.json", {"files": listed, "failed": validation.failed})
     write_json(

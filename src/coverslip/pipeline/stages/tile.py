@@ -39,7 +39,7 @@ def run(project: Project, study: Study) -> None:
     with slide_executor(networks=False) as executor:
         jobs = slide_outputs.jobs_of(project, study, files)
         jobs = each_slide(store.tile, jobs, "Tiling", executor)
-        write_contact_sheet(sheet, jobs)
+        write_contact_sheet(sheet, jobs, listed["files"].get("site"))
         if "pixels" in study.reads:
             extract = patch_extractor(study, store.folder, shapes)
             jobs = each_slide(extract, jobs, "Extracting patches", executor)

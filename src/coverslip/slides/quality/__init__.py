@@ -1,0 +1,1 @@
+"""Quality control: telling tissue from glass, artefacts, controls and repeated sections."""

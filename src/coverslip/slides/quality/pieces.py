@@ -1,0 +1,118 @@
+"""Separate pieces of tissue: which repeat one another, and which look like an on-slide control."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import cv2
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from coverslip.slides.quality.morphology import (
+    Component,
+    closed,
+    components,
+    dilated,
+    distance_to,
+    without_holes,
+)
+from coverslip.slides.quality.overview import Overview
+
+_MOST_PIECES = 40
+_SMALLEST_UM2, _SMALLEST_SHARE = 10_000, 0.015
+_ANGLES, _RADII = 120, 32
+_ALIKE = 0.8
+_APART_UM = 2_000  # the fragments of one biopsy lie closer
+
+
+def find_pieces(view: Overview, section: np.ndarray) -> list[Component]:
+    """List the pieces that are large enough to matter, largest first."""
+    smallest = max(40, view.area(_SMALLEST_UM2), _SMALLEST_SHARE * np.count_nonzero(section))
+    pieces = components(closed(section, 3), smallest)
+    return sorted(pieces, key=lambda piece: -piece.area)[:_MOST_PIECES]
+
+
+def _polar(piece: Component, view: Overview) -> np.ndarray:
+    """Resample a piece's density around its centre (angles, radii), so that turning shifts it."""
+    density = (view.density[piece.window] / np.median(piece.of(view.density))).clip(0, 2)
+    moments = cv2.moments(piece.pixels.view(np.uint8))
+    centre = moments["m10"] / piece.area, moments["m01"] / piece.area
+    radius = 2 * np.sqrt((moments["mu20"] + moments["mu02"]) / piece.area)
+    margin = round(radius / 5) + 1
+    smooth = cv2.GaussianBlur(np.pad(density * piece.pixels, margin), (0, 0), radius / 28)
+    around = (centre[0] + margin, centre[1] + margin)
+    flags = cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
+    return cv2.warpPolar(smooth, (_RADII, _ANGLES), around, radius, flags)
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """Correlate two polar images at their best rotation, mirrored or not.
+
+    Any two ovals or needle cores match as a whole, so their lopsided parts (the odd harmonics)
+    must match too.
+    """
+    one, other = (
+        np.fft.rfft(each * np.sqrt(np.arange(_RADII)), axis=0) for each in (first, second)
+    )
+    harmonic, best = np.arange(len(one))[:, None], 0.0
+    for turned in (other, other.conj()):
+        scores = []
+        for part in (harmonic > 0, harmonic % 2 == 1):
+            a, b = one * part, turned * part
+            scale = 2 / _ANGLES * np.linalg.norm(a) * np.linalg.norm(b) + 1e-9
+            scores.append(np.fft.irfft((a * b.conj()).sum(axis=1), _ANGLES) / scale)
+        best = max(best, float(np.minimum(*scores).max()))
+    return best
+
+
+def find_repeats(view: Overview, pieces: list[Component]) -> list[list[Component]]:
+    """Group the pieces that are sections of the same tissue."""
+    polar, alike = [_polar(piece, view) for piece in pieces], np.eye(len(pieces), dtype=bool)
+    for i, j in combinations(range(len(pieces)), 2):
+        alike[i, j] = (
+            pieces[j].area > 0.7 * pieces[i].area and likeness(polar[i], polar[j]) > _ALIKE
+        )
+    count, group = connected_components(alike, directed=False)
+    groups = [[pieces[i] for i in np.flatnonzero(group == k)] for k in range(count)]
+    return [each for each in groups if len(each) > 1]
+
+
+@dataclass(frozen=True)
+class Controls:
+    """IHC tissue that lies apart from the specimen, and is stained otherwise.
+
+    Attributes:
+        likely: A mask of small, compact, distant pieces with far more DAB than the specimen.
+        possible: Whether some other piece may be a control, though it may as well be specimen.
+    """
+
+    likely: np.ndarray
+    possible: bool
+
+
+def find_controls(view: Overview, pieces: list[Component]) -> Controls:
+    """Compare each group of pieces with the largest group, which is taken for the specimen."""
+    likely, possible, tissue = view.empty(), False, view.empty()
+    if len(pieces) < 2 or view.is_h_and_e:
+        return Controls(likely, possible)
+    for piece in pieces:
+        piece.add_to(tissue)
+    across = 2 * np.sqrt(pieces[0].area / np.pi)
+    groups = [
+        Component(near.window, pixels, int(pixels.sum()), near.borders)
+        for near in components(dilated(tissue, min(view.pixels(_APART_UM), across / 10) / 2), 1)
+        for pixels in [near.pixels & tissue[near.window]]
+    ]
+    specimen, *others = sorted(groups, key=lambda group: -group.area)
+    dab, own = (view.blue > 0.2) & (view.blue > 0.9 * view.red), view.empty()
+    specimen.add_to(own)
+    usual, gaps = specimen.of(dab).mean(), distance_to(own)
+    for other in others:
+        share = other.of(dab).mean()
+        solid = replace(other, pixels=without_holes(other.pixels, other.area / 4))
+        apart = other.of(gaps).min() >= view.pixels(_APART_UM)
+        like_punch = apart and other.area < 0.8 * specimen.area and solid.elongation < 2.5
+        if like_punch and share > 2 * usual + 0.1:
+            other.add_to(likely)
+        elif like_punch or max(share, usual) > 1.2 * min(share, usual) + 0.02:
+            possible = True
+    return Controls(likely, possible)
