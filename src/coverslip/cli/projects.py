@@ -30,9 +30,12 @@ def new(
     study: Annotated[str, typer.Argument(help="Its name.", show_default=False)],
     table: Annotated[Path, typer.Option(help="The clinical table.", show_default=False)],
     slides: Annotated[
-        Path,
+        list[Path],
         typer.Option(
-            "--slides", "--features", help="A folder of slides or bags.", show_default=False
+            "--slides",
+            "--features",
+            help="A folder of slides, or each folder of bags.",
+            show_default=False,
         ),
     ],
     patient: Annotated[str | None, typer.Option(help="The column of patient ids.")] = None,

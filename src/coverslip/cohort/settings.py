@@ -1,5 +1,6 @@
 """The `cohort`, `omics` and `split` sections of a study file."""
 
+from pathlib import PurePath
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -45,7 +46,7 @@ class CohortSettings(TableSettings):
     clinical: tuple[str, ...] = Field((), description="columns for the clinical baseline")
     subgroups: tuple[str, ...] = Field((), description="columns to report and gate by")
     slides: str | None = None
-    features: str | None = None
+    features: str | tuple[str, ...] | None = Field(None, description="one folder, or several")
     tiles: str | None = Field(None, description="a folder of images for each class")
     test_tiles: str | None = None
     folds: str | None = None
@@ -62,6 +63,8 @@ class CohortSettings(TableSettings):
     def _complete(self) -> Self:
         if sum(folder is not None for folder in (self.slides, self.features, self.tiles)) > 1:
             raise ValueError("give only one of slides, features and tiles")
+        if self.features == ():
+            raise ValueError("features lists no folder")
         if self.tissue and not self.slides:
             raise ValueError("tissue goes with slides")
         if self.test_tiles and not self.tiles:
@@ -83,6 +86,23 @@ class CohortSettings(TableSettings):
                 " name, or `group_by: file` if the files have no patient ids"
             )
         return self
+
+    @property
+    def feature_folders(self) -> tuple[str, ...]:
+        return (self.features,) if isinstance(self.features, str) else self.features or ()
+
+    @property
+    def folders(self) -> dict[str, str]:
+        """The folders of slides, bags or tiles by key. A second one of bags is `features 2`."""
+        given = {key: getattr(self, key) for key in ("slides", "tiles", "test_tiles")}
+        for number, folder in enumerate(self.feature_folders, start=1):
+            given["features" if number == 1 else f"features {number}"] = folder
+        return {key: folder for key, folder in given.items() if folder}
+
+    def file(self, path: str) -> str:
+        """Complete a slide's or a bag's path, which has its folder only if there is a list."""
+        folder = self.features if isinstance(self.features, str) else self.slides
+        return str(PurePath(folder or "", path))
 
     @property
     def tables(self) -> list[str]:

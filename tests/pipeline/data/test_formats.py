@@ -10,6 +10,7 @@ import yaml
 from coverslip.features.bags import read_features
 from coverslip.pipeline.commands.external_validation import evaluate
 from coverslip.pipeline.data.validation import validate_cohort
+from coverslip.pipeline.fingerprints.inventory import cohort_digest
 from coverslip.training.saved_model import SavedModel
 from support import projects
 from support.bags import SAVERS, resave, save_vector
@@ -68,6 +69,46 @@ def test_other_formats_give_the_same_scores(twins):
     for tables in (held_out, predicted):
         assert tables[0]["score"].notna().sum() == 36
         pd.testing.assert_frame_equal(*(own[["patient", "score"]] for own in tables))
+
+
+@pytest.fixture
+def two_folders(tmp_path):
+    """A study with its bags in two folders, one outside the project. Both have the first bag."""
+    root, elsewhere = tmp_path / "project", tmp_path / "archive"
+    write_bags(root / "data", 36)
+    first, *others = sorted((root / "data/bags").iterdir())
+    elsewhere.mkdir()
+    shutil.copy(first, elsewhere)
+    for path in others[::2]:
+        shutil.move(path, elsewhere)
+    return write_study(root, cohort={"features": ["data/bags", str(elsewhere)]}, **QUICK), elsewhere
+
+
+def test_bags_may_lie_in_several_folders_unless_two_of_one_name_differ(two_folders):
+    project, elsewhere = two_folders
+    study = project.study("s")
+    cohort, before = validate_cohort(project, study, False).require(), cohort_digest(project, study)
+    assert (len(cohort.slides), [*cohort.unused]) == (36, [f"{elsewhere}/PAT00000.h5"])
+    projects.write_bag(elsewhere / "PAT00000.h5", [[0] * 12])
+    assert cohort_digest(project, study) != before
+    (problem,) = validate_cohort(project, study, False).problems
+    assert f"data/bags/PAT00000.h5 and {elsewhere}/PAT00000.h5" in problem
+    assert "differ" in cli(project.root, "export", "s", "--to", "clam", "--out", "out", status=1)
+    (elsewhere / "PAT00000.h5").unlink()
+    folders = ["--features", "data/bags", "--features", elsewhere]
+    assert "36 of 36" in cli(project.root, "new", "n", "--table", "data/table.csv", *folders)
+    draft = yaml.safe_load((project.root / "pipelines/n.yaml").read_text())
+    assert draft["cohort"]["features"] == list(study.cohort.features)
+
+
+@pytest.mark.long
+def test_several_folders_give_the_scores_of_one(two_folders, tmp_path):
+    write_bags(tmp_path / "one/data", 36)
+    scores = []
+    for project in (two_folders[0], write_study(tmp_path / "one", **QUICK)):
+        run_stages(project, "report")
+        scores.append(pd.read_csv(project.results("s") / "predictions.csv")[["patient", "score"]])
+    pd.testing.assert_frame_equal(*scores)
 
 
 @pytest.fixture(scope="module")

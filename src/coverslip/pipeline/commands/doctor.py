@@ -75,7 +75,8 @@ def _cluster(project: Project) -> Iterator[Diagnosis]:
         yield Diagnosis("Cluster", "RAY_ADDRESS is not set; everything runs on this machine")
         return
     cohorts = [project.study(name).cohort for name in project.studies]
-    paths = [project.path(given) for c in cohorts for given in (c.slides, c.features) if given]
+    folders = [given for own in cohorts for given in (own.slides, *own.feature_folders) if given]
+    paths = list(map(project.path, folders))
     project.store("").mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=project.store("")) as token:
         ours, nodes = probe_nodes([path for path in paths if path.exists()], Path(token.name))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -159,7 +159,7 @@ def draft(
     project: Project,
     name: str,
     table_path: Path,
-    folder: Path,
+    folders: Sequence[Path],
     patient: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -174,8 +174,11 @@ def draft(
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
     kept = [n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]
     table = table[kept].astype(object)
-    files = find_bags([folder], None, SLIDE_SUFFIXES)
+    files = find_bags(folders, None, SLIDE_SUFFIXES)
     slides = [file for file in files if not of_kind([file.path], BAG_SUFFIXES)]
+    if slides and len(folders) > 1:
+        raise CoverslipError("A study has one folder of slides. Give the one that holds them all.")
+    given = [_project_path(project, folder) for folder in folders]
     ids = pd.Series([file.id for file in slides or files], dtype=object)
     link = _link(table, ids, [patient] if patient else _patient_columns(table, table_path))
     listed, table = table[link.patient].replace("", None).nunique(), _with_files(table, ids, link)
@@ -191,7 +194,7 @@ def draft(
         "slide": link.slide,
         "patient_from_slide": link.pattern,
         "site": next(iter(sites), None),
-        "slides" if slides else "features": _project_path(project, folder),
+        "slides" if slides else "features": given if len(given) > 1 else given[0],
     }
     lines = [
         f"# A draft: check each line, then run `coverslip check {name}`.\n# {found}",

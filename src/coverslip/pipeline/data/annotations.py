@@ -52,7 +52,7 @@ def _by_slide(
 
 
 def _frame(project: Project, study: Study, slide: Any) -> Frame:
-    path = project.path(study.cohort.slides or study.cohort.features or "") / slide.path
+    path = project.path(study.cohort.file(slide.path))
     if study.cohort.features:  # tissue may go on past a bag's last tile
         x, y, width, height = read_grid(
             path,

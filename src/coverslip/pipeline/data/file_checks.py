@@ -1,6 +1,6 @@
 """Opening each of a cohort's files, to find what would fail later."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -56,15 +56,15 @@ def _mean_of(bag: Path, kept: Path) -> np.ndarray:
 
 
 def inspect_bags(
-    folder: Path, slides: pd.DataFrame, store: Path
+    locate: Callable[[str], Path], slides: pd.DataFrame, store: Path
 ) -> tuple[dict[str, str], dict[str, BagInfo], dict[str, np.ndarray]]:
     """Read each bag. Return the errors, the headers and the means of non-empty bags, by slide."""
     failures, infos, means = {}, {}, {}
     for row in progress(slides.itertuples(), "Reading", len(slides), "bags"):
         try:
             _require_usable_name(row.path)
-            if (info := bag_info(folder / row.path)).tiles:
-                means[row.slide] = _mean_of(folder / row.path, store / f"{row.digest}.npy")
+            if (info := bag_info(path := locate(row.path))).tiles:
+                means[row.slide] = _mean_of(path, store / f"{row.digest}.npy")
             infos[row.slide] = info
         except SlideError as error:
             failures[row.slide] = str(error)

@@ -1,6 +1,7 @@
 """Reading what earlier stages wrote in `work/<study>/`."""
 
 from dataclasses import replace
+from filecmp import cmp
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ def load_data(project: Project, study: Study) -> tuple[Cohort, Dataset]:
         return cohort, Dataset(units, [], study.outcome, recipe, pixels)
     jobs, found = slide_outputs.jobs_of(project, study, cohort.slides), None
     if study.cohort.features:
-        existing(project.path(study.cohort.features))
+        for folder in study.cohort.feature_folders:
+            existing(project.path(folder))
         tiles = cohort.slides["tiles"]
         jobs = [
             replace(job, bag=job.file.path, tiles=n) for job, n in zip(jobs, tiles, strict=True)
@@ -64,8 +66,13 @@ def bags_of(source: str) -> dict[str, Path]:
             raise CoverslipError(f"{source} holds no bags. Make them with `coverslip embed`.")
         return {file.id: file.path for file in find_bags([source])}
     project = Project.find()
-    if given := project.study(source).cohort.features:
-        return bags_of(str(existing(project.path(given))))
+    if given := project.study(source).cohort.feature_folders:
+        bags = dict[str, Path]()
+        for own in given:
+            for name, path in bags_of(str(existing(project.path(own)))).items():
+                if bags.setdefault(name, path) != path and not cmp(bags[name], path, shallow=False):
+                    raise CoverslipError(f"{bags[name]} and {path} differ. Remove one.")
+        return bags
     folder = project.work(project.require(source)) / "features"
     index = read_json(folder / "index.json") if (folder / "index.json").exists() else {}
     if not index:

@@ -31,7 +31,7 @@ _LEFT_OUT_REASONS = {
 
 def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJob]:
     """Make a job for each row with `slide`, `path`, `digest` and `mpp`."""
-    folder = project.path(study.cohort.slides or study.cohort.features or "")
+    paths = {path: project.path(study.cohort.file(path)) for path in slides["path"]}
     given, outlines = (study.cohort.mpp, study.cohort.tile_size), {}
     if study.cohort.tissue:
         listed = list_folder(project, "slides", str(study.cohort.slides))["entries"]
@@ -40,7 +40,7 @@ def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJ
     return [
         SlideJob(
             SlideFile(
-                row.slide, folder / row.path, (), stated(row.mpp), *given, outlines.get(row.slide)
+                row.slide, paths[row.path], (), stated(row.mpp), *given, outlines.get(row.slide)
             ),
             row.digest,
         )

@@ -96,7 +96,7 @@ class CohortValidation:
 
     def _files(self) -> pd.DataFrame | None:
         absent = [
-            f"{'annotations.folder' if kind == 'annotations' else f'cohort.{kind}'}:"
+            f"{'annotations.folder' if kind == 'annotations' else f'cohort.{kind.split()[0]}'}:"
             f" {self.project.path(listing['folder'])} is absent, or holds no usable files."
             " Check the path, or `dvc pull`."
             for kind, listing in self.inventory.items()
@@ -104,21 +104,29 @@ class CohortValidation:
         ]
         if not self.inventory or not self._record("The folders hold files", absent):
             return None
-        return pd.concat(
-            [
-                self._listed(listing).assign(test=kind == "test_tiles")
-                for kind, listing in self.inventory.items()
-                if kind != "annotations"
-            ],
-            ignore_index=True,
-        )
+        folders, bags = list[pd.DataFrame](), self.study.cohort.features
+        for kind, listing in self.inventory.items():
+            if kind != "annotations":
+                files = pd.DataFrame(listing["entries"]).assign(test=kind == "test_tiles")
+                folders.append(self._bags(files, listing["folder"], folders) if bags else files)
+        files = pd.concat(folders, ignore_index=True)
+        # The order of a patient's bags must not depend on that of the folders.
+        return files.sort_values("id", kind="stable", ignore_index=True) if bags else files
 
-    def _listed(self, listing: FolderIndex) -> pd.DataFrame:
-        files = pd.DataFrame(listing["entries"])
+    def _bags(self, files: pd.DataFrame, folder: str, earlier: list[pd.DataFrame]) -> pd.DataFrame:
+        """Set aside a folder's bags that it has in another format, or that an earlier one has."""
+        if not isinstance(self.study.cohort.features, str):
+            files["path"] = [str(Path(folder, path)) for path in files["path"]]
         paths = files["path"].map(Path)
         spare = paths.isin(spare_arrays(paths))
+        seen = {pair for own in earlier for pair in zip(own["id"], own["digest"], strict=True)}
+        copies = pd.MultiIndex.from_frame(files[["id", "digest"]]).isin(seen)
         self.spare |= dict.fromkeys(files["path"][spare], "the slide's .h5 is read")
-        return files[~spare]
+        self.spare |= dict.fromkeys(files["path"][copies], "a copy of an earlier folder's bag")
+        return files[~spare & ~copies]
+
+    def _locate(self, path: str) -> Path:
+        return self.project.path(self.study.cohort.file(path))
 
     def _sources(self, ids: list[str]) -> list[TableSource]:
         """Read the tables, with their ids spelt as in the files' names `ids`."""
@@ -160,8 +168,9 @@ class CohortValidation:
         rows = self._rows(per_slide, files) if settings.table else None
         if files is None:
             return None if self.inventory or rows is None else assembly.from_rows(rows)
-        folder = self.project.path(settings.slides or settings.features or "")
-        named = [SlideFile(name, folder / path) for name, path in files[["id", "path"]].to_numpy()]
+        named = [
+            SlideFile(name, self._locate(path)) for name, path in files[["id", "path"]].to_numpy()
+        ]
         self._record("Slide ids are unique", clashing_ids(named))
         if not settings.table:
             rows, finding = assembly.rows_of_files(files["id"], settings)
@@ -179,7 +188,7 @@ class CohortValidation:
             )
         if not self.study.schema:  # the files of patients with no outcome need not open
             cohort = assembly.with_outcomes(cohort, self.study.outcome.required)
-        return self._check_files(cohort, folder)
+        return self._check_files(cohort)
 
     def _from_slides(self) -> None:
         if (cohort := self._joined()) is None:
@@ -207,11 +216,11 @@ class CohortValidation:
             cohort = replace(cohort, omics=self.omics).with_notes(note)
         self.cohort = cohort
 
-    def _check_files(self, cohort: Cohort, folder: Path) -> Cohort:
+    def _check_files(self, cohort: Cohort) -> Cohort:
         settings, empty = self.study.cohort, {}
         if settings.features:
             store = self.project.store("bag-means")
-            failures, infos, means = file_checks.inspect_bags(folder, cohort.slides, store)
+            failures, infos, means = file_checks.inspect_bags(self._locate, cohort.slides, store)
             if self._record("All bags were made in one way", file_checks.unlike_bags(infos)):
                 filled = cohort.slides[cohort.slides["slide"].isin(means)]
                 doubts = file_checks.bag_doubts(
@@ -224,7 +233,7 @@ class CohortValidation:
             empty = {slide: ("no tissue", "an empty bag") for slide in tiles if not tiles[slide]}
             counts = [tiles.get(slide, 0) for slide in cohort.slides["slide"]]
             cohort = replace(cohort, slides=cohort.slides.assign(tiles=counts))
-        elif files_below(folder):
+        elif files_below(folder := self.project.path(str(settings.slides))):
             failures, notes = file_checks.inspect_slides(
                 folder, cohort.slides, settings.mpp, self.study.config.tiling
             )

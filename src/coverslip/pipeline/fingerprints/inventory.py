@@ -14,7 +14,6 @@ from coverslip.pipeline.reuse import references
 from coverslip.pipeline.study import Study
 
 FORMAT = 2  # a listing in an older format is made again, from the hashes that it holds
-_KINDS = ("slides", "features", "tiles", "test_tiles")
 
 # `stats` and `digests` by relative path; `entries`, each with `id`, `path` and `digest`.
 FolderIndex = dict[str, Any]
@@ -44,7 +43,7 @@ def _entries(kind: str, folder: Path, paths: list[Path]) -> list[Any]:
         return discovery.group_slides(
             discovery.slides_among(folder, paths, discovery.SLIDE_SUFFIXES)
         )
-    if kind == "features":
+    if kind.startswith("features"):
         return discovery.group_slides(discovery.of_kind(paths, BAG_SUFFIXES))
     suffixes = {"annotations": annotation_files.SUFFIXES, "weights": None}.get(
         kind, discovery.IMAGE_SUFFIXES
@@ -108,7 +107,7 @@ def list_folder(project: Project, kind: str, given: str, pulled: Path | None = N
 
 def take_inventory(project: Project, study: Study) -> dict[str, FolderIndex]:
     """List the files of each folder that a study names."""
-    folders = {kind: getattr(study.cohort, kind) for kind in _KINDS if getattr(study.cohort, kind)}
+    folders = study.cohort.folders
     if study.config.annotations:
         folders["annotations"] = study.config.annotations.folder
     pulled = project.work(study.name) / "inventory.json"
