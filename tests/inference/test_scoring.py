@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ from coverslip.slides.settings import Tiling
 from support import projects
 from support.networks import save_tiny
 from support.projects import model_of, write_bag
-from support.slides import PINK, glass, write_scene
+from support.slides import PINK, glass, scene, write_scene
 
 TILING = Tiling(mpp=2, tile_px=64)
 
@@ -104,3 +105,53 @@ def test_awkward_ids_stay_distinct_and_five_slides_are_one_patient(tmp_path):
     assert (
         "another tool's features" in coverslip.predict(model, slide, tmp_path / "out")["reason"][0]
     )
+
+
+def test_an_artefact_is_flagged_alike_from_slide_and_bag_and_a_ruined_slide_declines_its_patient(
+    pixels_model, tmp_path, tiny
+):
+    clean = scene(500, mpp=2.0)
+    inked = cv2.line(clean.copy(), (200, 0), (210, 130), (30, 60, 180), 30)
+    slides = {"a-1": clean, "b-1": inked, "c-1": clean[::-1], "c-2": cv2.blur(clean, (9, 9))}
+    for name, image in slides.items():
+        write_pyramid(tmp_path / "in" / f"{name}.tiff", image, 2.0)
+    embedded = coverslip.embed(tmp_path / "in", tmp_path / "bags", tiny, TILING)
+    assert embedded["status"].tolist() == ["ok", "ok", "ok", "declined"]
+    raw, bags = (
+        pixels_model.predict(tmp_path / name, tmp_path / f"{name}-out", patient_from_slide="^(.)")
+        for name in ("in", "bags")
+    )
+    pd.testing.assert_frame_equal(raw.patients, bags.patients)
+    a, b, c = raw.patients.itertuples()
+    assert (a.status, a.tissue_lost, a.flag) == ("scored", 0, "")
+    assert (b.status, b.flag) == ("scored", f"{b.tissue_lost:.0%} of the tissue was left out (pen)")
+    assert (c.status, c.tissue_lost > 0.5) == ("not evaluable", True)
+    assert "c-2" in c.reason
+    drawn = sorted(path.name for path in (tmp_path / "in-out").glob("*.quality.png"))
+    assert drawn == ["b-1.quality.png", "c-2.quality.png"]
+
+
+def test_one_odd_tile_is_flagged_with_its_place_though_the_slide_is_familiar(model, tmp_path):
+    features = np.random.default_rng(1).normal(size=(80, 12))
+    write_bag(tmp_path / "plain.h5", features, 256)
+    features[6, 5] = 30
+    write_bag(tmp_path / "spotted.h5", features, 256)
+    table = model.predict(tmp_path).slides
+    assert table["status"].tolist() == ["scored"] * 2
+    assert table["flag"].tolist() == [
+        "",
+        "1% of the tiles are unfamiliar, most of all at x 384, y 640",
+    ]
+
+
+def test_an_earlier_model_takes_todays_tiles_and_todays_refuses_earlier_ones(pixels_model):
+    today = pixels_model.recipe
+    earlier = today.model_copy(update={"tiling_version": 1})
+    old_model = coverslip.Model(pixels_model.folder, recipe=earlier)
+    for recipe in (earlier, today):
+        old_model.require_recipe(recipe, "a.h5")
+    with pytest.raises(coverslip.CoverslipError, match="cut by an earlier Coverslip"):
+        pixels_model.require_recipe(earlier, "a.h5")
+    coarser = today.model_copy(update={"tiling": Tiling(mpp=4, tile_px=64)})
+    with pytest.raises(coverslip.CoverslipError, match="mpp is 4"):
+        old_model.require_recipe(coarser, "a.h5")

@@ -62,7 +62,9 @@ def assert_agree(held_out, routes):
         assert len(wanted) and "score" in columns and len(columns) >= 4
         # A new slide's reason may go on to notes on its file, which `check` gives for a cohort.
         if "tile" not in wanted:  # only the table of held-out tiles has no reasons
-            assert all(map(str.startswith, table["reason"].fillna(""), wanted["reason"]))
+            assert all(
+                map(str.startswith, table["reason"].fillna(""), wanted["reason"], strict=True)
+            )
         for name in columns:
             ours, theirs = (side[name].replace("", None).dropna() for side in (table, wanted))
             assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-5), (route, name)

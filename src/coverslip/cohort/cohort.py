@@ -37,7 +37,7 @@ class Cohort:
     split: Split = field(default_factory=Split)
     omics: pd.DataFrame | None = None
 
-    def with_notes(self, *notes: str) -> "Cohort":
+    def with_notes(self, *notes: str) -> Cohort:
         return replace(self, notes=[*self.notes, *notes])
 
     def contents(self) -> list[tuple[str, str]]:
@@ -45,7 +45,7 @@ class Cohort:
         tables = [table for table in (self.slides, self.units) if "digest" in table]
         return [pair for own in tables for pair in zip(own["patient"], own["digest"], strict=True)]
 
-    def without_patients(self, reasons: Mapping[str, str]) -> "Cohort":
+    def without_patients(self, reasons: Mapping[str, str]) -> Cohort:
         """Leave out the patients in `reasons`, and record why."""
         units = self.units[~self.units["patient"].isin(reasons)]
         return replace(
@@ -58,7 +58,7 @@ class Cohort:
 
     def without_slides(
         self, reasons: Mapping[str, tuple[str, str]], need_all: bool = False
-    ) -> "Cohort":
+    ) -> Cohort:
         """Leave out the slides in `reasons`, each of which has a short and a full reason.
 
         A patient is left out on losing every slide or, with `need_all`, any slide.
@@ -92,7 +92,7 @@ class Cohort:
                 np.savez(scratch / "omics.npz", values=values, patients=patients, names=names)
 
     @classmethod
-    def load(cls, folder: Path) -> "Cohort":
+    def load(cls, folder: Path) -> Cohort:
         rest, split = read_json(folder / "cohort.json"), read_json(folder / "split.json")
         require_format(max(rest.pop("format"), split["format"]), FORMAT, folder)
         folds = {name: Fold(**fold) for name, fold in split["folds"].items()}

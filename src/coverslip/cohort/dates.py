@@ -42,7 +42,7 @@ def _day(cell: str, order: DateOrder) -> float:
             parser.parse(cell, default=d, dayfirst=bool(numeric) and order == "day-first")
             for d in _TWO_DEFAULTS
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return float("nan")
     return one.toordinal() if one.date() == other.date() else float("nan")
 

@@ -23,7 +23,7 @@ class Rule:
     options: dict[str, Any] = field(default_factory=dict)
     source: str | None = None  # the joined table that the values came from
 
-    def on(self, rows: pd.Series) -> "Rule":
+    def on(self, rows: pd.Series) -> Rule:
         """Restrict the rule to the rows in a mask."""
         return replace(self, values=self.values[rows.to_numpy()], shown=self.shown[rows.to_numpy()])
 

@@ -63,7 +63,7 @@ class TableSource:
         recorded = present(cells).groupby(keys).transform("first")
         return cells.mask(blank & recorded.notna() & (keys != ""), recorded)
 
-    def with_ids(self, name: str, known: Iterable[str]) -> "TableSource":
+    def with_ids(self, name: str, known: Iterable[str]) -> TableSource:
         """Respell the ids in a column that are among `known` but for what R does to names."""
         written = column(self.table, name, self.name)
         ids = r_names.respelt(written, known)

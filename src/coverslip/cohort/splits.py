@@ -38,7 +38,7 @@ class Split:
     def test_set(self) -> list[str]:
         return self.folds[TEST].held_out
 
-    def among(self, patients: Collection[str]) -> "Split":
+    def among(self, patients: Collection[str]) -> Split:
         """Restrict the split to `patients`."""
         keep = set(patients)
         return Split(
@@ -49,7 +49,7 @@ class Split:
             self.description,
         )
 
-    def only_training(self, patients: Collection[str]) -> "Split":
+    def only_training(self, patients: Collection[str]) -> Split:
         """Put `patients` in every training set, and in no held-out set."""
         added = set(patients)
         folds = {

@@ -116,7 +116,7 @@ class Dataset:
         foreign = "bags" in self.reads and self.recipe is None
         return bag_info(_bags_of(self.slides)[0][0]).origin if foreign else {}
 
-    def of(self, patients: Collection[str]) -> "Dataset":
+    def of(self, patients: Collection[str]) -> Dataset:
         """Keep these patients alone."""
         kept = set(patients)
         return replace(

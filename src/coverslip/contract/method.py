@@ -4,12 +4,10 @@ Every `dvc repro` imports each study's method, so a method's own module loads Nu
 PyTorch only inside its functions.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from coverslip.core.settings import Settings
 
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     from coverslip.contract.trained_model import TrainedModel
     from coverslip.reports.sections import Section
     from coverslip.slides.settings import AnnotationSchema, Tiling
-
-S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class Baseline:
     learner: Callable[[pd.DataFrame, pd.DataFrame, pd.DataFrame], pd.DataFrame] | None = None
 
 
-class Method(ABC, Generic[S]):
+class Method[S: Settings](ABC):
     """The science of one kind of study.
 
     Attributes:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,11 @@ from coverslip.contract.dataset import Dataset
 from coverslip.contract.overlay import Overlay, slide_figure
 from coverslip.reports.sections import Figure
 
-D = TypeVar("D")
 _SLIDES_SHOWN = 2
 
 
 @dataclass(frozen=True)
-class Prediction(Generic[D]):
+class Prediction[D]:
     """What a predictor makes of one case.
 
     Attributes:
@@ -45,7 +44,7 @@ class Prediction(Generic[D]):
     flags: Sequence[str] = ()
 
 
-class Predictor(ABC, Generic[D]):
+class Predictor[D](ABC):
     """A trained model. `D` is the type of its predictions' `details`.
 
     Attributes:

@@ -47,7 +47,7 @@ class SlideInput:
     tiling: Tiling | None = None
     corrections: pd.DataFrame | None = None
     cache_path: Path | None = None
-    extract: Callable[[str, "SlideInput"], Patches] | None = None
+    extract: Callable[[str, SlideInput], Patches] | None = None
     read_bag: Callable[[Path], np.ndarray] = read_features
     damaged: bool = field(default=False, init=False)
 

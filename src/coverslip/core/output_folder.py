@@ -37,7 +37,7 @@ class Receipt:
     notes: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "Receipt":
+    def read(cls, path: Path) -> Receipt:
         stored = read_json(path)
         require_format(stored["format"], FORMAT, path)
         return cls(stored["files"], stored["notes"])

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _THREADS_VARIABLE = "COVERSLIP_THREADS"
 # Applies a function to each item, and yields (index, result) pairs as they finish.
 Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
@@ -59,7 +58,7 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def read_ahead(items: Iterable[T]) -> Iterator[T]:
+def read_ahead[T](items: Iterable[T]) -> Iterator[T]:
     """Yield `items`, producing each in a thread while the one before is being used."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as pool:

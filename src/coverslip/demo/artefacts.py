@@ -17,7 +17,8 @@ INKS = {
 
 
 def _tissue_point(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return 8 * rng.choice(np.argwhere(image[::8, ::8].min(axis=2) < 200))[::-1]
+    points = 8 * np.argwhere(image[::8, ::8].min(axis=2) < 200)[:, ::-1]
+    return points[rng.integers(len(points))]
 
 
 def _mixed(image: np.ndarray, other: np.ndarray, mask: np.ndarray, soft_px: float) -> np.ndarray:

@@ -95,7 +95,7 @@ class Canvas:
             cv2.fillPoly(mask, [np.array(self._subpixels(outline, -0.5))], 1, cv2.LINE_8, _SUBPIXEL)
         return mask
 
-    def pave(self, area: Any, draw: Callable[["Canvas"], None]) -> None:
+    def pave(self, area: Any, draw: Callable[[Canvas], None]) -> None:
         """Fill an area with a texture. Drawing every nucleus is slow, so a swatch is mirrored."""
         swatch = Canvas((_SWATCH_UM, _SWATCH_UM), 1.0, int(self.rng.integers(2**32)))
         draw(swatch)

@@ -116,7 +116,7 @@ def _from_torch(path: Path) -> OpenBag:
 def _from_numpy(path: Path) -> OpenBag:
     try:
         stored = np.load(path, "r", allow_pickle=False)
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         raise SlideError(
             f"{path.name}: not a whole NumPy array of numbers, and loading anything else could run"
             " code. Save the features alone, with numpy.save."

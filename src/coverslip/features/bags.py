@@ -194,7 +194,7 @@ def read_grid(path: Path, slide: SlideFile | None = None) -> Grid:
 @contextmanager
 def writing_bag(
     path: Path, width: int, plan: TilePlan, recipe: Recipe, key: str, slide: Sequence[str]
-) -> Iterator["BagWriter"]:
+) -> Iterator[BagWriter]:
     """Write a bag piece by piece. It appears at `path` only if the block finishes."""
     assert recipe.encoder is not None
     # Through a Python file, so that a full disk is an OSError and not a crash inside HDF5.

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from coverslip.features.store import SlideJob
-from coverslip.reports.overlays import MASK_COLOURS, mask_picture, rasterise
+from coverslip.reports.mask_picture import MASK_COLOURS, mask_picture
+from coverslip.reports.overlays import rasterise
 from coverslip.reports.pages import data_uri, write_page
 from coverslip.slides.quality.classes import ARTEFACTS, Kind
 from coverslip.slides.tiling import TilePlan

@@ -62,7 +62,7 @@ class Recipe(Settings):
             **{key: value for key, value in encoder.items() if key != "name"},
         }
 
-    def upgraded(self) -> "Recipe":
+    def upgraded(self) -> Recipe:
         """Return the same settings with this release's tiling."""
         return self.model_copy(update={"tiling_version": TILING_VERSION})
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.hashing import digest
@@ -24,7 +24,6 @@ from coverslip.slides.tiling import TilePlan, plan_tiles
 if TYPE_CHECKING:
     from coverslip.features.encoder import Encoder
 
-T = TypeVar("T")
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
@@ -61,7 +60,7 @@ class SlideJob:
             raise SlideError(f"{self.file.path} is not here. Mount its folder, or `dvc pull`.")
         return open_slide(self.file.path, self.file.mpp, self.file.fallback_mpp)
 
-    def failed(self, error: SlideError) -> "SlideJob":
+    def failed(self, error: SlideError) -> SlideJob:
         return replace(self, status="failed", message=str(error), tiles=0)
 
 
@@ -100,7 +99,7 @@ class SlideStore:
             return replace(job, status="no_tissue", message=reason)
         return job
 
-    def embed(self, job: SlideJob, encoder: "Encoder", path: Path | None = None) -> SlideJob:
+    def embed(self, job: SlideJob, encoder: Encoder, path: Path | None = None) -> SlideJob:
         """Encode a tiled slide into the store, or into `path`, where no tissue is an empty bag."""
         if job.plan is None or (job.status != "ok" and path is None):
             return job
@@ -139,7 +138,7 @@ class SlideStore:
         return True
 
 
-def isolated(work: Callable[[SlideJob], T], job: SlideJob) -> T | SlideJob:
+def isolated[T](work: Callable[[SlideJob], T], job: SlideJob) -> T | SlideJob:
     """Do `work`. Whatever goes wrong fails that one slide, unless it would stop the others too."""
     try:
         return work(job)
@@ -158,7 +157,7 @@ def _size(job: SlideJob) -> int:
     return job.tiles or sum(path.stat().st_size for path in files if path.exists())
 
 
-def each_slide(
+def each_slide[T](
     work: Callable[[SlideJob], T], jobs: list[SlideJob], what: str, executor: Executor = serial_map
 ) -> list[T | SlideJob]:
     """Do `work` on each slide, largest first so that none is left running alone at the end.

@@ -49,7 +49,7 @@ def load_tensors(path: Path, max_bytes: int) -> Any:
             f"{path.name}: it is not plain tensors from torch.save, and loading anything else"
             " could run code. Save the features alone, as a tensor."
         ) from None
-    except (RuntimeError, EOFError, MemoryError, struct.error, zipfile.BadZipFile):
+    except RuntimeError, EOFError, MemoryError, struct.error, zipfile.BadZipFile:
         raise SlideError(f"{path.name}: not a whole PyTorch file. Make it again.") from None
 
 

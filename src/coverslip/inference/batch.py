@@ -98,7 +98,7 @@ class SlideBatch:
         corrections: Path | str | None,
         tissue: Path | str | None,
         tile_size: int | None,
-    ) -> "SlideBatch":
+    ) -> SlideBatch:
         """Find and check what `Model.predict` is given, before any heavy work."""
         pattern = _pattern(model, patient_from_slide)
         if isinstance(slides, pd.DataFrame):

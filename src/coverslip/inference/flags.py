@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from coverslip.contract.case import Case
+from coverslip.contract.overlay import Overlay, grid_of
 from coverslip.contract.slide_input import SlideInput, subsample
+from coverslip.slides.source import SlideError
 from coverslip.stats.novelty import novelty
 from coverslip.training.saved_model import SavedModel
 
@@ -24,11 +26,33 @@ def quality_flags(case: Case) -> tuple[list[str], float | None]:
     return flags, max((quality.tissue_lost for _, quality in known), default=None)
 
 
-def _tile_novelties(model: SavedModel, slide: SlideInput, embeddings: np.ndarray) -> np.ndarray:
+def odd_share(novelties: np.ndarray) -> float:
+    """Give the share of a slide's tiles that are unfamiliar, or 0 if it is too small to flag."""
+    share = float(np.mean(novelties > max(_OVER_LIMIT, _OVER_MEDIAN * np.median(novelties))))
+    return share if share >= _FLAGGED_SHARE else 0.0
+
+
+def _place(slide: SlideInput, tile: int) -> str:
+    """Say where a tile of a bag is, in QuPath's pixels, if the bag records that."""
+    try:
+        grid = grid_of(slide, Overlay())
+    except SlideError:
+        return ""
+    x, y = grid.coords[tile] - grid.bounds[:2] + grid.size0 // 2
+    return f", most of all at x {x}, y {y}"
+
+
+def _oddity(model: SavedModel, slide: SlideInput, embeddings: np.ndarray) -> list[str]:
+    judged = None
     if model.tile_reference and slide.bag:
-        bag = slide.features()
-        return novelty(model.tile_reference, bag[subsample(len(bag), _MOST_JUDGED)])
-    return model.novelty(embeddings)
+        judged = subsample(len(bag := slide.features()), _MOST_JUDGED)
+        novelties = novelty(model.tile_reference, bag[judged])
+    else:
+        novelties = model.novelty(embeddings)
+    if not (share := odd_share(novelties)):
+        return []
+    place = "" if judged is None else _place(slide, judged[novelties.argmax()])
+    return [f"{share:.0%} of the tiles are unfamiliar{place}"]
 
 
 def local_oddities(model: SavedModel, case: Case, embeddings: Sequence[np.ndarray]) -> list[str]:
@@ -36,10 +60,8 @@ def local_oddities(model: SavedModel, case: Case, embeddings: Sequence[np.ndarra
 
     Such tiles stay in the score, because a rare tumour is unfamiliar too.
     """
-    flags = []
-    for slide, own in zip(case.slides, embeddings, strict=False):
-        distances = _tile_novelties(model, slide, own)
-        odd = distances > max(_OVER_LIMIT, _OVER_MEDIAN * np.median(distances))
-        if odd.mean() >= _FLAGGED_SHARE:
-            flags += _named(case, slide, [f"{odd.mean():.0%} of the tiles are unfamiliar"])
-    return flags
+    return [
+        flag
+        for slide, own in zip(case.slides, embeddings, strict=False)
+        for flag in _named(case, slide, _oddity(model, slide, own))
+    ]

@@ -5,9 +5,14 @@ from pathlib import Path
 from coverslip.contract.overlay import Overlay, grid_of, pictures_of
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.hashing import digest
+from coverslip.features.store import SlideJob
+from coverslip.reports.mask_picture import mask_picture, with_mask_key
 from coverslip.reports.overlays import write_png
 from coverslip.slides import qupath
+from coverslip.slides.quality.summary import Quality
+from coverslip.slides.quality.survey import THUMBNAIL_PX
 from coverslip.slides.source import SlideError
+from coverslip.slides.tiling import TilePlan
 
 _LONGEST_STEM = 220  # bytes, of the 255 that a file's name may have
 
@@ -32,3 +37,10 @@ def write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:
     tiles = {"tile": qupath.tile_shapes(grid, overlay.tiles)} if overlay.tiles else {}
     qupath.write_objects(out / f"{stem}.geojson", tiles | dict(overlay.objects), grid.bounds)
     return []
+
+
+def write_quality(out: Path, job: SlideJob) -> None:
+    """Draw what quality control found on a slide, if it found anything."""
+    if job.plan and job.quality() != Quality():
+        picture = with_mask_key(mask_picture(TilePlan.load(job.plan), THUMBNAIL_PX))
+        write_png(out / f"{overlay_stem(job.file.id)}.quality.png", picture)

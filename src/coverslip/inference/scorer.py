@@ -15,7 +15,7 @@ from coverslip.core.errors import format_list
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore
-from coverslip.inference.overlay_files import write_overlay
+from coverslip.inference.overlay_files import write_overlay, write_quality
 from coverslip.inference.scoring import FAILED, NOT_EVALUABLE, Result, score_case
 from coverslip.slides.source import SlideError
 from coverslip.training.saved_model import ENCODER, SavedModel
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @lru_cache(maxsize=1)  # so that a notebook's next call does not compile it again
-def _encoder(model: SavedModel) -> "Encoder":
+def _encoder(model: SavedModel) -> Encoder:
     from coverslip.features.encoder import Encoder
 
     recipe, folder = model.require_pixels(), model.folder / ENCODER
@@ -114,6 +114,9 @@ class Scorer:
         jobs, notes = _without_copies(jobs)
         if any(job.status == "failed" for job in jobs):
             return Result(FAILED, notes, sum(job.tiles for job in jobs))
+        if out:
+            for job in jobs:
+                write_quality(out, job)
         # The part of a declined slide that cannot be seen may be the one with the tumour.
         if declined := [own for job in jobs if job.status == "declined" and (own := job.quality())]:
             lost = max(own.tissue_lost for own in declined)

@@ -43,7 +43,7 @@ def _parse_covariates(texts: Iterable[str]) -> Case:
     for text in texts:
         try:
             own = {**json.loads(text)}
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             raise CoverslipError('facts must be a JSON object, such as {"TP53_mut": 1}') from None
         if clashing := [name for name in own if name in known and known[name] != own[name]]:
             raise CoverslipError(f"the patient's rows disagree on {format_list(clashing)}")
@@ -72,7 +72,7 @@ class SlideModel:
                 (file,) = group_slides([path])
                 if all(map(self._allowed, (file.path, *file.companions))):
                     return file
-        except (ValueError, OSError):
+        except ValueError, OSError:
             pass  # not a possible path
         # One answer for absent and forbidden files, so that a caller cannot tell what exists.
         raise CoverslipError("no such file" + (" in the served folder" if self._root else ""))

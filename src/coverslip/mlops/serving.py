@@ -25,7 +25,7 @@ def listen(port: int) -> socket.socket:
         raise CoverslipError(f"Port {port}: {os.strerror(error.errno or 0)}. Use --port.") from None
 
 
-def scoring_app(current: Callable[[], "Model"], root: Path) -> Any:
+def scoring_app(current: Callable[[], Model], root: Path) -> Any:
     """Build mLflow's scoring server for the `current` model, which reads only below `root`."""
     os.environ.setdefault("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "86400")  # slides take minutes
     import mlflow.pyfunc
@@ -65,7 +65,7 @@ def scoring_app(current: Callable[[], "Model"], root: Path) -> Any:
     return app
 
 
-def serve(current: Callable[[], "Model"], root: Path, port: int) -> None:
+def serve(current: Callable[[], Model], root: Path, port: int) -> None:
     """Score slides over HTTP until interrupted."""
     import uvicorn
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import openvino
 import torch
-from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
 
 from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
@@ -19,15 +18,12 @@ from coverslip.core.threads import usable_cores
 
 def _to_openvino(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> Any:
     shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
+    lengths = ({1: torch.export.Dim.DYNAMIC},) if ragged else None
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            # PyTorch's check traces and runs the network again, which doubles the start-up.
-            traced = TorchScriptPythonDecoder(
-                network.cpu(),
-                example_input=torch.from_numpy(example[None]),
-                trace_kwargs={"check_trace": False},
-            )
-            return openvino.convert_model(traced, input=[shape])
+            batch = torch.from_numpy(example[None])
+            program = torch.export.export(network.cpu(), (batch,), dynamic_shapes=lengths)
+            return openvino.convert_model(program, input=[shape])
     except openvino.frontend.OpConversionFailure as error:
         raise CoverslipError(
             f"This network uses an operation that OpenVINO lacks. Choose another.\n{error}"

@@ -19,7 +19,7 @@ class UNet(nn.Module):
         super().__init__()
         widths = [width, 2 * width, 4 * width, 8 * width, 8 * width]
         self.normalise = Normalise((0.5,) * 3, (0.5,) * 3)
-        self.down = nn.ModuleList(map(_two_convs, [3, *widths], widths))
+        self.down = nn.ModuleList(map(_two_convs, [3, *widths[:-1]], widths, strict=True))
         self.up = nn.ModuleList(
             _two_convs(widths[k + 1] + widths[k], widths[k]) for k in (3, 2, 1, 0)
         )

@@ -31,7 +31,7 @@ class Project:
     root: Path
 
     @classmethod
-    def find(cls, start: Path | str = ".") -> "Project":
+    def find(cls, start: Path | str = ".") -> Project:
         """Find the project that holds the folder `start`."""
         folder = user_path(start, "The project").resolve()
         for root in (folder, *folder.parents):

@@ -65,7 +65,7 @@ def open_study_registry(project: Project, study: str) -> Iterator[StudyRegistry]
         yield StudyRegistry(project, registry)
 
 
-def load_model(study: str, version: str | int = "champion", project: Path | str = ".") -> "Model":
+def load_model(study: str, version: str | int = "champion", project: Path | str = ".") -> Model:
     """Load a registered model, and check its files against its hash.
 
     Args:
@@ -83,12 +83,12 @@ def load_model(study: str, version: str | int = "champion", project: Path | str 
         return models.registry.load(models.candidate(version))
 
 
-def following_champion(study: str, project: Path | str = ".") -> Callable[[], "Model"]:
+def following_champion(study: str, project: Path | str = ".") -> Callable[[], Model]:
     """Make a function that returns the champion, reloaded only when git's file names another."""
     found = Project.find(project)
 
     @lru_cache(maxsize=1)
-    def load(_named: str | None) -> "Model":
+    def load(_named: str | None) -> Model:
         return load_model(study, project=found.root)
 
     return lambda: load(ChampionFile.read(found.registry(study) / "champion.yaml").champion)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class ReusedPart:
     """A model, and its network. If it `shapes_scores`, its patients cannot be held out."""
 
-    model: "SavedModel"
+    model: SavedModel
     part: Part
     shapes_scores: bool
 
@@ -36,7 +36,7 @@ def references(project: Project, study: Study) -> dict[str, tuple[str, str]]:
     return found
 
 
-def _incompatibility(model: "SavedModel", wanted: Reusable, mpp: float) -> str:
+def _incompatibility(model: SavedModel, wanted: Reusable, mpp: float) -> str:
     if model.method.name != wanted.method:
         return f"is of {model.method.name}, not of {wanted.method}"
     tiling, classes = model.require_pixels().tiling, model.outcome.classes

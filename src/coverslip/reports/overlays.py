@@ -1,8 +1,6 @@
 """Pictures of slides with masks or tile values over them."""
 
-import string
 from collections.abc import Iterable, Sequence
-from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -11,7 +9,6 @@ import pandas as pd
 import shapely
 
 from coverslip.core.files import atomic
-from coverslip.slides.quality.classes import Kind
 from coverslip.slides.qupath import PALETTE
 from coverslip.slides.shapes import polygons
 from coverslip.slides.source import Grid
@@ -19,15 +16,6 @@ from coverslip.slides.tiling import TilePlan
 
 _BLANK_PX = 768
 _LEGEND_PX = 40
-MASK_COLOURS = {
-    Kind.TISSUE: (0, 160, 0),
-    Kind.PEN: (230, 0, 0),
-    Kind.FOLD: (255, 150, 0),
-    Kind.BLUR: (0, 200, 230),
-    Kind.BUBBLE: (235, 220, 0),
-    Kind.COVERSLIP_EDGE: (20, 20, 220),
-    Kind.CONTROL: (200, 0, 200),
-}
 
 
 def tinted(picture: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -105,8 +93,11 @@ def _colour(kinds: np.ndarray) -> np.ndarray:
     return np.array(PALETTE, np.uint8)[kinds.astype(int) % len(PALETTE)]
 
 
-def with_key(picture: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Add a key to the palette's colours below a picture."""
+def with_key(
+    picture: np.ndarray, names: Sequence[str], colours: np.ndarray | None = None
+) -> np.ndarray:
+    """Add a key to some colours below a picture: by default, to the palette's."""
+    colours = _colour(np.arange(len(names))) if colours is None else colours
     font, width, places, x, y = cv2.FONT_HERSHEY_SIMPLEX, picture.shape[1], [], 4, 20
     for name in names:
         span = 34 + cv2.getTextSize(name, font, 0.55, 1)[0][0]
@@ -114,7 +105,7 @@ def with_key(picture: np.ndarray, names: Sequence[str]) -> np.ndarray:
         places.append((x, y))
         x += span
     strip = np.full((y + 10, width, 3), 255, np.uint8)
-    for name, (x, y), colour in zip(names, places, _colour(np.arange(len(names))), strict=True):
+    for name, (x, y), colour in zip(names, places, colours, strict=True):
         strip[y - 13 : y + 1, x : x + 14] = colour
         cv2.putText(strip, name, (x + 19, y), font, 0.55, (40, 40, 40), 1, cv2.LINE_AA)
     return np.vstack([picture, strip])
@@ -178,34 +169,6 @@ def dotted(
     large = cv2.resize(tile, (460, 460), interpolation=cv2.INTER_CUBIC)
     pale = cv2.addWeighted(large, 0.55, large, 0, 115)
     return [large, with_key(_dots(pale, xy * zoom, kinds, 4), names)]
-
-
-def mask_picture(plan: TilePlan, side: int) -> np.ndarray:
-    """Draw the slide with its tissue outlined, its tiles shaded, and what was left out coloured."""
-    scale = side / max(plan.thumbnail.shape)
-    size = [max(1, round(length * scale)) for length in plan.thumbnail.shape[1::-1]]
-    picture = cv2.resize(plan.thumbnail, size, interpolation=cv2.INTER_AREA)
-    tiled = ~np.isnan(rasterise(plan, np.zeros(len(plan.coords)), picture.shape))
-    picture[tiled] = 0.86 * picture[tiled] + 0.14 * np.array([0, 90, 255])
-    mask = cv2.resize(plan.mask, size, interpolation=cv2.INTER_NEAREST)
-    for kind, colour in MASK_COLOURS.items():
-        region = mask == kind
-        if kind != Kind.TISSUE:
-            picture[region] = 0.6 * picture[region] + 0.4 * np.array(colour)
-        outlines, _ = cv2.findContours(
-            region.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-        )
-        cv2.drawContours(picture, outlines, -1, colour, 1)
-    for letter, group in zip(cycle(string.ascii_uppercase), plan.quality.repeats):
-        for number, outline in enumerate(group, start=1):
-            centre = (np.mean(outline, axis=0) - plan.bounds[:2]) * size[0] / plan.bounds.width
-            for colour, thickness in (((255, 255, 255), 5), ((0, 0, 0), 1)):
-                place, font = (
-                    np.add(centre, (-10, 6)).astype(int).tolist(),
-                    cv2.FONT_HERSHEY_SIMPLEX,
-                )
-                cv2.putText(picture, f"{letter}{number}", place, font, 0.6, colour, thickness)
-    return picture
 
 
 def side_by_side(panels: list[np.ndarray]) -> np.ndarray:

@@ -23,7 +23,7 @@ class Scale:
 def _number(properties: Mapping[str, str], key: str) -> float | None:
     try:
         return float(properties[key]) or None
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

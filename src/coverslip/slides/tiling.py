@@ -60,7 +60,7 @@ class TilePlan(Grid):
             return Quality.model_validate_json(str(stored.get("quality", "{}")))
 
     @classmethod
-    def load(cls, path: Path) -> "TilePlan":
+    def load(cls, path: Path) -> TilePlan:
         with np.load(path) as stored:
             require_format(stored["format"].item(), FORMAT, path)
             scalars = ("size0", "slide_mpp", "tissue_mm2", "note")
@@ -100,7 +100,7 @@ class _Lattice:
             high = np.maximum(low + 1, np.rint((starts + size0) / found.downsample).astype(int))
             return low.clip(max=limit), high.clip(max=limit), high - low
 
-        self._rows, self._columns = map(edges, (self._ys, self._xs), found.mask.shape)
+        self._rows, self._columns = map(edges, (self._ys, self._xs), found.mask.shape, strict=True)
 
     def share(self, mask: np.ndarray) -> np.ndarray:
         """Measure how much of each place (rows, columns) a mask covers."""

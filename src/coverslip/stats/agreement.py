@@ -21,7 +21,7 @@ def pearson(first: np.ndarray, second: np.ndarray, where: np.ndarray) -> Metric:
 def kappa(first: np.ndarray, second: np.ndarray, where: np.ndarray, linear: bool = False) -> Metric:
     """Build Cohen's kappa of class indices. `linear` weights a miss by the classes it spans."""
     classes = np.arange(max(first.max(initial=0), second.max(initial=0)) + 1)
-    cost = np.abs(classes[:, None] - classes).clip(max=None if linear else 1)
+    cost = np.abs(classes[:, None] - classes).clip(max=len(classes) if linear else 1)
     hot_a, hot_b = ((side[:, None] == classes) * where[:, None] for side in (first, second))
 
     def metric(weights: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class OmicsScale:
         if kind in self._extremes:
             least, most = np.array(self._extremes[kind]).T
         else:  # a model of format 1, or no continuous column: allow for chance in few columns
-            chance = 3.5 / np.sqrt(max(1, self._continuous[self._kinds[kind]].sum()))
+            chance = 3.5 / np.sqrt(max(1, int(self._continuous[self._kinds[kind]].sum())))
             least, most = np.array([-chance, 1 - chance]), np.array([chance, 1 + chance])
         return np.minimum(low, least - _MARGIN), np.maximum(high, most + _MARGIN)
 

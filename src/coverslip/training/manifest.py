@@ -48,7 +48,7 @@ class Manifest(StudyRecord):
     bag_origin: dict[str, str] = Field({}, description="how another tool's bags say they were made")
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         if not (folder / FILE).is_file():
             raise CoverslipError(f"{folder} is not a Coverslip model: it has no {FILE}.")
         stored = read_json(folder / FILE)

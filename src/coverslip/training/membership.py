@@ -35,7 +35,7 @@ class Membership:
     salt: str = ""
 
     @classmethod
-    def of(cls, data: Dataset, split: Split, reused: Sequence["Membership"] = ()) -> "Membership":
+    def of(cls, data: Dataset, split: Split, reused: Sequence[Membership] = ()) -> Membership:
         """Record a split. The `reused` models' training patients count as the final model's."""
         folds = {
             name: {side: sorted(pseudonyms(ids)) for side, ids in vars(fold).items()}
@@ -56,7 +56,7 @@ class Membership:
         write_json(path, {"format": FORMAT, **vars(self)})
 
     @classmethod
-    def read(cls, path: Path) -> "Membership":
+    def read(cls, path: Path) -> Membership:
         stored = read_json(path)
         require_format(stored.pop("format", 1), FORMAT, path)
         return cls(**stored)

@@ -136,4 +136,4 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
         return Overlay(grid=grid, objects={"tile": shapes}, pictures=pictures)
 
     def overlays(self, case: Case, details: list[TileAssignments]) -> list[Overlay]:
-        return list(map(self._overlay, case.slides, details))
+        return list(map(self._overlay, case.slides, details, strict=True))

@@ -33,7 +33,7 @@ class Map:
         """Give the level-0 corners of the places in a mask."""
         return np.argwhere(mask)[:, ::-1] * self.step + self.origin
 
-    def under(self, bounds: np.ndarray) -> "Map":
+    def under(self, bounds: np.ndarray) -> Map:
         """Crop the map to a box (left, top, right, bottom), with a margin of one place."""
         low = np.floor((bounds[:2] - self.origin) / self.step - 1).astype(int).clip(0)
         high = np.ceil((bounds[2:] - self.origin) / self.step + 1).astype(int)
@@ -65,7 +65,7 @@ class Mapper:
         self._runtime = Runtime(network, np.zeros((self._side, self._side, 3), np.uint8))
 
     @classmethod
-    def of_tiles(cls, part: Part) -> "Mapper":
+    def of_tiles(cls, part: Part) -> Mapper:
         """Build a mapper from a tile network, trained here on masks or by a tile-label study."""
         dense, side = DenseTiles(tile_network(part)), part.info["tile_px"]
         window = 1 if part.info.get("dense") else round(side / dense.stride) | 1

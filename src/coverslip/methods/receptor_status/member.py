@@ -41,7 +41,7 @@ class Member(nn.Module):
         self.attend.requires_grad_(info["pooling"] == "attention")
         self.to(memory_format=torch.channels_last)
 
-    def train(self, mode: bool = True) -> "Member":
+    def train(self, mode: bool = True) -> Member:
         """Keep pretrained batch norm frozen: statistics of so few patients would leak labels."""
         super().train(mode)
         self.resnet.train(mode and not self._frozen)

@@ -86,7 +86,7 @@ class Verdict:
         return {"format": FORMAT, "passed": self.passed, **asdict(self)}
 
     @classmethod
-    def parse(cls, stored: dict[str, Any]) -> "Verdict":
+    def parse(cls, stored: dict[str, Any]) -> Verdict:
         require_format(stored["format"], FORMAT, "The stored verdict")
         values = {key: value for key, value in stored.items() if key not in ("format", "passed")}
         values["checks"] = [Check(**check) for check in stored["checks"]]

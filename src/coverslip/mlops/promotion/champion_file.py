@@ -65,11 +65,11 @@ class ChampionFile(Settings):
                 raise ValueError(f"the rollback of {event.at} is not to the previous champion")
         return stack
 
-    def after(self, event: Event) -> "ChampionFile":
+    def after(self, event: Event) -> ChampionFile:
         return ChampionFile(champion=event.model, history=(*self.history, event))
 
     @classmethod
-    def read(cls, path: Path) -> "ChampionFile":
+    def read(cls, path: Path) -> ChampionFile:
         return cls.parse(read_yaml(path), path) if path.exists() else cls()
 
     def write(self, path: Path) -> None:

@@ -41,7 +41,7 @@ class Audit:
         values = getattr(self._client.get_run(self._run_id).data, kind)
         return [json.loads(values[key]) for key in sorted(values) if key.startswith(prefix)]
 
-    def record_scoring(self, model: "SavedModel", purpose: str) -> None:
+    def record_scoring(self, model: SavedModel, purpose: str) -> None:
         test_set_log.record_scoring(self._file, model, purpose)
 
     def scorings(self) -> list[test_set_log.Scoring]:

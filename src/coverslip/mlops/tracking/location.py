@@ -30,7 +30,7 @@ class Location:
     configured: str | None = None
 
     @classmethod
-    def of(cls, home: Path) -> "Location":
+    def of(cls, home: Path) -> Location:
         uri = os.environ.get("MLFLOW_TRACKING_URI")
         return cls(home, None if uri == cls(home).uri else uri or None)
 

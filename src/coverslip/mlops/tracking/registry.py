@@ -142,7 +142,7 @@ class Registry:
         """Read a JSON artifact; empty if there is none."""
         return json.loads(self.artifact(version, name) or "{}")
 
-    def load(self, version: Version, afresh: bool = False) -> "Model":
+    def load(self, version: Version, afresh: bool = False) -> Model:
         """Load a version's model and check its hash. `afresh` ignores the local copy."""
         from coverslip.inference.model import Model
         from coverslip.training import membership

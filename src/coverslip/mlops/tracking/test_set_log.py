@@ -32,7 +32,7 @@ def append_scorings(path: Path, scorings: Iterable[Scoring]) -> None:
             file.write(lines)
 
 
-def record_scoring(path: Path, model: "SavedModel", purpose: str) -> None:
+def record_scoring(path: Path, model: SavedModel, purpose: str) -> None:
     """Note that a model scored its test set, if it has one."""
     if model.test_set:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -119,7 +119,7 @@ def inspect_tiles(paths: list[Path]) -> list[str]:
         try:
             with Image.open(path) as image:
                 by_size.setdefault(image.size, []).append(path)
-        except (OSError, Image.DecompressionBombError):
+        except OSError, Image.DecompressionBombError:
             problems.append(f"{path} is not a readable tile. Replace or remove it.")
     usual = max(by_size, key=lambda size: len(by_size[size]), default=(0, 0))
     return problems + [

@@ -53,7 +53,7 @@ class _State:
         return root / f"{MIRROR}.json"
 
     @classmethod
-    def read(cls, root: Path) -> "_State":
+    def read(cls, root: Path) -> _State:
         stored = read_json(cls.path(root)) if cls.path(root).exists() else {}
         require_format(stored.pop("format", FORMAT), FORMAT, cls.path(root))
         return cls(**stored)

@@ -51,7 +51,8 @@ def require_bright_field(source: Source) -> None:
     for *_, pixels in coarse_blocks(source):
         darkest = pixels.min(axis=2)
         scanned = (darkest < 255) & pixels.any(axis=2)
-        bright, seen = bright + (scanned & (darkest > 100)).sum(), seen + scanned.sum()
+        bright += int((scanned & (darkest > 100)).sum())
+        seen += int(scanned.sum())
     if bright < 0.05 * seen:
         raise SlideError(f"its three channels are dark, as in fluorescence. {_ONLY_BRIGHTFIELD}")
 

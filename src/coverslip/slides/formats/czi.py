@@ -2,7 +2,6 @@
 
 import struct
 import threading
-import warnings
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from typing import Any
 import cachetools
 import cv2
 import czifile
-import imagecodecs
 import numpy as np
 
 from coverslip.slides.formats.colour import require_rgb
@@ -22,13 +20,6 @@ from coverslip.slides.source import Level, SlideError, Source, mpp_properties
 
 _BLOCK_PX = 1024
 _CACHE_BYTES = 256 << 20  # stored tiles overlap and lie on no grid, so each serves several blocks
-# By CZI's number for each compression. With 6, the first byte gives the length of a header.
-_IMAGE_DECODERS: dict[int, Any] = {1: imagecodecs.jpeg8_decode, 4: imagecodecs.jpegxr_decode}
-_BYTE_DECODERS: dict[int, Any] = {
-    0: bytes,
-    5: imagecodecs.zstd_decode,
-    6: lambda data: imagecodecs.zstd_decode(data[data[0] :]),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +32,14 @@ class _Tile:
     place: dict[str, int]  # along each of the other axes
 
     @classmethod
-    def of(cls, entry: Any) -> "_Tile":
-        axes = {axis.dimension: axis for axis in entry.dimension_entries}
-        x, y = axes.pop("X"), axes.pop("Y")
-        edges = (x.start, y.start, x.start + x.size, y.start + y.size)
-        downsample = max(x.size, y.size) / max(x.stored_size, y.stored_size)
-        place = defaultdict(int, {name: axis.start for name, axis in axes.items()})
+    def of(cls, entry: Any) -> _Tile:
+        start, size, stored = (
+            dict(zip(entry.dims, each, strict=True))
+            for each in (entry.start, entry.shape, entry.stored_shape)
+        )
+        edges = (start["X"], start["Y"], start["X"] + size["X"], start["Y"] + size["Y"])
+        downsample = max(size["X"], size["Y"]) / max(stored["X"], stored["Y"])
+        place = defaultdict(int, start, S=entry.scene_index, M=entry.mosaic_index)
         return cls(entry, edges, downsample, place)
 
 
@@ -82,7 +75,12 @@ class CziSource(Source):
             Level(-(-width // factor), -(-height // factor), _BLOCK_PX, _BLOCK_PX)
             for factor in self._downsamples
         ]
-        self._decoded = cachetools.cached(cache, condition=threading.Condition())(_decode)
+        self._decoded = cachetools.cached(cache, condition=threading.Condition())(self._decode)
+
+    def _decode(self, tile: _Tile, width: int, height: int) -> np.ndarray:
+        pixels = tile.entry.read_segment_data(self._czi).data()
+        image = pixels.reshape(pixels.shape[-3:])
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
 
     def _scanned(self, scene: int, factor: int, corner: np.ndarray) -> np.ndarray:
         """Mask what a scene covers of a block. A coarse tile has a fill colour over the rest."""
@@ -102,13 +100,7 @@ class CziSource(Source):
                 continue
             try:
                 stored = self._decoded(tile, right - left, bottom - top)
-            except (
-                ValueError,
-                IndexError,
-                RuntimeError,
-                struct.error,
-                czifile.SegmentNotFoundError,
-            ):
+            except ValueError, IndexError, RuntimeError, struct.error:
                 return None
             window = np.s_[max(top, 0) : bottom, max(left, 0) : right]
             part = stored[max(-top, 0) : _BLOCK_PX - top, max(-left, 0) : _BLOCK_PX - left]
@@ -123,26 +115,16 @@ class CziSource(Source):
         self._czi.close()
 
 
-def _decode(tile: _Tile, width: int, height: int) -> np.ndarray:
-    data, compression = tile.entry.data_segment().data(raw=True), tile.entry.compression
-    if compression in _IMAGE_DECODERS:
-        pixels = _IMAGE_DECODERS[compression](data)
-    else:
-        bgr = np.frombuffer(_BYTE_DECODERS[compression](data), np.uint8)
-        pixels = bgr.reshape(tile.entry.stored_shape[-3:])[..., ::-1]
-    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
-
-
 def _require_one_colour_image(tiles: list[_Tile]) -> None:
     if not tiles or any(tile.entry.file_part for tile in tiles):
         raise SlideError("its pixels are absent, or are in other files. Save it as one CZI file.")
-    pixel, channels = np.dtype(tiles[0].entry.dtype), len({tile.place["C"] for tile in tiles})
-    require_rgb(channels * int(np.prod(pixel.shape)), pixel.base)
+    pixel, channels = tiles[0].entry.pixel_type, len({tile.place["C"] for tile in tiles})
+    require_rgb(channels * pixel.samples, pixel.dtype)
     if channels > 1:
         raise SlideError("it has three grey channels, as in fluorescence. Export it as RGB.")
     if (times := len({tile.place["T"] for tile in tiles})) > 1:
         raise SlideError(f"it is a series of {times} time points. Export one of them.")
-    if unknown := {tile.entry.compression for tile in tiles} - {*_IMAGE_DECODERS, *_BYTE_DECODERS}:
+    if unknown := {int(t.entry.compression) for t in tiles if not t.entry.decode} - {0}:
         raise SlideError(
             f"its CZI compression, number {min(unknown)}, has no decoder. Save it with JPEG XR."
         )
@@ -154,7 +136,7 @@ def _open_planes(czi: Any) -> Source:
     header = parse_header(czi.metadata() or "")
     metres = (header.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") for axis in "XY")
     sizes = mpp_properties(*(round(float(size or 0) * 1e6, 9) for size in metres))
-    czi._fh.set_lock(True)  # czifile has no public switch for reading from several threads
+    czi.set_lock(True)  # several threads read
     cache: cachetools.Cache = cachetools.LRUCache(_CACHE_BYTES, getsizeof=lambda tile: tile.nbytes)
     planes = [
         CziSource(czi, [tile for tile in tiles if tile.place["Z"] == z], cache)
@@ -167,10 +149,10 @@ def _open_planes(czi: Any) -> Source:
 
 def open_czi(path: Path) -> Source:
     """Open a CZI file at its sharpest focal plane. Its label is an attachment, and is not read."""
-    with ExitStack() as stack, warnings.catch_warnings(action="error", category=UserWarning):
+    with ExitStack() as stack:
         try:
-            source = _open_planes(stack.enter_context(czifile.CziFile(path, multifile=False)))
-        except (czifile.SegmentNotFoundError, UserWarning):  # it warns of a segment that is lost
+            source = _open_planes(stack.enter_context(czifile.CziFile(path)))
+        except czifile.CziFileError, czifile.CziSegmentNotFoundError:
             raise SlideError("it is a CZI file that is cut short. Copy it again.") from None
         stack.pop_all()  # the source closes the file
     return source

@@ -72,7 +72,7 @@ class JpegTiles:
             if colours == "RGB" and subsampling != "444":  # only YCbCr is ever subsampled
                 jpeg = jpeg.replace(_ADOBE + b"\x00", _ADOBE + b"\x01", 1)
             pixels = simplejpeg.decode_jpeg(jpeg, min_height=height, min_width=width)
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             return None
         if pixels.shape[:2] != (height, width):
             return None

@@ -16,7 +16,7 @@ def open_leica(tiff: tifffile.TiffFile) -> Source:
     """Open the scans of an SCN file."""
     listed = parse_header(tiff.pages.first.description).findall("{*}collection/{*}image")
     images = []
-    for image, series in zip(listed, tiff.series, strict=True):
+    for image, series in zip(listed, tiff.series(squeeze=False), strict=True):
         page, view = series.keyframe, image.findall("{*}view")[0]
         x = float(view.attrib["sizeX"]) / 1000 / page.imagewidth  # the view is in nanometres
         y = float(view.attrib["sizeY"]) / 1000 / page.imagelength

@@ -28,7 +28,7 @@ def _pixel_size(pixels: ElementTree.Element, axis: str) -> float | None:
     key = f"PhysicalSize{axis}"
     try:
         return float(pixels.attrib[key]) * _MICRONS[pixels.get(f"{key}Unit", "µm")]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None  # the user is then asked for it
 
 
@@ -52,7 +52,7 @@ def open_ome_tiff(tiff: tifffile.TiffFile) -> Source:
     """Open the scans of an OME-TIFF, which must have been opened with `_multifile=False`."""
     header = parse_header(tiff.ome_metadata or "")
     listed = header.findall("{*}Image/{*}Pixels[{*}TiffData]")
-    found = [series for series in tiff.series if series.kind == "ome"]
+    found = [series for series in tiff.series(squeeze=False) if series.kind == "ome"]
     if not found:
         others = {e.get("FileName") or e.get("MetadataFile") for e in header.iter()}
         if names := sorted(filter(None, others - {tiff.filename})):

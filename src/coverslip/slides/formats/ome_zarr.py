@@ -70,7 +70,7 @@ class ZarrSource(Source):
             absent = np.array([(pixels[..., channel] == fill).all() for channel in range(3)])
             if absent.any() and self._shows_tissue(level, rows, columns):
                 return None
-        except (ValueError, RuntimeError, OSError, EOFError, zlib.error):
+        except ValueError, RuntimeError, OSError, EOFError, zlib.error:
             return None
         return np.full_like(pixels, 255) if absent.all() else pixels
 

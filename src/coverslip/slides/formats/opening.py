@@ -5,7 +5,6 @@ import struct
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
 
 import openslide
 import tifffile
@@ -24,8 +23,6 @@ from coverslip.slides.formats.openslide_source import OpenSlideSource
 from coverslip.slides.formats.plain_tiff import open_plain_tiff
 from coverslip.slides.formats.zarr_store import is_store
 from coverslip.slides.source import SlideError, Source
-
-T = TypeVar("T", Source, Source | None)
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _CZI_START = b"ZISR"
@@ -64,11 +61,16 @@ def _require_whole(tiff: tifffile.TiffFile) -> None:
     file, last = tiff.filehandle, tiff.pages[-1]
     file.seek(tiff.pages.next_page_offset or 0)
     leads_on = file.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
-    if leads_on or max(map(operator.add, last.dataoffsets, last.databytecounts)) > file.size:
+    if (
+        leads_on
+        or max(map(operator.add, last.dataoffsets, last.databytecounts, strict=True)) > file.size
+    ):
         raise SlideError("it is a TIFF that is cut short. Copy it again.")
 
 
-def _through_tifffile(path: Path, reader: Callable[[tifffile.TiffFile], T]) -> T:
+def _through_tifffile[T: (Source, Source | None)](
+    path: Path, reader: Callable[[tifffile.TiffFile], T]
+) -> T:
     with ExitStack() as stack:
         # A header must not lead to other files: they are not hashed, and may be anywhere.
         tiff = stack.enter_context(tifffile.TiffFile(path, _multifile=False))

@@ -97,7 +97,7 @@ class TiffSource(Source):
         size = self.levels[level]
         try:
             pixels = np.dstack([_read_samples(p, size, column, row) for p in self._pages[level]])
-        except (ValueError, IndexError, RuntimeError):  # each codec's error is a RuntimeError
+        except ValueError, IndexError, RuntimeError:  # each codec's error is a RuntimeError
             return None
         if self._alpha is None or pixels.shape[2] != 4:
             return pixels[..., :3]
@@ -110,7 +110,7 @@ class TiffSource(Source):
 
 def _page_grid(level: tifffile.TiffPageSeries) -> list[list[Page]]:
     """Arrange a level's pages by focal plane, and then by channel."""
-    axes, shape = level.get_axes(squeeze=False), level.get_shape(squeeze=False)
+    axes, shape = level.axes, level.shape
     sizes = {axis: size for axis, size in zip(axes, shape, strict=True) if axis not in "YXS"}
     if (count := math.prod(size for axis, size in sizes.items() if axis not in "ZC")) > 1:
         raise SlideError(f"it is a series of {count} time points or the like. Export one of them.")
@@ -126,7 +126,7 @@ def _page_grid(level: tifffile.TiffPageSeries) -> list[list[Page]]:
 def open_series(
     series: tifffile.TiffPageSeries, properties: Mapping[str, str], channels: Sequence[Channel] = ()
 ) -> Source:
-    """Open a series that has Z and C axes, at its sharpest focal plane."""
+    """Open an unsqueezed series, which has Z and C axes, at its sharpest focal plane."""
     grids, first = [_page_grid(level) for level in series.levels], series.keyframe
     pages = len(grids[0][0])
     rgba = first.samplesperpixel == 4 and first.photometric == tifffile.PHOTOMETRIC.RGB

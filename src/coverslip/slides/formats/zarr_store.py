@@ -29,7 +29,7 @@ def ome_attributes(group: Path) -> dict[str, Any] | None:
         if (group / ".zattrs").exists():
             return dict(json.loads((group / ".zattrs").read_bytes()))
         return {} if (group / ".zgroup").exists() else None
-    except (OSError, ValueError, TypeError, AttributeError):
+    except OSError, ValueError, TypeError, AttributeError:
         return None
 
 

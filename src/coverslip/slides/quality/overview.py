@@ -58,7 +58,7 @@ class Overview:
         self.least = np.minimum(np.minimum(self.red, self.green), self.blue)
         self.chroma = np.maximum(np.maximum(self.red, self.green), self.blue) - self.least
 
-    def within(self, most_pixels: int) -> "Overview":
+    def within(self, most_pixels: int) -> Overview:
         """Shrink it by a whole factor, if it has more pixels than this."""
         if (factor := math.ceil(math.sqrt(self.density.size / most_pixels))) == 1:
             return self
