@@ -1,14 +1,16 @@
 """What version 0.3.0 stored opens whole. Each thing is made by that commit's own code."""
 
+import os
 import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import coverslip
+from coverslip.features.bags import bag_info
 from coverslip.methods.catalogue import BUILT_IN
-from support.projects import cli, commit, shell, write_bags, write_study
+from coverslip.slides.settings import TILING_VERSION
+from support.projects import CHECKOUT, cli, commit, shell, write_bags, write_study
 from support.slides import write_scene
 from support.studies import POLICY
 
@@ -32,20 +34,26 @@ projects.cli(root, "promote", "s")
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    """Runs a command with the release's package in place of this one."""
-    source = tmp_path_factory.mktemp("released")
-    shell(Path(__file__).parents[1], "sh", "-c", f"git archive {RELEASE} | tar -x -C {source}")
+    """Runs a command with the release's package, and the library versions that it was tested with."""
+    source, venv = tmp_path_factory.mktemp("released"), CHECKOUT / ".tools" / RELEASE
+    shell(CHECKOUT, "sh", "-c", f"git archive {RELEASE} | tar -x -C {source}")
+    if not (venv / "bin/coverslip").exists():
+        shell(source, sys.executable, "-m", "venv", venv)
+        shell(
+            source, venv / "bin/pip", "install", "--no-compile", "-c", "constraints.txt", ".[dev]"
+        )
 
     def run(root, *command):
-        return shell(root, *command, PYTHONPATH=f"{source}/src:{source}/tests")
+        path = f"{venv}/bin:{os.environ['PATH']}"
+        return shell(root, *command, PYTHONPATH=f"{source}/src:{source}/tests", PATH=path)
 
-    assert str(source) in run(source, sys.executable, "-c", "import coverslip; print(coverslip)")
+    assert str(source) in run(source, "python", "-c", "import coverslip; print(coverslip)")
     return run
 
 
 @pytest.mark.parametrize("method", BUILT_IN)
 def test_its_models_score_as_they_did_and_pass_the_gate(released, method, tiny_weights, tmp_path):
-    released(tmp_path, sys.executable, "-c", TRAIN, method, tiny_weights, POLICY)
+    released(tmp_path, "python", "-c", TRAIN, method, tiny_weights, POLICY)
     slides = sorted(tmp_path.glob("data/slides/*"))[:4] or [
         write_scene(tmp_path / "a.tiff", mpp=2.0)
     ]
@@ -56,7 +64,9 @@ def test_its_models_score_as_they_did_and_pass_the_gate(released, method, tiny_w
         pd.read_csv(tmp_path / name / "predictions.csv") for name in ("before", "after")
     )
     assert after["score"].notna().all()
-    pd.testing.assert_frame_equal(after, before[after.columns])
+    # Raw slides are resampled a little otherwise than they were. Stored bags are tested below.
+    same = after.columns.intersection(before.columns).drop("novelty", errors="ignore")
+    pd.testing.assert_frame_equal(after[same], before[same], rtol=0.02, atol=0.02)
     assert "passes the gate" in cli(tmp_path, "gate", "s")
     assert coverslip.load_model("s", project=tmp_path).test_set
 
@@ -83,11 +93,24 @@ def test_its_project_goes_on_with_its_history_and_its_test_set(released, tmp_pat
     assert "1 scored" in cli(tmp_path, "predict", "s", "data/bags/PAT00001.h5", "--out", "out")
 
 
-def test_its_folder_of_bags_is_added_to_and_not_made_again(released, tiny_weights, tmp_path):
+def test_its_models_score_their_stored_bags_exactly(released, tiny_weights, tmp_path):
+    released(tmp_path, "python", "-c", TRAIN, "slide-label", tiny_weights, POLICY)
+    command = ["predict", "s", "work/s/features", "--allow-unfamiliar"]
+    released(tmp_path, "coverslip", *command, "--out", "before")
+    cli(tmp_path, *command, "--out", "after")
+    before, after = (
+        pd.read_csv(tmp_path / name / "predictions.csv") for name in ("before", "after")
+    )
+    assert len(after) == 64
+    assert after["score"].tolist() == pytest.approx(before["score"].tolist(), abs=1e-6)
+
+
+def test_its_bags_are_made_again_and_kept_aside(released, tiny_weights, tmp_path):
     write_scene(tmp_path / "slides/a.tiff")
     command = ["embed", "slides", "--out", "out", "--encoder", tiny_weights, "--mpp", 2]
     released(tmp_path, "coverslip", *command)
-    written = (tmp_path / "out/a.h5").stat().st_mtime_ns
+    earlier = (tmp_path / "out/a.h5").read_bytes()
     write_scene(tmp_path / "slides/b.tiff", 1)
     assert "2 ok" in cli(tmp_path, *command)
-    assert (tmp_path / "out/a.h5").stat().st_mtime_ns == written
+    assert bag_info(tmp_path / "out/a.h5").recipe.tiling_version == TILING_VERSION
+    assert [path.read_bytes() for path in tmp_path.glob("out/.replaced/*/a.h5")] == [earlier]

@@ -10,7 +10,7 @@ from typing import Any
 import timm
 import torch
 import xxhash
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from safetensors import SafetensorError
 
 from coverslip.core.errors import CoverslipError, suggest
@@ -19,6 +19,8 @@ from coverslip.core.files import read_json
 # The hub's advice about tokens is noise for public weights; failures still raise.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the layers that were cut off
+# httpcore2 2.19 overflows on a timeout over 24 days, which is how some sites write "no limit".
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

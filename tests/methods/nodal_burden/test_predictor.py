@@ -1,11 +1,13 @@
 import json
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 
 import coverslip
+from coverslip.demo import artefacts
 from coverslip.demo.pyramid import write_pyramid
 from coverslip.mlops.pyfunc import SlideModel
 from support import studies
@@ -132,3 +134,21 @@ def test_a_patients_novelty_is_that_of_their_most_out_of_distribution_slide(mode
     patients, _ = staged(model, tmp_path)
     each = pd.read_csv(tmp_path / "out/predictions.csv")["novelty"]
     assert patients["novelty"]["a"] == each.max() > each.median()
+
+
+def test_a_second_section_is_counted_once_and_pen_is_no_deposit(model, tmp_path):
+    one, more = (studies.lymph_nodes(500, deposits)[0] for deposits in ([240], [240, 104]))
+    for image in (one, more):
+        image[20:110, 255:364] = 245  # a notch, so that the section has a shape to be known by
+    inked = cv2.line(one.copy(), (150, 0), (200, 255), (205, 30, 45), 24)
+    for name, image in {
+        "a": one,
+        "b": artefacts.beside(one, more[::-1, ::-1], 20),
+        "c": inked,
+    }.items():
+        write_pyramid(tmp_path / "in" / f"{name}.tiff", image, 8.0, (1,))
+    patients = staged(model, tmp_path)[0]
+    assert patients["examined"]["b"] == patients["examined"]["a"]
+    assert patients["score"].tolist() == [1, 2, 1]
+    assert "repeated sections" in patients["flag"]["b"]
+    assert "an artefact covers part of Node" in patients["flag"]["c"]

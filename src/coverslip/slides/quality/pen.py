@@ -116,7 +116,7 @@ def _other_strokes(view: Overview) -> np.ndarray:
 
     orange = (view.blue > 1.9) & (view.blue > 1.2 * view.green) & (view.red < 0.3 * view.blue)
     flat = (view.roughness <= 8) & (view.density > 0.8)
-    return _marks(orange, view) | dilated(_marks(flat, view, is_fine_stroke), 1)
+    return _marks(orange, view, _is_stroke) | dilated(_marks(flat, view, is_fine_stroke), 1)
 
 
 def coloured_marks(view: Overview) -> np.ndarray:
