@@ -7,6 +7,7 @@ STUDIES := demo pdl1 survival nodes receptor prostate
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	-.venv/bin/python -m compileall -qq -j 0 .venv/lib src  # on every core, where pip would use one
 	touch $@
 
 setup: .venv/installed
@@ -28,5 +29,5 @@ test: lint
 	.venv/bin/pytest -q -n 2 --dist loadfile
 
 test-long: .venv/installed
-	.venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev,long]'
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,long]'
 	.venv/bin/pytest -q -m long

@@ -34,14 +34,12 @@ projects.cli(root, "promote", "s")
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    """Runs a command with the release's package, and the library versions that it was tested with."""
+    """Runs a command with the release's package, and the libraries that it was tested with."""
     source, venv = tmp_path_factory.mktemp("released"), CHECKOUT / ".tools" / RELEASE
     shell(CHECKOUT, "sh", "-c", f"git archive {RELEASE} | tar -x -C {source}")
     if not (venv / "bin/coverslip").exists():
         shell(source, sys.executable, "-m", "venv", venv)
-        shell(
-            source, venv / "bin/pip", "install", "--no-compile", "-c", "constraints.txt", ".[dev]"
-        )
+        shell(source, venv / "bin/pip", "install", "-c", "constraints.txt", ".[dev]")
 
     def run(root, *command):
         path = f"{venv}/bin:{os.environ['PATH']}"

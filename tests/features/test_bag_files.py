@@ -94,7 +94,7 @@ def test_what_is_not_a_bag_is_named(tmp_path, value, cause):
         bag_info(tmp_path / "a.pt")
 
 
-@pytest.mark.parametrize("kind", ["npy", "pt", "pt, old"])
+@pytest.mark.parametrize("kind", ["npy", "pt"])
 @pytest.mark.parametrize("share", [0, 0.05, 0.9])
 def test_an_unfinished_file_is_named(tmp_path, kind, share):
     SAVERS[kind](tmp_path / "a", FEATURES)
@@ -102,6 +102,12 @@ def test_an_unfinished_file_is_named(tmp_path, kind, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with pytest.raises(SlideError, match=f"^{path.name}: "):
         read_features(path)
+
+
+def test_pytorchs_old_format_is_refused_with_its_cause(tmp_path):
+    torch.save(torch.ones(2, 2), tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(SlideError, match=r"before PyTorch 1\.6"):
+        bag_info(tmp_path / "a.pt")
 
 
 def test_an_array_gives_way_to_the_same_slides_hdf5(tmp_path):

@@ -11,7 +11,7 @@ def test_calibration_error_and_scaling():
     z = rng.normal(size=5000) * 2
     happened = rng.random(5000) < expit(z)
     bold = expit(3 * z + 1)
-    observed, forecast = calibration_curve(happened, bold, n_bins=10)
+    observed, forecast = calibration_curve(happened, bold, n_bins=10, strategy="uniform")
     wanted = np.abs(observed - forecast) @ np.histogram(bold, 10, (0, 1))[0] / 5000
     assert calibration.calibration_error(bold, happened)(np.ones((1, 5000)))[0] == pytest.approx(
         wanted

@@ -30,7 +30,6 @@ SAVERS = {
         path.with_suffix(".npy"), np.asfortranarray(x, ">f8")[None]
     ),
     "pt": lambda path, x: _torch(path, torch.tensor(x, requires_grad=True)),
-    "pt, old": lambda path, x: _torch(path, torch.tensor(x), _use_new_zipfile_serialization=False),
     "pt, array": _torch,
     "pt, dict": lambda path, x: _torch(
         path, {"features": torch.tensor(x), "coords": torch.tensor(places(x))}

@@ -4,6 +4,8 @@ Every `dvc repro` imports each study's method, so a method's own module loads Nu
 PyTorch only inside its functions.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,5 +1,7 @@
 """What a study predicts: its `outcome` section."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from typing import TYPE_CHECKING, ClassVar
 

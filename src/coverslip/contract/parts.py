@@ -1,5 +1,7 @@
 """A model's parts: how a method declares them, and what a trained one holds."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any

@@ -22,7 +22,7 @@ def _examples(model: SavedModel, data: Dataset, table: pd.DataFrame) -> Iterator
         case, _ = next(labelled_cases(model, replace(own, units=own.units[unit])))
         if (result := score_case(model, case, row["fold"], True)).status == FAILED:
             raise CoverslipError(result.reason)
-        said = "; ".join(filter(None, [model.task.format_prediction(row), row["flag"]]))
+        said = "; ".join(filter(None, [model.task.format_prediction(row), row.get("flag")]))
         caption = f"Patient {patient}: {model.outcome.describe(row)}; predicted {said}."
         for figure in model.predictor(row["fold"]).explain(case, result.prediction.details):
             yield Figure(figure.image, f"{figure.caption}. {caption}")

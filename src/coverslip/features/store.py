@@ -1,5 +1,7 @@
 """Per-slide work, kept under a name made from the slide's content and the recipe."""
 
+from __future__ import annotations
+
 import errno
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

@@ -25,8 +25,11 @@ _ALLOWING = threading.Lock()  # PyTorch keeps one list of what is allowed, for a
 
 def _can_map(path: Path, max_bytes: int) -> bool:
     """Tell whether a file's tensors lie in it as they are, which spares reading them."""
-    if not zipfile.is_zipfile(path):  # from before PyTorch 1.6
-        return False
+    if not zipfile.is_zipfile(path):
+        raise SlideError(
+            f"{path.name}: it is cut short, or in a format from before PyTorch 1.6, which cannot be"
+            " loaded safely. Save it again."
+        )
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
     if sum(member.file_size for member in members) > max_bytes:

@@ -1,5 +1,7 @@
 """From new slides, bags and table values to cases, and from their results to tables."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache

@@ -1,5 +1,7 @@
 """Scoring over HTTP, on loopback, by MLflow's protocol."""
 
+from __future__ import annotations
+
 import json
 import os
 import socket

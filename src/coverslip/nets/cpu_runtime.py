@@ -16,14 +16,11 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.threads import usable_cores
 
 
-def _to_openvino(network: torch.nn.Module, example: np.ndarray, ragged: bool) -> Any:
-    shape = [1, -1, *example.shape[1:]] if ragged else [1, *example.shape]
-    lengths = ({1: torch.export.Dim.DYNAMIC},) if ragged else None
+def _to_openvino(network: torch.nn.Module, example: np.ndarray) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            batch = torch.from_numpy(example[None])
-            program = torch.export.export(network.cpu(), (batch,), dynamic_shapes=lengths)
-            return openvino.convert_model(program, input=[shape])
+            program = torch.export.export(network.cpu(), (torch.from_numpy(example[None]),))
+            return openvino.convert_model(program, input=[[1, *example.shape]])
     except openvino.frontend.OpConversionFailure as error:
         raise CoverslipError(
             f"This network uses an operation that OpenVINO lacks. Choose another.\n{error}"
@@ -51,10 +48,9 @@ class CpuRuntime:
         self,
         network: torch.nn.Module,
         example: np.ndarray,
-        ragged: bool,
         calibration: Sequence[np.ndarray] | None,
     ) -> None:
-        model = _to_openvino(network, example, ragged)
+        model = _to_openvino(network, example)
         if calibration is not None:
             attention = any(isinstance(m, torch.nn.LayerNorm) for m in network.modules())
             model = _quantise(model, calibration, attention)

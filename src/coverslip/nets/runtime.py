@@ -53,7 +53,8 @@ class Runtime:
     """Runs a network over a stream of samples, and yields each one's outputs in order.
 
     The network takes a batch and returns a tensor or a tuple of them, batch first. `example` is
-    one sample. With `ragged`, samples may differ in their first dimension, as bags do. With
+    one sample. With `ragged`, samples may differ in their first dimension, as bags do; such a
+    network is a few matrix products, so it stays in PyTorch, which needs no compiling. With
     `calibration`, the network runs in int8, on the CPU, with ranges taken from those samples.
     `device` runs plain PyTorch on that device instead.
     """
@@ -68,7 +69,7 @@ class Runtime:
     ) -> None:
         network.eval()
         self._batch = 1 if ragged else max(1, min(_CUDA_BATCH, _CUDA_VALUES // example.size))
-        if device is None and calibration is None and torch.cuda.is_available():
+        if device is None and calibration is None and (ragged or torch.cuda.is_available()):
             device = best_device()
         self._device = device
         if device is not None:
@@ -79,7 +80,7 @@ class Runtime:
             return
         from coverslip.nets.cpu_runtime import CpuRuntime  # a GPU needs no OpenVINO
 
-        self._run = CpuRuntime(network, example, ragged, calibration).stream
+        self._run = CpuRuntime(network, example, calibration).stream
 
     def stream(self, samples: Iterable[np.ndarray]) -> Iterator[Outputs]:
         """Yield each sample's outputs. The next samples are produced while these run."""

@@ -1,5 +1,7 @@
 """A study's registered models, as commands and notebooks reach them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache

@@ -1,5 +1,7 @@
 """Registered models whose network is reused as a part of a study's model."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

@@ -1,5 +1,7 @@
 """The parts of a report that a method writes for itself."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

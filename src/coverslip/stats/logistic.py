@@ -29,7 +29,7 @@ def _fit(x: np.ndarray, labels: np.ndarray, classes: int, penalty: float) -> np.
     """Fit one model. Return a row for each class: its weights, then its bias."""
     binary = len(np.unique(labels)) == 2
     with warnings.catch_warnings(action="ignore"):  # a start need not have converged
-        model = LogisticRegression(C=(1 if binary else 0.5) / penalty).fit(x, labels)
+        model = LogisticRegression(alpha=penalty * (1 if binary else 2)).fit(x, labels)
     coef = np.column_stack([model.coef_, model.intercept_])
     fitted = np.zeros((classes, x.shape[1] + 1))
     fitted[model.classes_] = np.vstack([-coef, coef]) / 2 if binary else coef

@@ -1,5 +1,7 @@
 """What cell-detection declares, and how it is trained and loaded."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 

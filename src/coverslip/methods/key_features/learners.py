@@ -30,7 +30,7 @@ def _fit(
         }
     lasso = {"l1_ratio": 1, "solver": "liblinear", "random_state": 0} if kind == "lasso" else {}
     with warnings.catch_warnings(action="ignore"):
-        model = LogisticRegression(C=strength, class_weight="balanced", **lasso)
+        model = LogisticRegression(alpha=1 / strength, class_weight="balanced", **lasso)
         model.fit(x, positive, weights)
     return {"weights": model.coef_[0], "bias": model.intercept_}
 
@@ -57,7 +57,7 @@ def fit_learner(
             )
     strength = max(tried, key=lambda key: binary_auc(positive, tried[key])(weights[None])[0])
     scale = tried[strength].std() + 1e-9
-    platt = LogisticRegression(C=10).fit(tried[strength][:, None] / scale, positive, weights)
+    platt = LogisticRegression(alpha=0.1).fit(tried[strength][:, None] / scale, positive, weights)
     slope, offset = platt.coef_[0, 0] / scale, platt.intercept_[0]
     if slope * scale < 0.05:  # no signal in validation: keep the ranking, near the prevalence
         prevalence = np.average(positive, weights=weights)

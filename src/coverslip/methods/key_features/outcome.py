@@ -1,5 +1,7 @@
 """The `outcome` section of a key-features study: an event by some horizons, or two classes."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 from coverslip.core.errors import CoverslipError

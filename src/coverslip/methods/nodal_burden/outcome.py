@@ -1,5 +1,7 @@
 """The `outcome` section of a nodal-burden study."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from typing import TYPE_CHECKING, Self
 

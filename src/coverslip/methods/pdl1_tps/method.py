@@ -1,5 +1,7 @@
 """What pdl1-tps declares, and how it is trained and loaded."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 

@@ -1,5 +1,7 @@
 """The `outcome` section of a pdl1-tps study."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from pydantic import Field

@@ -1,5 +1,7 @@
 """What tile-label declares, and how it is trained and loaded."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 

@@ -4,6 +4,8 @@ Both live on one MLflow run. A run's parameter can be written only once, so logg
 numbered move is an atomic claim that two promotions cannot both win.
 """
 
+from __future__ import annotations
+
 import json
 from functools import cached_property
 from pathlib import Path

@@ -1,5 +1,7 @@
 """One study's versions in the MLflow registry."""
 
+from __future__ import annotations
+
 import json
 import logging
 import sqlite3

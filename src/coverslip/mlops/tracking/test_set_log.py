@@ -1,5 +1,7 @@
 """The record of each time that a test set was scored: `registry/<study>/scorings.jsonl`."""
 
+from __future__ import annotations
+
 import json
 import uuid
 from collections.abc import Iterable

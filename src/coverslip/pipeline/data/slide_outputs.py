@@ -31,7 +31,7 @@ _LEFT_OUT_REASONS = {
 
 def jobs_of(project: Project, study: Study, slides: pd.DataFrame) -> list[SlideJob]:
     """Make a job for each row with `slide`, `path`, `digest` and `mpp`."""
-    paths = {path: project.path(study.cohort.file(path)) for path in slides["path"]}
+    paths = {path: project.path(study.cohort.file(path)) for path in slides.get("path", ())}
     given, outlines = (study.cohort.mpp, study.cohort.tile_size), {}
     if study.cohort.tissue:
         listed = list_folder(project, "slides", str(study.cohort.slides))["entries"]

@@ -1,5 +1,7 @@
 """A study's trainer, and the store of parts that keeps it from training anything twice."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from coverslip.core.files import link, read_json, write_json

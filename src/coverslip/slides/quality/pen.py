@@ -21,6 +21,7 @@ from coverslip.slides.quality.overview import Overview
 
 _SMALLEST_MARK_UM2 = 6_000
 _SHORTEST_STROKE_UM = 400
+_AROUND_PX = 12
 _NARROWEST_CORE_UM = 350  # of a needle biopsy, which is shaped like a stroke
 _BRIDGE_UM = 500  # how far a mark is followed over tissue that hides its colour
 _HALO_UM = 80  # ink lies above the plane of focus, so it fades out over this distance
@@ -38,7 +39,9 @@ def _is_neat_stroke(mark: Component, view: Overview) -> bool:
 def _is_stroke_or_smooth(mark: Component, view: Overview) -> bool:
     inner = view.roughness[mark.window][mark.depth > mark.width / 4]
     may_be_core = not view.is_h_and_e and mark.width > view.pixels(_NARROWEST_CORE_UM)
-    smooth = mark.width >= 5 and bool(np.median(inner) <= 5)
+    around = view.density[mark.window][dilated(mark.pixels, _AROUND_PX) & ~mark.pixels]
+    on_glass = not around.size or np.mean(around < 0.2) > 0.1  # within tissue, it may be blood
+    smooth = mark.width >= 5 and bool(on_glass and np.median(inner) <= 5)
     return smooth or (_is_stroke(mark, view) and not may_be_core)
 
 
@@ -51,7 +54,7 @@ def _marks(
     found = view.empty()
     if (broad := opened(colour, 3)).any():
         solid = without_holes(closed(broad, 5), 100)
-        for mark in components(solid, max(20, view.area(_SMALLEST_MARK_UM2))):
+        for mark in components(solid, max(20, view.area(_SMALLEST_MARK_UM2)), _AROUND_PX):
             if is_ink(mark, view):
                 mark.add_to(found)
     return found

@@ -1,5 +1,7 @@
 """The `outcome` section of a study that predicts a class."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator

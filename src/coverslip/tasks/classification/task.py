@@ -97,12 +97,11 @@ class Classification(Task):
         seen, unseen = design_matrices(inputs, new)
         fold = assign_folds(train["patient"], train["label"], 5, seed=0)
         model = LogisticRegressionCV(
-            Cs=np.logspace(-3.5, 0.5, 9),
-            l1_ratios=(0,),
+            alphas=np.logspace(3.5, -0.5, 9),
+            Cs=None,
             cv=[(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(5)],
             scoring="neg_log_loss",
             max_iter=300,
-            use_legacy_attributes=False,
         )
         # The weakest penalties may not converge.
         with one_blas_thread(), warnings.catch_warnings(action="ignore"):

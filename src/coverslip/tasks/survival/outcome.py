@@ -1,5 +1,7 @@
 """The `outcome` section of a study that predicts a time to an event."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
