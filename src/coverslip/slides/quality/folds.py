@@ -48,7 +48,8 @@ def _against_flanks(
 
 
 def _is_dark_fold(band: Component, view: Overview, tissue: np.ndarray) -> bool:
-    long = band.elongation >= 2.5
+    # A band that curls round is a node's cortex or a follicle's mantle.
+    long = band.elongation >= 2.5 and max(band.extent) >= 0.75 * band.area / band.width
     cut_off = band.borders > 0 and band.width <= view.pixels(_WIDEST_CUT_OFF_UM)
     if not (long or cut_off):
         return False
@@ -69,7 +70,7 @@ def _is_straight_fold(ridge: Component, view: Overview, tissue: np.ndarray) -> b
 def find_folds(view: Overview, tissue: np.ndarray) -> np.ndarray:
     """Find long, dense bands that have the colour of the tissue beside them.
 
-    A dark band may wind. A paler one must be straight, or it could be a vessel or a septum.
+    A dark band may bend. A paler one must be straight, or it could be a vessel or a septum.
     """
     found, smallest = view.empty(), max(30, view.area(_SMALLEST_UM2))
     for search, is_fold in ((_dense_bands, _is_dark_fold), (find_ridges, _is_straight_fold)):

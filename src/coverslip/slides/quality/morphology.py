@@ -89,6 +89,11 @@ class Component:
         """The diameter of the largest disc that fits in it."""
         return 2 * float(self.depth.max())
 
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The sides of the smallest rectangle, at any angle, that holds it."""
+        return cv2.minAreaRect(cv2.findNonZero(self.pixels.view(np.uint8)))[1]
+
     @property
     def elongation(self) -> float:
         """Its length over its width, along any bends."""

@@ -45,8 +45,7 @@ def find_edges(view: Overview, lines: np.ndarray) -> np.ndarray:
 
 def is_straight(mark: Component) -> bool:
     """Tell whether a mark is a long, straight band across the scanned area."""
-    sides = cv2.minAreaRect(cv2.findNonZero(mark.pixels.view(np.uint8)))[1]
-    return mark.borders >= 2 and max(sides) > 6 * min(sides)
+    return mark.borders >= 2 and max(mark.extent) > 6 * min(mark.extent)
 
 
 def _rim_of(ring: Component) -> cv2.RotatedRect | None:

@@ -98,7 +98,6 @@ class Classification(Task):
         fold = assign_folds(train["patient"], train["label"], 5, seed=0)
         model = LogisticRegressionCV(
             alphas=np.logspace(3.5, -0.5, 9),
-            Cs=None,
             cv=[(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(5)],
             scoring="neg_log_loss",
             max_iter=300,
