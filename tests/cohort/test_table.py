@@ -62,3 +62,9 @@ def test_a_workbooks_error_cell_is_empty_and_a_repeated_column_must_agree(tmp_pa
     assert column(table, "a", "t").tolist() == ["", "3"]
     with pytest.raises(CoverslipError, match="2 columns called 'b', which differ"):
         column(table, "b", "t")
+
+
+def test_a_copy_that_stopped_early_and_left_zeros_is_refused(tmp_path):
+    (path := tmp_path / "t::1.csv").write_text(CLEAN[:-4] + "\0" * 50)
+    with pytest.raises(CoverslipError, match="ends in zero bytes"):
+        read_table(path, "patient")

@@ -116,3 +116,10 @@ def test_an_array_gives_way_to_the_same_slides_hdf5(tmp_path):
         (tmp_path / name).touch()
     assert [file.path.name for file in find_bags([tmp_path])] == ["a.h5", "b.pt"]
     assert [file.path.name for file in find_bags([tmp_path / "pt_files"])] == ["a.pt", "b.pt"]
+
+
+@pytest.mark.parametrize("start", [b"PK\x03\x04", b"\x93NUMPY\x01\0\x76\0{'descr': '<f4', "])
+def test_a_half_copied_array_is_named(tmp_path, start):
+    (tmp_path / "a.npy").write_bytes(start + bytes(200))
+    with pytest.raises(SlideError, match="not a whole NumPy array"):
+        bag_info(tmp_path / "a.npy")

@@ -218,3 +218,9 @@ def test_a_colour_with_no_meaning_is_named(tmp_path):
     settings = AnnotationSettings(folder="", names={"255": "a"})
     with pytest.raises(SlideError, match="'#00ff00', '#ffffff' is unknown"):
         read_labels([tmp_path / "s.png"], FRAME, settings, CLASSES)
+
+
+def test_a_mask_that_is_cut_short_is_not_filled_with_background(tmp_path):
+    tifffile.imwrite(path := tmp_path / "s.tif", np.ones((80, 100), "u1"), compression="lzw")
+    with pytest.raises(SlideError, match="cut short"):
+        read(tmp_path, path.name, path.read_bytes()[:-40])

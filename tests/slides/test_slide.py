@@ -179,5 +179,5 @@ def test_a_giant_slide_without_a_pyramid_is_planned_in_bounded_memory():
 @pytest.mark.parametrize("content", [b"", b"II*\0\x08\0\0\0", b"not a slide"])
 def test_a_broken_file_is_named(tmp_path, content):
     (tmp_path / "x.svs").write_bytes(content)
-    with pytest.raises(SlideError, match=r"x\.svs: (cannot be read|the file is empty)"):
+    with pytest.raises(SlideError, match=r"x\.svs: (cannot be read|.* empty|.* cut short)"):
         open_slide(tmp_path / "x.svs")

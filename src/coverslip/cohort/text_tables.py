@@ -12,6 +12,7 @@ from coverslip.core.errors import CoverslipError
 from coverslip.core.packed import open_unpacked
 
 _MAX_LINE = 1 << 25
+_UNWRITTEN = "\0" * 8
 _SEPARATORS = ",\t;|"
 
 
@@ -25,6 +26,10 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         with open_unpacked(path) as file, io.TextIOWrapper(file, encoding, newline="") as text:
             while line := text.readline(_MAX_LINE + 1):
                 require_within(path, len(line), _MAX_LINE, "characters in a row")
+                if line.endswith(_UNWRITTEN):
+                    raise CoverslipError(
+                        f"{path} ends in zero bytes, as when a copy stops early. Copy it again."
+                    )
                 yield line
     except (UnicodeError, LookupError) as error:
         raise CoverslipError(

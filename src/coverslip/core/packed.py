@@ -38,7 +38,7 @@ def may_hold(path: Path, suffixes: Collection[str]) -> bool:
 def open_unpacked(path: Path) -> Any:
     """Open a file's unpacked bytes, for a `with` block. A zip must hold one file."""
     if path.suffix.lower() != ".zip":
-        return fsspec.open(f"file://{path.absolute()}", "rb", "infer", expand=False)
+        return fsspec.core.OpenFile(fsspec.filesystem("file"), str(path.absolute()), "rb", "infer")
     with zipfile.ZipFile(path) as archive:
         if len(own := _zipped_files(archive)) != 1:
             raise ValueError(f"it holds {len(own)} files, not one")

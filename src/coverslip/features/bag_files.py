@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import h5py
@@ -115,8 +116,8 @@ def _from_torch(path: Path) -> OpenBag:
 
 def _from_numpy(path: Path) -> OpenBag:
     try:
-        stored = np.load(path, "r", allow_pickle=False)
-    except ValueError, EOFError:
+        stored = np.lib.format.open_memmap(path, "r")  # which never unpickles
+    except ValueError, EOFError, TokenError:
         raise SlideError(
             f"{path.name}: not a whole NumPy array of numbers, and loading anything else could run"
             " code. Save the features alone, with numpy.save."

@@ -29,6 +29,18 @@ def test_the_sharpest_focal_plane_is_read(tmp_path, compression):
     )
 
 
+def test_a_file_that_lacks_tiles_or_their_directory_is_refused(tmp_path):
+    path = write_czi(tmp_path / "s.czi", [(section(), x, 0, 1, {}) for x in (0, 640)])
+    whole = bytearray(path.read_bytes())
+    path.write_bytes(whole[: whole.index(b"ZISRAWDIRECTORY")].ljust(len(whole), b"\0"))
+    with pytest.raises(SlideError, match="cut short"):
+        open_slide(path)
+    whole[whole.rindex(b"DV") + 14] = 1  # the number of the file that holds the last tile
+    path.write_bytes(whole)
+    with pytest.raises(SlideError, match="in other files"):
+        open_slide(path)
+
+
 def test_fluorescence_and_a_cut_file_are_refused_with_their_causes(tmp_path):
     channels = [(section()[..., c].astype("u2"), 0, 0, 1, {"C": c}) for c in range(2)]
     with pytest.raises(SlideError, match="2 channels of uint16, as in fluorescence"):

@@ -79,3 +79,9 @@ def test_each_unreadable_series_fails_by_its_folder_with_its_cause(tmp_path):
     for slide in slides:
         with pytest.raises(SlideError, match=f"^{slide.id}/.*{causes[slide.id]}"):
             open_slide(slide.path)
+
+
+def test_a_series_without_its_finest_level_says_so(tmp_path):
+    kind = ["DERIVED", "PRIMARY", "VOLUME", "RESAMPLED"]
+    path = write_instance(tmp_path / "a.dcm", section(), 0, ImageType=kind)
+    assert "a finer file may be missing" in open_slide(path).note

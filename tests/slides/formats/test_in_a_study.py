@@ -1,8 +1,10 @@
 import pandas as pd
 import pytest
 
+from coverslip.mlops.pyfunc import SlideModel
 from support import projects
 from support.converted import section, write_ngff, write_ome, write_series
+from support.slides import scene
 
 
 @pytest.mark.long
@@ -35,3 +37,17 @@ def test_slides_that_are_folders_are_trained_on_and_scored(tmp_path, tiny_weight
     scored = pd.read_csv(tmp_path / "scored/predictions.csv")
     assert scored.iloc[:, 0].tolist() == ["S0", "S1", "S2"]
     assert scored["score"].notna().all()
+
+
+def test_a_zarr_slide_is_served_as_its_tiff_is(trained, tmp_path):
+    model = projects.model_of(trained("slide-label"))
+    pixels = scene(mpp=2.0)[:384, :384]
+    write_ngff(tmp_path / "served/a.ome.zarr", [pixels], mpp=2)
+    write_ome(
+        tmp_path / "served/a.ome.tif", pixels, metadata={"PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    )
+    write_ngff(tmp_path / "outside.zarr", [pixels], mpp=2)
+    request = pd.DataFrame({"slide": ["a.ome.zarr", "a.ome.tif", "../outside.zarr"]})
+    served = SlideModel(model, tmp_path / "served").predict(request)
+    assert served["status"].tolist() == ["scored", "scored", "failed"]
+    assert served["score"][0] == pytest.approx(served["score"][1], abs=0.01)

@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pytest
 import tifffile
@@ -53,6 +55,7 @@ def test_channels_are_put_in_order_by_name_or_colour(tmp_path, channels):
         (label(), {"metadata": HALF_MICRON | {"Name": "label"}}, False),
         (label(), {"metadata": HALF_MICRON | {"Name": "a b.vsi - Macro image"}}, False),
         (label(), {"metadata": HALF_MICRON | {"Name": "SlidePreview"}}, False),
+        (label(), {"metadata": HALF_MICRON | {"Name": "S0_label.jpg"}}, False),
         (label(), {"metadata": {"Name": "Etikett", "PhysicalSizeX": 2.7}}, True),
         (label(), {"metadata": {}}, True),
         (label(256, 256), {"pyramid": False}, True),  # the scan's pixel size was copied to it
@@ -116,6 +119,26 @@ def test_a_cut_file_never_falls_back_on_its_label(tmp_path, kept):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(SlideError, match="again"):
         open_slide(path, mpp=0.5)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "jpeg", "jpeg2000"])
+def test_a_tile_that_stops_early_is_damaged_and_not_filled_in(tmp_path, compression):
+    path = write_ome(tmp_path / "s.ome.tif", section(), compression=compression)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        lengths = list(tiff.pages.first.databytecounts)
+        lengths[6] = lengths[6] * 3 // 4
+        tiff.pages.first.tags["TileByteCounts"].overwrite(lengths)
+    (tiles,) = open_slide(path).read_tiles(np.array([[0, 0], [128, 128]]), 128, 128)
+    assert tiles.damaged.tolist() == [False, True]
+
+
+def test_an_absent_plane_is_refused_with_no_line_from_tifffile(tmp_path, monkeypatch, capsys):
+    path = write_ome(tmp_path / "s.ome.tif", APART, "CYX")
+    tifffile.tiffcomment(path, tifffile.tiffcomment(path).replace('Count="3"', 'Count="2"'))
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])  # as in the command
+    with pytest.raises(SlideError, match="planes that its header lists are absent"):
+        open_slide(path)
+    assert not capsys.readouterr().err
 
 
 def test_a_header_leads_to_no_other_file(tmp_path):

@@ -7,7 +7,7 @@ import zarr
 from coverslip.slides.discovery import find_slides
 from coverslip.slides.slide import open_slide
 from coverslip.slides.source import SlideError
-from support.converted import assert_reads, blurred, label, section, write_ngff
+from support.converted import assert_reads, blurred, label, reduced, section, write_ngff
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
@@ -41,6 +41,23 @@ def test_an_absent_chunk_is_white_if_unscanned_and_damaged_if_lost(tmp_path):
     (tiles,) = open_slide(path).read_tiles(corners, 64, 64)
     assert tiles.damaged.tolist() == [False, False, True, True]
     assert tiles.pixels[1].min() == 255
+
+
+def test_a_half_copied_store_loses_no_tissue_in_silence(tmp_path):
+    path = write_ngff(tmp_path / "s.zarr", [section()])
+
+    def remove(pattern):
+        for chunk in path.glob(pattern):
+            chunk.unlink()
+
+    remove("1/0.*.0.1.0")  # which is mostly glass
+    (tiles,) = open_slide(path).read_tiles(np.array([[0, 0], [0, 256]]), 64, 64)
+    assert tiles.damaged.tolist() == [False, True]
+    remove("4/0.*")
+    assert np.array_equal(open_slide(path).overview(4)[:60], reduced(section())[:60])
+    remove("1/0.*")
+    with pytest.raises(SlideError, match="no pixels"):
+        open_slide(path)
 
 
 def test_a_copy_without_hidden_files_is_named_and_other_stores_are_no_slides(tmp_path, caplog):

@@ -10,7 +10,7 @@ from PIL import Image
 from coverslip.demo.pyramid import jpeg_tiles, write_pyramid
 from coverslip.slides.slide import open_slide
 from coverslip.slides.source import SlideError
-from support.converted import assert_reads, label, reduced, section
+from support.converted import assert_reads, label, reduced, section, write_ome
 from support.slides import read, write_svs
 
 TILED = {"tile": (128, 128), "metadata": None}
@@ -51,16 +51,27 @@ def test_a_file_that_is_cut_after_its_label_is_refused(tmp_path):
             tiff.write(pixels, **TILED)
     with tifffile.TiffFile(path) as tiff:
         second = tiff.pages[1].offset
-    for size in (path.stat().st_size - 100, second):
-        path.write_bytes(path.read_bytes()[:size])
+    whole = path.read_bytes()
+    for left in (whole[:-100], whole[:second], whole[:second].ljust(len(whole), b"\0")):
+        path.write_bytes(left)
         with pytest.raises(SlideError, match="cut short"):
             open_slide(path, mpp=0.5)
 
 
 def test_a_label_saved_beside_the_slides_is_refused(tmp_path):
     Image.fromarray(label()).save(tmp_path / "S0_Label.jpg")
-    with pytest.raises(SlideError, match="label photograph"):
-        open_slide(tmp_path / "S0_Label.jpg", mpp=0.5)
+    Image.fromarray(label()).save(tmp_path / "S0_overview (1).jpg")
+    tifffile.imwrite(tmp_path / "S0.macro.TIF", label(), **TILED, **HALF_MICRON)
+    write_ome(tmp_path / "S0_label.ome.tif", label())
+    for path in tmp_path.iterdir():
+        with pytest.raises(SlideError, match=r"named as the \w+ photograph"):
+            open_slide(path, mpp=0.5)
+
+
+def test_a_large_fine_scan_is_read_whatever_its_name(tmp_path):
+    pixels = np.full((2048, 2048, 3), 240, np.uint8)
+    tifffile.imwrite(tmp_path / "node_macro.tif", pixels, **TILED, **HALF_MICRON)
+    assert open_slide(tmp_path / "node_macro.tif").mpp == 0.5
 
 
 def test_subsampled_jpeg_tagged_as_rgb_is_decoded_as_ycbcr(tmp_path):

@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from coverslip.slides.annotation_formats.frame import Frame, require_few_vertices
+from coverslip.slides.formats.tiff_damage import is_cut_short
 from coverslip.slides.shapes import trace
 
 MASK_SUFFIXES = (".png", ".tif", ".tiff")
@@ -32,6 +33,8 @@ def _pixels(path: Path) -> tuple[np.ndarray, list[int]]:
                 return np.asarray(image.convert("RGBA")), []
             return np.atleast_3d(np.asarray(image)), image.getpalette() or []
     with tifffile.TiffFile(path) as tiff:
+        if is_cut_short(tiff):
+            raise ValueError("it is cut short")
         pages = [page.aspage() for page in tiff.pages]
         pages = [page for page in pages if page.imagelength * page.imagewidth <= _MAX_MASK_PX]
         if not pages:

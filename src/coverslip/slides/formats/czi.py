@@ -1,5 +1,6 @@
 """Zeiss CZI files that OpenSlide refuses, such as those in JPEG XR, read with czifile."""
 
+import logging
 import struct
 import threading
 from collections import defaultdict
@@ -20,6 +21,9 @@ from coverslip.slides.source import Level, SlideError, Source, mpp_properties
 
 _BLOCK_PX = 1024
 _CACHE_BYTES = 256 << 20  # stored tiles overlap and lie on no grid, so each serves several blocks
+_CUT_SHORT = "it is a CZI file that is cut short. Copy it again."
+
+logging.getLogger("czifile").addHandler(logging.NullHandler())  # its lines name no slide
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +119,18 @@ class CziSource(Source):
         self._czi.close()
 
 
-def _require_one_colour_image(tiles: list[_Tile]) -> None:
-    if not tiles or any(tile.entry.file_part for tile in tiles):
+def _listed_tiles(czi: Any) -> list[_Tile]:
+    """Read the directory itself, since czifile makes do with whichever tiles it can find."""
+    segment = czifile.CziSegment(czi, czi.header.directory_position)
+    if segment.sid != czifile.CziSubBlockDirectorySegmentData.SID:
+        raise SlideError(_CUT_SHORT)
+    directory: Any = segment.data()
+    if not directory.entries or any(entry.file_part for entry in directory.entries):
         raise SlideError("its pixels are absent, or are in other files. Save it as one CZI file.")
+    return [_Tile.of(entry) for entry in directory.entries]
+
+
+def _require_one_colour_image(tiles: list[_Tile]) -> None:
     pixel, channels = tiles[0].entry.pixel_type, len({tile.place["C"] for tile in tiles})
     require_rgb(channels * pixel.samples, pixel.dtype)
     if channels > 1:
@@ -131,7 +144,7 @@ def _require_one_colour_image(tiles: list[_Tile]) -> None:
 
 
 def _open_planes(czi: Any) -> Source:
-    tiles = [_Tile.of(entry) for entry in czi.subblock_directory]
+    tiles = _listed_tiles(czi)
     _require_one_colour_image(tiles)
     header = parse_header(czi.metadata() or "")
     metres = (header.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") for axis in "XY")
@@ -152,7 +165,7 @@ def open_czi(path: Path) -> Source:
     with ExitStack() as stack:
         try:
             source = _open_planes(stack.enter_context(czifile.CziFile(path)))
-        except czifile.CziFileError, czifile.CziSegmentNotFoundError:
-            raise SlideError("it is a CZI file that is cut short. Copy it again.") from None
+        except czifile.CziFileError, czifile.CziSegmentNotFoundError, struct.error:
+            raise SlideError(_CUT_SHORT) from None
         stack.pop_all()  # the source closes the file
     return source

@@ -83,4 +83,7 @@ def open_dicom(path: Path) -> Source:
         )
     _require_readable(found[0])
     finest = max(found[0], key=lambda instance: (instance.is_level, instance.width))
-    return with_true_colour(OpenSlideSource(finest.path))
+    source = with_true_colour(OpenSlideSource(finest.path))
+    if finest.is_resampled:
+        source.notes += ("its finest level is a resampled one, so a finer file may be missing",)
+    return source

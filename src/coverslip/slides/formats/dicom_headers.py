@@ -20,6 +20,7 @@ class Instance:
     Attributes:
         other_kind: What it holds, if that is not a whole-slide image.
         is_level: Whether it is a level of the pyramid, and not a photograph.
+        is_resampled: Whether it says that it was made from a finer level.
         container: The identifier on the glass slide.
         concatenation: The identifier shared by the files over which one level is split.
         parts: The number of those files, if it is recorded.
@@ -30,6 +31,7 @@ class Instance:
     uid: str = ""
     other_kind: str = ""
     is_level: bool = False
+    is_resampled: bool = False
     width: int = 0
     focal_planes: int = 1
     container: str = ""
@@ -63,6 +65,7 @@ def _parse(path: Path, _stamp: tuple[int, ...]) -> Instance:
             uid=header.get("SOPInstanceUID", ""),
             other_kind="" if is_slide else header.SOPClassUID.name,
             is_level=is_slide and "VOLUME" in header.ImageType,
+            is_resampled=is_slide and "RESAMPLED" in header.ImageType,
             width=header.TotalPixelMatrixColumns if is_slide else 0,
             focal_planes=header.get("TotalPixelMatrixFocalPlanes") or 1,
             container=header.get("ContainerIdentifier") or "",

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from PIL import Image, ImageCms
 
-from coverslip.slides.formats.scans import require_not_photograph
 from coverslip.slides.source import Level, SlideError, Source
 
 
@@ -14,7 +13,6 @@ class ImageSource(Source):
     """Holds the whole image in memory. Its dpi describes a printout, so it is not read."""
 
     def __init__(self, path: Path) -> None:
-        require_not_photograph(path)
         with warnings.catch_warnings(action="ignore"):  # Pillow warns well below its own limit
             self._image = Image.open(path)
         if self._image.mode not in ("RGB", "RGBA", "P", "L", "LA"):

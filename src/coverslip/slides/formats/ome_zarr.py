@@ -1,5 +1,6 @@
 """OME-Zarr (NGFF) 0.4 and 0.5: one image, or the several that bioformats2raw writes."""
 
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -23,7 +24,9 @@ _MICRONS = {
     "centimeter": 1e4,
     "meter": 1e6,
 }
-_TISSUE_GREYS = (30, 215)  # between an unscanned area's black and glass
+_TISSUE_GREENS = (30, 215)  # between an unscanned area's black and glass
+_LEAST_TISSUE, _NEAR_FILL = 0.05, 30
+_COARSE_SAMPLES, _FINE_SAMPLES = 64, 4  # a side; at a finer level, each may cost a chunk
 
 
 class ZarrSource(Source):
@@ -45,19 +48,36 @@ class ZarrSource(Source):
             for a in arrays
         ]
 
-    def _read(self, level: int, rows: slice, columns: slice) -> np.ndarray:
+    def _stored(self, level: int, rows: slice, columns: slice, channels: slice | int) -> np.ndarray:
         plane = self._plane * self._depths[level] // self._depths[0]
-        wanted: dict[str, Any] = {"y": rows, "x": columns, "c": slice(None), "z": plane}
-        stored = np.asarray(self._arrays[level][tuple(wanted.get(a, 0) for a in self._axes)])
+        wanted: dict[str, Any] = {"y": rows, "x": columns, "c": channels, "z": plane}
+        return np.asarray(self._arrays[level][tuple(wanted.get(a, 0) for a in self._axes)])
+
+    def _read(self, level: int, rows: slice, columns: slice) -> np.ndarray:
+        stored = self._stored(level, rows, columns, slice(None))
         channels = np.moveaxis(stored, [a for a in self._axes if a in "cyx"].index("c"), 0)
         return np.dstack([channels[index] for index in self._order])
 
-    def _shows_tissue(self, level: int, rows: slice, columns: slice) -> bool:
-        """Tell whether the coarsest level has tissue over most of a block."""
-        factor = self.levels[level].width / self.levels[-1].width
-        spans = (slice(int(s.start / factor), int(s.stop / factor) + 1) for s in (rows, columns))
-        grey = self._read(-1, *spans).mean(axis=2)
-        return bool(((grey > _TISSUE_GREYS[0]) & (grey < _TISSUE_GREYS[1])).mean() > 0.5)
+    def _greens(self, level: int, other: int, rows: slice, columns: slice) -> np.ndarray:
+        """Sample the green channel at another level, over what a block of `level` covers."""
+        size, count = self.levels[other], _FINE_SAMPLES if other < level else _COARSE_SAMPLES
+        factor, spans = size.width / self.levels[level].width, []
+        for span, side in ((rows, size.height), (columns, size.width)):
+            stop = min(math.ceil(span.stop * factor), side)
+            start = min(int(span.start * factor), stop - 1)
+            step = max(1, (stop - start) // count)
+            spans.append(slice(start + step // 2, stop, step))
+        return self._stored(other, spans[0], spans[1], self._order[1]).astype(int)
+
+    def _was_lost(self, level: int, rows: slice, columns: slice, fill: int) -> bool:
+        """Tell whether the coarsest or the finest level has tissue where a block is absent."""
+        for other in sorted({0, len(self.levels) - 1} - {level}, reverse=True):
+            green = self._greens(level, other, rows, columns)
+            tissue = (green > _TISSUE_GREENS[0]) & (green < _TISSUE_GREENS[1])
+            # The blurred edge of an unscanned area is as dark as tissue, but lies beside fill.
+            if tissue.mean() > _LEAST_TISSUE and (np.abs(green - fill) > _NEAR_FILL).mean() > 0.5:
+                return True
+        return False
 
     def read_block(self, level: int, column: int, row: int) -> np.ndarray | None:
         size = self.levels[level]
@@ -66,9 +86,11 @@ class ZarrSource(Source):
         try:
             pixels = self._read(level, rows, columns)
             # An absent chunk reads as the fill value. It was never scanned, or was lost in a copy.
-            fill = self._arrays[level].fill_value or 0
+            fill = int(self._arrays[level].fill_value or 0)
             absent = np.array([(pixels[..., channel] == fill).all() for channel in range(3)])
-            if absent.any() and self._shows_tissue(level, rows, columns):
+            if not fill and absent.any() and pixels.max() > _NEAR_FILL:  # one channel was lost
+                return None
+            if absent.any() and self._was_lost(level, rows, columns, fill):
                 return None
         except ValueError, RuntimeError, OSError, EOFError, zlib.error:
             return None
@@ -100,6 +122,8 @@ def _open_image(
     require_rgb(sizes.get("c", 1), arrays[0].dtype)
     if sizes.get("t", 1) > 1:
         raise SlideError(f"it is a series of {sizes['t']} time points. Export one of them.")
+    if not any(array.nchunks_initialized for array in reversed(arrays)):
+        raise SlideError("it has headers and no pixels. Copy the whole folder again.")
     order = rgb_order(channels)
     source = sharpest_plane(
         [ZarrSource(arrays, axes, z, order, properties) for z in range(sizes.get("z", 1))]

@@ -1,9 +1,8 @@
 """Choosing the reader of a file, and giving the true cause when there is none."""
 
-import operator
 import struct
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import openslide
@@ -21,6 +20,8 @@ from coverslip.slides.formats.leica import open_leica
 from coverslip.slides.formats.ome_tiff import open_ome_tiff
 from coverslip.slides.formats.openslide_source import OpenSlideSource
 from coverslip.slides.formats.plain_tiff import open_plain_tiff
+from coverslip.slides.formats.scans import require_not_photograph
+from coverslip.slides.formats.tiff_damage import is_cut_short
 from coverslip.slides.formats.zarr_store import is_store
 from coverslip.slides.source import SlideError, Source
 
@@ -54,27 +55,14 @@ def starts_as_slide(path: Path) -> bool:
         return False
 
 
-def _require_whole(tiff: tifffile.TiffFile) -> None:
-    """Refuse a TIFF that ends before its last page does. What is left may be only its label."""
-    if not tiff.pages:
-        raise tifffile.TiffFileError("it holds no image")
-    file, last = tiff.filehandle, tiff.pages[-1]
-    file.seek(tiff.pages.next_page_offset or 0)
-    leads_on = file.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
-    if (
-        leads_on
-        or max(map(operator.add, last.dataoffsets, last.databytecounts, strict=True)) > file.size
-    ):
-        raise SlideError("it is a TIFF that is cut short. Copy it again.")
-
-
 def _through_tifffile[T: (Source, Source | None)](
     path: Path, reader: Callable[[tifffile.TiffFile], T]
 ) -> T:
     with ExitStack() as stack:
         # A header must not lead to other files: they are not hashed, and may be anywhere.
         tiff = stack.enter_context(tifffile.TiffFile(path, _multifile=False))
-        _require_whole(tiff)
+        if is_cut_short(tiff):
+            raise SlideError("it is a TIFF that is cut short. Copy it again.")
         if (source := reader(tiff)) is not None:
             stack.pop_all()  # the source closes the file
         return source
@@ -143,10 +131,15 @@ def _open(path: Path) -> Source:
 def open_source(path: Path) -> tuple[Source, str]:
     """Open a slide's file or folder. Also return the name by which messages call it."""
     name = path.name
-    if names.may_be_dicom(path) and is_dicom(path):  # its own name is often only a number
+    if dicom := names.may_be_dicom(path) and is_dicom(path):  # its own name is often only a number
         name = names.printable(path_in_case(path))
     try:
-        return _open(path), name
+        with ExitStack() as stack:
+            source = stack.enter_context(closing(_open(path)))
+            if not dicom:  # whose header says what is a photograph
+                require_not_photograph(names.id_of(path), source)
+            stack.pop_all()
+        return source, name
     except SlideError as error:
         cause = str(error)
     except Image.DecompressionBombError:

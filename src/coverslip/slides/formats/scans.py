@@ -6,15 +6,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coverslip.core.errors import format_list
+from coverslip.slides.formats import names
 from coverslip.slides.formats.regions import RegionsSource
 from coverslip.slides.source import SlideError, Source
 
 _PHOTOGRAPH = re.compile(
-    r"(?<![a-z])(slide)?(label|macro|overview|thumbnail|preview|barcode)(image)?(?![a-z])"
+    r"(?<![a-z])(slide)?(label|macro|overview|thumbnail|preview|barcode)(s|image|img)?(?![a-z])"
+)
+# In a file's name the word must come last, as in `S0_label` or `S0_label (1)`.
+_PHOTOGRAPH_FILE = re.compile(
+    r"(?<![a-z])(?:slide)?(label|macro|overview|preview|barcode)([-_ ]?(image|img))?( ?\(\d+\))?$"
 )
 _FILE_NAME = re.compile(r".*\.[a-z][a-z0-9]{1,6}\b")  # Bio-Formats puts it before an image's name
 _COARSEST_SCAN_MPP = 1.0  # no camera that sees a whole label is this fine
 _LARGEST_PHOTOGRAPH_PX = 4_000_000
+
+
+def _photograph_kind(stem: str, area: int, mpp: float | None) -> str:
+    """Say which photograph a file's name means, or return an empty string.
+
+    A large image with a microscope's pixel size is a scan whatever its name, since `macro` may
+    mean a macrometastasis.
+    """
+    found = _PHOTOGRAPH_FILE.search(stem.lower())
+    is_scan = mpp and mpp < _COARSEST_SCAN_MPP and area > _LARGEST_PHOTOGRAPH_PX
+    return found[1] if found and not is_scan else ""
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,10 @@ class StoredImage:
 
     @property
     def named_as_photograph(self) -> bool:
-        return bool(_PHOTOGRAPH.search(_FILE_NAME.sub("", self.name.lower())))
+        name = self.name.lower().strip()
+        if own := _FILE_NAME.sub("", name):
+            return bool(_PHOTOGRAPH.search(own))
+        return bool(_photograph_kind(names.id_of(Path(name)), self.area, self.mpp))
 
 
 def is_reduction(small: tuple[int, int], large: tuple[int, int]) -> bool:
@@ -43,12 +62,13 @@ def is_reduction(small: tuple[int, int], large: tuple[int, int]) -> bool:
     return factor > 1.2 and abs(min(large) / factor - min(small)) <= 2
 
 
-def require_not_photograph(path: Path) -> None:
-    """Refuse a label or macro photograph that a scanner saved as a file of its own."""
-    if found := re.search(r"(?<![a-z])(label|macro)([-_ ]?image)?$", path.stem.lower()):
+def require_not_photograph(slide_id: str, source: Source) -> None:
+    """Refuse a photograph that was saved as a file of its own."""
+    size, mpp = source.levels[0], source.properties.get("openslide.mpp-x")
+    if kind := _photograph_kind(slide_id, size.width * size.height, float(mpp or 0)):
         raise SlideError(
-            f"it is named as a {found[1]} photograph, which may show a patient's name and is never"
-            " read. Move it away or, if it is a scan, rename it."
+            f"it is named as the {kind} photograph, which may show a patient's name and is"
+            " never used. Move it away or, if it is a scan, rename it."
         )
 
 

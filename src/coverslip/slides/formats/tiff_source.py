@@ -18,9 +18,8 @@ from coverslip.slides.formats.colour import (
 )
 from coverslip.slides.formats.focus import sharpest_plane
 from coverslip.slides.formats.jpeg_tiles import JpegTiles, has_jpeg_tiles
+from coverslip.slides.formats.tiff_damage import Page, was_filled_in
 from coverslip.slides.source import Level, SlideError, Source
-
-Page = tifffile.TiffPage | tifffile.TiffFrame
 
 _LEAST_BAND_ROWS = 64
 _MAX_BLOCK_PX = 178_000_000  # as for a plain image
@@ -66,7 +65,8 @@ def _read_samples(page: Page, size: Level, column: int, row: int) -> np.ndarray:
         if length := page.databytecounts[index]:
             data = os.pread(descriptor, length, page.dataoffsets[index])
             part = layout.decode(data, index, jpegtables=page.jpegtables)[0]
-            assert part is not None
+            if part is None or was_filled_in(layout, data, part):
+                raise ValueError("a tile or strip is cut short")
             place = pixels[y : y + part_height, x : x + part_width, plane]
             place[:] = part[0, : place.shape[0], : place.shape[1]]
     return pixels.reshape(height, width, -1)
