@@ -38,6 +38,11 @@ def _options(
     """From slides and a clinical table to a validated, registered model. For research use."""
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would list what was not collected as leaks
+        gc.freeze()
+
+
 def main() -> None:
     """Run a command. A mistake that the user can fix gets a message and exit status 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -48,7 +53,7 @@ def main() -> None:
     # Loading the libraries makes millions of objects that never die. At its usual pace, the
     # collector walks them all many times over, and again on exit.
     gc.set_threshold(200_000, 20, 20)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app()
     except CoverslipError as error:

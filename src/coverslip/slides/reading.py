@@ -1,6 +1,7 @@
 """Streaming a slide's planned tiles to a network."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from coverslip.slides.cutting import Tiles
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide
 from coverslip.slides.source import Grid, SlideError
-from coverslip.slides.stains import normalise
+from coverslip.slides.stains import balanced, normalise
 from coverslip.slides.tiling import TilePlan
 
 
@@ -33,6 +34,7 @@ class TileStream:
         return int(self._unreadable.sum())
 
     def _normalised(self, tiles: Tiles) -> Tiles:
+        tiles = replace(tiles, pixels=balanced(tiles.pixels, self._plan.white_balance))
         if (matrix := self._plan.normaliser) is not None:
             for tile in tiles.pixels:
                 tile[:] = normalise(tile, matrix)

@@ -124,6 +124,13 @@ def remix(rgb: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(light, alpha=255)
 
 
+def balanced(rgb: np.ndarray, gains: np.ndarray | None) -> np.ndarray:
+    """Multiply each channel of some pictures by its gain, if there are any."""
+    if gains is None or not rgb.size:
+        return rgb
+    return cv2.transform(rgb.reshape(-1, *rgb.shape[-2:]), np.diag(gains)).reshape(rgb.shape)
+
+
 def normalise(rgb: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Map a picture's colours to the reference's, with a matrix from `fit_normaliser`."""
     if matrix.shape == (3, 3):

@@ -13,7 +13,7 @@ from coverslip.slides.quality.survey import THUMBNAIL_PX, Survey, as_outlined, s
 from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import Slide
 from coverslip.slides.source import Box, Grid, SlideError
-from coverslip.slides.stains import fit_normaliser
+from coverslip.slides.stains import balanced, fit_normaliser
 from coverslip.slides.tissue_outlines import read_outlines
 
 FORMAT = 2  # 1 has no `quality`
@@ -34,6 +34,7 @@ class TilePlan(Grid):
     mask: np.ndarray
     tissue_mm2: float
     note: str
+    white_balance: np.ndarray | None = None
     normaliser: np.ndarray | None = None
     quality: Quality = field(default_factory=Quality)
 
@@ -69,6 +70,7 @@ class TilePlan(Grid):
                 bounds=Box(*stored["bounds"].tolist()),
                 thumbnail=cv2.imdecode(stored["thumbnail"], cv2.IMREAD_COLOR_RGB),
                 mask=cv2.imdecode(stored["mask"], cv2.IMREAD_GRAYSCALE),
+                white_balance=stored.get("white_balance"),
                 normaliser=stored.get("normaliser"),
                 quality=cls.load_quality(path),
                 **{name: stored[name].item() for name in scalars},
@@ -136,7 +138,9 @@ def _to_thumbnail(image: np.ndarray, interpolation: int) -> np.ndarray:
     return cv2.resize(image, size, interpolation=interpolation)
 
 
-def _fit_stains(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) -> np.ndarray | None:
+def _fit_stains(
+    slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int, gains: np.ndarray | None
+) -> np.ndarray | None:
     if tiling.stain is None or not len(coords):
         return None
     sample = coords[np.unique(np.linspace(0, len(coords) - 1, _STAIN_TILES).astype(int))]
@@ -144,7 +148,7 @@ def _fit_stains(slide: Slide, tiling: Tiling, coords: np.ndarray, size0: int) ->
     batches = slide.read_tiles(sample, round(size0 * side / tiling.tile_px), side, tiling.icc)
     try:
         pixels = np.concatenate([batch.pixels[~batch.damaged] for batch in batches])
-        return fit_normaliser(pixels, tiling.stain)
+        return fit_normaliser(balanced(pixels, gains), tiling.stain)
     except SlideError as error:
         raise SlideError(f"{slide.name}: {error}") from None
 
@@ -165,15 +169,19 @@ def plan_tiles(
     if quality.tissue_lost > tiling.max_lost:
         kept, quality = np.zeros_like(kept), quality.model_copy(update={"declined": True})
     coords, size0 = lattice.corners(kept), round(tiling.tile_um / slide.mpp)
+    gains = found.view.white_balance()
+    notes = [slide.note, "tissue as outlined" if outlines else ""]
+    notes += [] if gains is None else ["its yellowed glass was corrected to white"]
     return TilePlan(
         coords=coords,
         size0=size0,
-        normaliser=_fit_stains(slide, tiling, coords, size0),
+        white_balance=gains,
+        normaliser=_fit_stains(slide, tiling, coords, size0, gains),
         slide_mpp=slide.mpp,
         bounds=slide.bounds,
         thumbnail=_to_thumbnail(found.picture, cv2.INTER_AREA),
         mask=_to_thumbnail(found.mask, cv2.INTER_NEAREST_EXACT),
         tissue_mm2=float(found.tissue.sum() * found.pixel_mm2),
         quality=quality,
-        note="; ".join(filter(None, [slide.note, "tissue as outlined" if outlines else ""])),
+        note="; ".join(filter(None, notes)),
     )

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from coverslip.demo import artefacts
 from coverslip.slides.quality.classes import Kind
 from coverslip.slides.quality.summary import Quality
+from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
 from coverslip.slides.tiling import TilePlan, plan_tiles
 from support.slides import glass, scene, slide_of
@@ -84,3 +85,16 @@ def test_a_distant_positive_control_is_left_out_and_a_near_one_is_flagged():
     assert near.coords[:, 0].max() > specimen.shape[1]
     assert near.quality.flags == ["a separate piece may be a control"]
     assert plan_of(artefacts.beside(specimen, ihc(150, 0), 100)).quality == Quality()
+
+
+def test_the_tiles_of_a_yellowed_slide_are_those_of_the_clear_one():
+    def tiles(image):
+        plan, tiling = plan_of(image), Tiling(mpp=1, tile_px=32)
+        return np.array(list(TileStream(slide_of(image, 1.0), plan, tiling, 32)), int), plan.note
+
+    clear = scene()
+    (wanted, no_note), (found, note) = map(
+        tiles, (clear, (clear * [0.97, 0.93, 0.82]).astype("u1"))
+    )
+    assert np.abs(found - wanted).max() <= 3
+    assert (no_note, "yellowed" in note) == ("", True)

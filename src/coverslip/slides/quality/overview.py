@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 MASK_MPP = 8.0
+_CLEAR_GLASS, _YELLOWED = 243, 20  # in levels of a byte; the second is red less blue
 
 
 def _is_yellowed(pixels: np.ndarray) -> np.ndarray:
@@ -38,6 +39,7 @@ class Overview:
 
     Attributes:
         mpp: Microns per pixel.
+        glass: The colour of its glass.
         roughness: The range of grey levels among each pixel and its neighbours.
         red: The optical density (natural logarithm) in the red channel; `green`, `blue` likewise.
         density: The mean of the three.
@@ -49,10 +51,10 @@ class Overview:
         self.rgb, self.mpp, self.shape = rgb, mpp, rgb.shape[:2]
         grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
         self.roughness = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        levels, glass = np.arange(256).clip(1), _glass_colour(rgb, self.roughness)
+        levels, self.glass = np.arange(256).clip(1), _glass_colour(rgb, self.roughness)
         self.red, self.green, self.blue = self.channels = [
             cv2.LUT(channel, np.log(level / levels).astype(np.float32))
-            for channel, level in zip(cv2.split(rgb), glass, strict=True)
+            for channel, level in zip(cv2.split(rgb), self.glass, strict=True)
         ]
         self.density = (self.red + self.green + self.blue) / 3
         self.least = np.minimum(np.minimum(self.red, self.green), self.blue)
@@ -70,6 +72,12 @@ class Overview:
 
     def area(self, square_microns: float) -> float:
         return square_microns / self.mpp**2
+
+    def white_balance(self) -> np.ndarray | None:
+        """Give the factor for each channel that clears yellowed glass; None if it is clear."""
+        if not _is_yellowed(self.glass) or np.ptp(self.glass) < _YELLOWED:
+            return None
+        return max(_CLEAR_GLASS, self.glass.max()) / self.glass
 
     def empty(self) -> np.ndarray:
         return np.zeros(self.shape, bool)
