@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from coverslip.core.errors import format_list
 from coverslip.core.files import link, user_path
 from coverslip.core.hashing import file_digest
 from coverslip.core.output_folder import OutputFolder, Receipt
@@ -19,6 +20,7 @@ from coverslip.features.encoder import Encoder
 from coverslip.features.recipe import EncoderSettings, Recipe
 from coverslip.features.store import SlideJob, SlideStore, default_readers, each_slide, start_job
 from coverslip.slides.discovery import SlideFile, find_slides
+from coverslip.slides.quality.classes import ARTEFACTS
 from coverslip.slides.quality.survey import survey
 from coverslip.slides.settings import Tiling
 from coverslip.slides.source import SlideError
@@ -185,9 +187,11 @@ def outline_tissue(
         with job.open_slide() as slide:
             found = survey(slide, Tiling(), default_readers())
             write_outlines(slide, found.mask, found.downsample, path)
-        folder.keep_receipt(source, Receipt(notes={"content": job.digest}))
-        if found.tissue.any():
-            return job
-        return replace(job, status="no_tissue", message="its file is empty")
+        folder.keep_receipt(source, Receipt(notes={"content": job.digest, "slide": job.file.id}))
+        if not found.specimen.any():
+            return replace(job, status="no_tissue", message="its file has none")
+        covering = [kind.label for kind in ARTEFACTS if kind in found.mask[found.specimen]]
+        said = [f"left out: {format_list(covering)}"] if covering else []
+        return replace(job, message="; ".join([*said, *found.quality.flags]))
 
     return _statuses(each_slide(work, [SlideJob(file, "") for file in files], "Outlining"))

@@ -92,8 +92,13 @@ class Scorer:
             self.model.require_recipe(info.recipe, path.name, info.origin)
         except SlideError as error:
             return job.failed(error)
-        if info.quality and info.quality.declined:
-            return replace(job, status="declined", message=info.quality.why_declined, bag=path)
+        quality, recipe = info.quality, self.model.recipe
+        if (
+            quality
+            and recipe
+            and (quality.declined or quality.tissue_lost > recipe.tiling.max_lost)
+        ):
+            return replace(job, status="declined", message=quality.why_declined, bag=path)
         if not info.tiles:
             return replace(job, status="no_tissue", message="the bag is empty")
         return replace(job, bag=path, tiles=info.tiles)

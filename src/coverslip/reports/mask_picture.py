@@ -37,15 +37,14 @@ def mask_picture(plan: TilePlan, side: int) -> np.ndarray:
             region.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
         )
         cv2.drawContours(picture, outlines, -1, colour, 1)
+    labelled = [("control?", outline) for outline in plan.quality.possible_controls]
     for letter, group in zip(cycle(string.ascii_uppercase), plan.quality.repeats):
-        for number, outline in enumerate(group, start=1):
-            centre = (np.mean(outline, axis=0) - plan.bounds[:2]) * size[0] / plan.bounds.width
-            for colour, thickness in (((255, 255, 255), 5), ((0, 0, 0), 1)):
-                place, font = (
-                    np.add(centre, (-10, 6)).astype(int).tolist(),
-                    cv2.FONT_HERSHEY_SIMPLEX,
-                )
-                cv2.putText(picture, f"{letter}{number}", place, font, 0.6, colour, thickness)
+        labelled += [(f"{letter}{number}", own) for number, own in enumerate(group, start=1)]
+    for label, outline in labelled:
+        centre = (np.mean(outline, axis=0) - plan.bounds[:2]) * size[0] / plan.bounds.width
+        place = np.add(centre, (-5 * len(label), 6)).astype(int).clip(0).tolist()
+        for colour, thickness in (((255, 255, 255), 5), ((0, 0, 0), 1)):
+            cv2.putText(picture, label, place, cv2.FONT_HERSHEY_SIMPLEX, 0.6, colour, thickness)
     return picture
 
 

@@ -49,6 +49,11 @@ class Tiling(Settings):
         """Read `none` as None. An empty value would leave a method's default in place."""
         return None if given == "none" else given
 
+    @field_validator("keep")
+    @classmethod
+    def _in_one_order(cls, given: tuple[LeftOut, ...]) -> tuple[LeftOut, ...]:
+        return tuple(sorted(set(given)))
+
     @property
     def tile_um(self) -> float:
         return self.mpp * self.tile_px

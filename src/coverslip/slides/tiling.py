@@ -159,13 +159,11 @@ def plan_tiles(
     """Find the usable tissue, unless a file of `outlines` gives it, and lay the grid over it."""
     require_tileable(slide, tiling)
     found = survey(slide, tiling, readers)
-    lattice = _Lattice(slide, tiling, found)
     if outlines:
-        tissue = read_outlines(slide, outlines, found.mask.shape, found.downsample)
-        found = as_outlined(found, slide, tissue)
-        kept, quality = lattice.share(tissue) >= tiling.min_tissue, found.quality
-    else:
-        kept, quality = _clean_tiles(found, lattice, tiling.min_tissue)
+        mask = read_outlines(slide, outlines, found.mask.shape, found.downsample)
+        found = as_outlined(found, slide, mask)
+    lattice = _Lattice(slide, tiling, found)
+    kept, quality = _clean_tiles(found, lattice, tiling.min_tissue)
     if quality.tissue_lost > tiling.max_lost:
         kept, quality = np.zeros_like(kept), quality.model_copy(update={"declined": True})
     coords, size0 = lattice.corners(kept), round(tiling.tile_um / slide.mpp)

@@ -10,6 +10,7 @@ import shapely
 
 from coverslip.core.files import user_path
 from coverslip.core.hashing import file_digest
+from coverslip.core.output_folder import OutputFolder
 from coverslip.slides import qupath
 from coverslip.slides.discovery import SlideFile
 from coverslip.slides.labelling import frame_of, read_labels
@@ -39,19 +40,27 @@ def write_outlines(slide: Slide, mask: np.ndarray, downsample: int, path: Path) 
 
 
 def read_outlines(slide: Slide, path: Path, shape: tuple[int, ...], downsample: int) -> np.ndarray:
-    """Read outlines as a mask of the pixels whose centres are inside, minus exclusions."""
-    settings = AnnotationSettings(folder="", names=_NAMES, regions=(), ignore=_LEFT_OUT)
-    shapes = read_labels(
-        [path], frame_of(slide), settings, AnnotationSchema((TISSUE,), may_be_empty=True)
-    )
+    """Read outlines as a mask of `Kind`s. Tissue lies over other classes; exclusions over all."""
+    settings = AnnotationSettings(folder="", names=_NAMES, regions=())
+    schema = AnnotationSchema((TISSUE, *_LEFT_OUT), may_be_empty=True)
+    shapes = read_labels([path], frame_of(slide), settings, schema)
     y, x = ((np.arange(n) + 0.5) * downsample for n in shape)
-    area = area_of(shapes, [TISSUE])
-    return shapely.contains_xy(area, x + slide.bounds.x, y[:, None] + slide.bounds.y)
+    mask = np.zeros(shape, np.uint8)
+    for kind in (*LEFT_OUT, Kind.TISSUE):
+        if not (area := area_of(shapes, [kind.label])).is_empty:
+            mask[shapely.contains_xy(area, x + slide.bounds.x, y[:, None] + slide.bounds.y)] = kind
+    return mask
 
 
 def outlines_in(folder: Path, slide_ids: Iterable[str]) -> dict[str, tuple[Path, str]]:
-    """Map slide ids to their outline file in a folder, and its hash."""
-    exports = qupath.exports_in(folder, slide_ids)
+    """Map slide ids to their outline file in a folder, and its hash.
+
+    A file of no slide is an error, unless `coverslip tissue` wrote it for a slide of another batch.
+    """
+    written = {
+        own.notes["slide"] for own in OutputFolder(folder).receipts() if "slide" in own.notes
+    }
+    exports = qupath.exports_in(folder, [*written, *slide_ids])
     return {name: (path, file_digest(path)) for name, path in exports.items()}
 
 

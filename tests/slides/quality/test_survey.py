@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from coverslip.demo import artefacts
 from coverslip.slides.quality.classes import Kind
 from coverslip.slides.quality.summary import Quality
+from coverslip.slides.quality.survey import survey
 from coverslip.slides.reading import TileStream
 from coverslip.slides.settings import Tiling
 from coverslip.slides.tiling import TilePlan, plan_tiles
+from coverslip.slides.tissue_outlines import write_outlines
 from support.slides import glass, scene, slide_of
 
 
@@ -97,4 +99,38 @@ def test_the_tiles_of_a_yellowed_slide_are_those_of_the_clear_one():
         tiles, (clear, (clear * [0.97, 0.93, 0.82]).astype("u1"))
     )
     assert np.abs(found - wanted).max() <= 3
-    assert (no_note, "yellowed" in note) == ("", True)
+    assert ("yellowed" in no_note, "yellowed" in note) == (False, True)
+
+
+def test_a_piece_that_ink_hides_altogether_counts_as_lost():
+    first, second = scene(3, 0), scene(4, 2)
+    image = artefacts.beside(first, second, 100)
+    inked = image[:, first.shape[1] + 100 :]
+    inked[:] = inked * [0.3, 0.8, 0.5]
+    assert plan_of(image, max_lost=1).quality.lost["pen"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_cameras_noise_does_not_hide_blur():
+    noise = np.random.default_rng(0).normal(0, 4, (*scene().shape[:2], 1))
+    sharp, soft = (
+        plan_of((each + noise).clip(0, 255).astype("u1"))
+        for each in (scene(), cv2.GaussianBlur(scene(), (0, 0), 4))
+    )
+    assert (sharp.quality, soft.quality.declined) == (Quality(), True)
+
+
+def test_outlines_that_nobody_edited_change_nothing_and_a_new_class_is_obeyed(tmp_path):
+    image, tiling = (
+        artefacts.bubble(scene(1, 0), 1.0, np.random.default_rng(9)),
+        Tiling(mpp=1, tile_px=32),
+    )
+    slide, path = slide_of(image, 1.0), tmp_path / "a.geojson"
+    found = survey(slide, tiling)
+    write_outlines(slide, found.mask, found.downsample, path)
+    automatic, unedited = plan_tiles(slide, tiling), plan_tiles(slide, tiling, outlines=path)
+    assert unedited.quality == automatic.quality != Quality()
+    assert np.array_equal(unedited.coords, automatic.coords)
+    path.write_text(path.read_text().replace('"bubble"', '"tissue"'))
+    edited = plan_tiles(slide, tiling, outlines=path)
+    assert "bubble" not in edited.quality.lost
+    assert len(edited.coords) > len(automatic.coords)

@@ -107,3 +107,11 @@ def test_real_fold_tiles_are_told_from_clean_ones(real_data):
         small = cv2.resize(rgb(path), None, fx=1 / 16, fy=1 / 16, interpolation=cv2.INTER_AREA)
         folded = (find_tissue(Overview(small, 8)) == Kind.FOLD).any()
         assert folded == path.name.startswith("fold"), path.name
+
+
+def test_real_nuclear_ihc_is_tissue_between_its_dark_nuclei(real_data):
+    small = [
+        cv2.resize(rgb(path), None, fx=1 / 32, fy=1 / 32, interpolation=cv2.INTER_AREA)
+        for path in (real_data / "ki67-bcdata").glob("*.jpg")
+    ]
+    assert np.mean([find_tissue(Overview(each, 8)) == Kind.TISSUE for each in small]) > 0.8

@@ -1,6 +1,7 @@
 """A slide at low power, as optical density against its own glass."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import cv2
@@ -94,7 +95,15 @@ class Overview:
         return (self.green > 1.3 * self.red + 0.03) & (self.green > 1.1 * self.blue)
 
     @cached_property
+    def _strong(self) -> np.ndarray:
+        return self.stained & (self.density > 0.2) & (self.green > self.red - 0.12)  # not ink
+
+    def holds_eosin(self, where: Callable[[np.ndarray], np.ndarray] = np.asarray) -> bool:
+        """Tell whether much of a part's stain is eosin. `where` picks the part from an image."""
+        strong = where(self._strong)
+        return bool(np.count_nonzero(strong & where(self.eosin)) > 0.35 * np.count_nonzero(strong))
+
+    @cached_property
     def is_h_and_e(self) -> bool:
-        """Whether much of the stained area holds eosin, which IHC lacks."""
-        strong = self.stained & (self.density > 0.2) & (self.green > self.red - 0.12)  # not ink
-        return bool(np.count_nonzero(strong & self.eosin) > 0.35 * np.count_nonzero(strong))
+        """Whether the slide as a whole holds eosin, which IHC lacks."""
+        return self.holds_eosin()

@@ -1,6 +1,6 @@
 """Separate pieces of tissue: which repeat one another, and which look like an on-slide control."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import cv2
@@ -18,16 +18,19 @@ from coverslip.slides.quality.morphology import (
 from coverslip.slides.quality.overview import Overview
 
 _MOST_PIECES = 40
-_SMALLEST_UM2, _SMALLEST_SHARE = 10_000, 0.015
+_SMALLEST_SHARE, _SMALLEST_UM2 = 0.01, (5_000, 200_000)  # a share of the tissue, within limits
 _ANGLES, _RADII = 120, 32
 _ALIKE = 0.8
+_SHRINKS_TO = 0.45  # of a section's area, at a deeper level
+_FEWEST_COMPARED_PX = 300  # smaller pieces have too little shape, and match by chance
 _APART_UM = 2_000  # the fragments of one biopsy lie closer
 
 
 def find_pieces(view: Overview, section: np.ndarray) -> list[Component]:
     """List the pieces that are large enough to matter, largest first."""
-    smallest = max(40, view.area(_SMALLEST_UM2), _SMALLEST_SHARE * np.count_nonzero(section))
-    pieces = components(closed(section, 3), smallest)
+    least, most = map(view.area, _SMALLEST_UM2)
+    smallest = float(np.clip(_SMALLEST_SHARE * np.count_nonzero(section), least, most))
+    pieces = components(closed(section, 3), max(20, smallest))
     return sorted(pieces, key=lambda piece: -piece.area)[:_MOST_PIECES]
 
 
@@ -66,34 +69,30 @@ def likeness(first: np.ndarray, second: np.ndarray) -> float:
 
 def find_repeats(view: Overview, pieces: list[Component]) -> list[list[Component]]:
     """Group the pieces that are sections of the same tissue."""
+    pieces = [piece for piece in pieces if piece.area >= _FEWEST_COMPARED_PX]
     polar, alike = [_polar(piece, view) for piece in pieces], np.eye(len(pieces), dtype=bool)
     for i, j in combinations(range(len(pieces)), 2):
-        alike[i, j] = (
-            pieces[j].area > 0.7 * pieces[i].area and likeness(polar[i], polar[j]) > _ALIKE
-        )
+        if pieces[j].area > _SHRINKS_TO * pieces[i].area:
+            alike[i, j] = likeness(polar[i], polar[j]) > _ALIKE
     count, group = connected_components(alike, directed=False)
     groups = [[pieces[i] for i in np.flatnonzero(group == k)] for k in range(count)]
     return [each for each in groups if len(each) > 1]
 
 
-@dataclass(frozen=True)
-class Controls:
-    """IHC tissue that lies apart from the specimen, and is stained otherwise.
+def find_controls(
+    view: Overview, pieces: list[Component]
+) -> tuple[list[Component], list[Component]]:
+    """Compare each group of IHC pieces with the largest group, which is taken for the specimen.
 
-    Attributes:
-        likely: A mask of small, compact, distant pieces with far more DAB than the specimen.
-        possible: Whether some other piece may be a control, though it may as well be specimen.
+    Returns:
+        The likely controls: small, compact, distant, and with far more DAB than the specimen.
+        The possible ones: distant or stained otherwise, but perhaps part of the specimen.
     """
-
-    likely: np.ndarray
-    possible: bool
-
-
-def find_controls(view: Overview, pieces: list[Component]) -> Controls:
-    """Compare each group of pieces with the largest group, which is taken for the specimen."""
-    likely, possible, tissue = view.empty(), False, view.empty()
-    if len(pieces) < 2 or view.is_h_and_e:
-        return Controls(likely, possible)
+    likely, possible, tissue = list[Component](), list[Component](), view.empty()
+    # Dense DAB over haematoxylin can pass for eosin, so one large piece without any is enough.
+    large = [piece for piece in pieces if piece.area > 0.2 * pieces[0].area]
+    if len(pieces) < 2 or all(view.holds_eosin(piece.of) for piece in large):
+        return likely, possible
     for piece in pieces:
         piece.add_to(tissue)
     across = 2 * np.sqrt(pieces[0].area / np.pi)
@@ -112,7 +111,7 @@ def find_controls(view: Overview, pieces: list[Component]) -> Controls:
         apart = other.of(gaps).min() >= view.pixels(_APART_UM)
         like_punch = apart and other.area < 0.8 * specimen.area and solid.elongation < 2.5
         if like_punch and share > 2 * usual + 0.1:
-            other.add_to(likely)
+            likely.append(other)
         elif like_punch or max(share, usual) > 1.2 * min(share, usual) + 0.02:
-            possible = True
-    return Controls(likely, possible)
+            possible.append(other)
+    return likely, possible

@@ -16,14 +16,14 @@ class Quality(Settings):
         lost: For each artefact, the share of the tissue that it covers or spoils the tiles of.
         declined: So much was lost that the slide has no tiles, and gets no score.
         control_mm2: The area of a likely on-slide control, which was left out.
-        possible_control: A separate piece may be a control, and was kept.
+        possible_controls: The outlines of pieces that may be controls, and were kept.
         repeats: Each group of sections of the same tissue, as outlines in level-0 pixels.
     """
 
     lost: dict[str, float] = Field(default_factory=dict)
     declined: bool = False
     control_mm2: float = 0.0
-    possible_control: bool = False
+    possible_controls: tuple[Outline, ...] = ()
     repeats: tuple[tuple[Outline, ...], ...] = ()
 
     @property
@@ -47,7 +47,7 @@ class Quality(Settings):
         found = {
             self.loss: self.tissue_lost >= FLAGGED_LOSS and not self.declined,
             f"a likely control of {self.control_mm2:.2g} mm² was left out": self.control_mm2,
-            "a separate piece may be a control": self.possible_control,
+            "a separate piece may be a control": self.possible_controls,
             "it has repeated sections": self.repeats,
         }
         return [text for text, holds in found.items() if holds]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from coverslip.slides.quality.classes import Kind, is_left_out
-from coverslip.slides.quality.focus import find_blur
-from coverslip.slides.quality.morphology import Component, resized
+from coverslip.slides.quality.classes import ARTEFACTS, Kind
+from coverslip.slides.quality.focus import Focus
+from coverslip.slides.quality.morphology import Component, dilated, resized
 from coverslip.slides.quality.overview import MASK_MPP, Overview
 from coverslip.slides.quality.pieces import find_controls, find_pieces, find_repeats
 from coverslip.slides.quality.summary import Outline, Quality
@@ -69,29 +69,48 @@ def _read_overview(slide: Slide, icc: bool, readers: int) -> tuple[np.ndarray, O
     return picture, Overview(coarse, slide.mpp * downsample), downsample
 
 
-def _outline(piece: Component, scale: float, slide: Slide) -> Outline:
-    pixels = piece.pixels.view(np.uint8)
-    outer = max(cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=len)
-    corner = np.array([piece.window[1].start, piece.window[0].start]) + 0.5
-    points = (cv2.approxPolyDP(outer, 1.5, True)[:, 0] + corner) * scale + slide.bounds[:2]
-    return tuple((round(x), round(y)) for x, y in points.tolist())
+def _outlines(pieces: list[Component], scale: float, slide: Slide) -> tuple[Outline, ...]:
+    """Trace pieces in level-0 pixels, of which `scale` make one of theirs."""
+    traced = []
+    for piece in pieces:
+        pixels = piece.pixels.view(np.uint8)
+        outer = cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        corners = cv2.approxPolyDP(max(outer, key=cv2.contourArea), 1, True)[:, 0]
+        origin = np.array([piece.window[1].start, piece.window[0].start]) + 0.5
+        points = np.rint((corners + origin) * scale + slide.bounds[:2]).astype(int)
+        traced.append(tuple((x, y) for x, y in points.tolist()))
+    return tuple(traced)
 
 
-def _with_pieces(found: Survey, slide: Slide, controls: bool) -> Survey:
-    """Add what its separate pieces show: repeated sections and, if wanted, controls."""
+def _pieces(found: Survey) -> tuple[list[Component], Overview, float]:
+    """Give the specimen's pieces, the coarser view that they are of, and its downsample."""
     view = found.view.within(_MOST_COMPARED_PX)
-    pieces = find_pieces(view, resized(found.specimen, view.shape))
-    others = find_controls(view, pieces if controls else [])
-    control = resized(others.likely, found.mask.shape) & found.specimen
     scale = found.downsample * found.view.shape[1] / view.shape[1]
-    repeats = find_repeats(view, [each for each in pieces if not each.of(others.likely).any()])
-    quality = Quality(
-        control_mm2=round(control.sum() * found.pixel_mm2, 4),
-        possible_control=others.possible,
-        repeats=tuple(tuple(_outline(each, scale, slide) for each in group) for group in repeats),
-    )
+    return find_pieces(view, resized(found.specimen, view.shape)), view, scale
+
+
+def _with_controls(found: Survey, slide: Slide, leave_out: bool) -> Survey:
+    """Add the pieces that may be controls. Without `leave_out`, even a likely one is kept."""
+    pieces, view, scale = _pieces(found)
+    likely, possible = find_controls(view, pieces)
+    if not leave_out:
+        likely, possible = [], likely + possible
+    control = view.empty()
+    for piece in likely:
+        piece.add_to(control)
+    control = resized(dilated(control, 1), found.mask.shape) & found.specimen
     mask = np.where(control, np.uint8(Kind.CONTROL), found.mask)
+    quality = Quality(
+        control_mm2=round(np.count_nonzero(mask == Kind.CONTROL) * found.pixel_mm2, 4),
+        possible_controls=_outlines(possible, scale, slide),
+    )
     return replace(found, mask=mask, specimen=found.specimen & ~control, quality=quality)
+
+
+def _with_repeats(found: Survey, slide: Slide) -> Survey:
+    pieces, view, scale = _pieces(found)
+    repeats = tuple(_outlines(group, scale, slide) for group in find_repeats(view, pieces))
+    return replace(found, quality=found.quality.model_copy(update={"repeats": repeats}))
 
 
 def survey(slide: Slide, tiling: Tiling, readers: int = 1) -> Survey:
@@ -99,13 +118,21 @@ def survey(slide: Slide, tiling: Tiling, readers: int = 1) -> Survey:
     picture, view, downsample = _read_overview(slide, tiling.icc, readers)
     keep = {kind for kind in Kind if kind.name.lower() in tiling.keep}
     mask = find_tissue(view, keep)
+    focus = Focus(slide, mask != Kind.GLASS, downsample, tiling.mpp, readers)
     if Kind.BLUR not in keep:
-        mask[find_blur(slide, mask == Kind.TISSUE, downsample, tiling.mpp, readers)] = Kind.BLUR
-    found = Survey(picture, view, downsample, mask, whole_section(view, mask), Quality())
-    return _with_pieces(found, slide, controls=Kind.CONTROL not in keep)
+        mask[focus.blurred(mask == Kind.TISSUE)] = Kind.BLUR
+    section = whole_section(view, mask)
+    if (ink := mask == Kind.PEN).any():
+        section |= focus.showing_tissue(ink)
+    found = Survey(picture, view, downsample, mask, section, Quality())
+    if Kind.CONTROL in keep:
+        return _with_repeats(found, slide)
+    return _with_repeats(_with_controls(found, slide, leave_out=True), slide)
 
 
-def as_outlined(found: Survey, slide: Slide, tissue: np.ndarray) -> Survey:
-    """Take a reviewer's word for what is tissue. Repeated sections are still reported."""
-    mask = np.where(tissue, np.uint8(Kind.TISSUE), found.mask * is_left_out(found.mask))
-    return _with_pieces(replace(found, mask=mask, specimen=tissue), slide, controls=False)
+def as_outlined(found: Survey, slide: Slide, mask: np.ndarray) -> Survey:
+    """Take a reviewer's word for each pixel's `Kind`. The tissue's pieces are compared again."""
+    section = found.specimen | (found.mask == Kind.CONTROL)
+    specimen = (mask == Kind.TISSUE) | (np.isin(mask, ARTEFACTS) & section)
+    found = replace(found, mask=mask, specimen=specimen, quality=Quality())
+    return _with_repeats(_with_controls(found, slide, leave_out=False), slide)

@@ -6,7 +6,6 @@ as Otsu's splits a slide into its strong and its pale tissue, and so loses negat
 
 from collections.abc import Collection
 
-import cv2
 import numpy as np
 
 from coverslip.slides.quality.classes import Kind
@@ -41,8 +40,8 @@ def _tissue(view: Overview, clear: np.ndarray) -> np.ndarray:
         # A faint counterstain is nearly grey too, and dense DAB casts a glare beyond its edge.
         pale = opened((view.density > 0.12) & (view.chroma > 0.015) & clear, 5)
         tissue |= grown(opened(tissue, 7), pale, view.pixels(_FAINT_UM))
-        peak = cv2.dilate(view.density, np.ones((7, 7), np.uint8))
-        tissue &= ~((peak > 1) & (view.density < 0.2 * peak) & dilated(~tissue, 3))
+        near_dense = dilated(opened(view.density > 1, 9), 4)
+        tissue &= ~(near_dense & (view.density < 0.25) & dilated(~tissue, 3))
     tissue = without_holes(closed(tissue, 3), view.area(_HOLE_UM2)) & clear
     return without_specks(tissue, view.area(_SPECK_UM2))
 
