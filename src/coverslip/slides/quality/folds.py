@@ -9,6 +9,7 @@ from coverslip.slides.quality.ridges import find_ridges
 
 _WIDEST_UM = 480
 _WIDEST_CUT_OFF_UM = 130  # of a band whose length the border of the scan hides
+_RULED_UM = 480  # tissue is seldom straight for so long, whatever its colour
 _SMALLEST_UM2 = 4_000
 _FLANK_UM = 40
 _DENSER = 1.55
@@ -64,7 +65,9 @@ def _is_straight_fold(ridge: Component, view: Overview, tissue: np.ndarray) -> b
     in_fat = view.is_h_and_e and density / max(times, 1) < 0.28
     # Colours shift where very little light gets through. Translucent violet pen is found so too.
     dark = (density > 0.95 and times > 2.6) or (density > 1.35 and times > 1.8)
-    return dark or (alike and 1.6 < times < 3.5 and not in_fat)
+    length, breadth = max(ridge.extent), min(ridge.extent)
+    ruled = length > max(view.pixels(_RULED_UM), 3.5 * breadth) and times > 1.4
+    return dark or (not in_fat and (ruled or (alike and 1.6 < times < 3.5)))
 
 
 def find_folds(view: Overview, tissue: np.ndarray) -> np.ndarray:

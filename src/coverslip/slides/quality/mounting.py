@@ -66,7 +66,13 @@ def _rim_of(ring: Component) -> cv2.RotatedRect | None:
 def find_bubbles(view: Overview, lines: np.ndarray) -> np.ndarray:
     """Find round, grey rims and all that they enclose."""
     found, across = view.empty(), max(10, view.pixels(_SMALLEST_BUBBLE_UM))
-    for ring in components(closed(lines, 3), 2 * across, margin=round(across)):
+    # Grey tissue can cling to a rim and hide its shape, so the darkest lines are tried alone too.
+    rings = (
+        ring
+        for each in (lines, lines & (view.least > 0.8))
+        for ring in components(closed(each, 3), 2 * across, margin=round(across))
+    )
+    for ring in rings:
         if (rim := _rim_of(ring)) and min(rim[1]) >= across:
             inside = np.zeros_like(ring.pixels)
             cv2.ellipse(inside.view(np.uint8), rim, 1, -1)

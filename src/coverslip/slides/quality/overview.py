@@ -7,6 +7,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from coverslip.slides.quality.morphology import dilated, opened
+
 MASK_MPP = 8.0
 _CLEAR_GLASS, _YELLOWED = 243, 20  # in levels of a byte; the second is red less blue
 
@@ -96,7 +98,11 @@ class Overview:
 
     @cached_property
     def _strong(self) -> np.ndarray:
-        return self.stained & (self.density > 0.2) & (self.green > self.red - 0.12)  # not ink
+        """Where there is plenty of stain, leaving out what may be green, blue or black ink."""
+        ink = (self.green < self.red - 0.12) | (self.least > 0.6) & (
+            self.chroma < 0.45 * self.density
+        )
+        return self.stained & (self.density > 0.2) & ~dilated(opened(ink, 5), 15)
 
     def holds_eosin(self, where: Callable[[np.ndarray], np.ndarray] = np.asarray) -> bool:
         """Tell whether much of a part's stain is eosin. `where` picks the part from an image."""

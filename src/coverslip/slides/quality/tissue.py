@@ -37,11 +37,9 @@ def _tissue(view: Overview, clear: np.ndarray) -> np.ndarray:
     grey = (view.density > 0.1) & (view.roughness > 16) | (view.density > 0.7)
     tissue = (view.stained | opened(grey & clear, 7)) & clear
     if not view.is_h_and_e:
-        # A faint counterstain is nearly grey too, and dense DAB casts a glare beyond its edge.
+        # A faint counterstain is nearly grey too.
         pale = opened((view.density > 0.12) & (view.chroma > 0.015) & clear, 5)
         tissue |= grown(opened(tissue, 7), pale, view.pixels(_FAINT_UM))
-        near_dense = dilated(opened(view.density > 1, 9), 4)
-        tissue &= ~(near_dense & (view.density < 0.25) & dilated(~tissue, 3))
     tissue = without_holes(closed(tissue, 3), view.area(_HOLE_UM2)) & clear
     return without_specks(tissue, view.area(_SPECK_UM2))
 
