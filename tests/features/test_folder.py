@@ -195,6 +195,7 @@ def test_features_that_are_not_numbers_fail_their_slide(slides, tmp_path, tiny):
     assert not arrays(tmp_path / "out")
 
 
+@pytest.mark.long
 def test_memory_and_open_files_do_not_grow_with_the_cohort(tmp_path, tiny):
     from coverslip.slides.discovery import SlideFile
 

@@ -14,7 +14,7 @@ from support.servers import mlflow_server
 WEAK = {"pooling": "mean", "learning_rate": 1e-6}
 
 
-@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.long), "server"])
+@pytest.fixture(params=["sqlite", "server"])
 def root(request, tmp_path, monkeypatch):
     root = tmp_path / "project"
     write_bags(root / "data", 420, signal=2.0)
@@ -47,6 +47,7 @@ def live(root):
         return models.champion().number
 
 
+@pytest.mark.long
 def test_a_model_is_promoted_challenged_and_rolled_back(root):
     assert train(root, model=WEAK) == {}
     assert "no champion" in cli(

@@ -1,9 +1,11 @@
+import pytest
 import requests
 from mlflow.server.assistant.api import assistant_router
 
 from support.servers import free_port, running
 
 
+@pytest.mark.long
 def test_the_ui_shows_the_projects_store_and_has_no_assistant(project):
     port = free_port()
     with running(

@@ -56,6 +56,7 @@ def test_a_killed_run_and_two_at_once_end_as_a_clean_one_does(tmp_path, tiny_wei
     assert held_out_csv(project) == held_out_csv(clean)
 
 
+@pytest.mark.long
 def test_a_full_disk_gives_a_message_and_leaves_only_whole_files(tmp_path, tiny_weights):
     studies.write_table(tmp_path, studies.write_patchworks(tmp_path, 8))
     (tmp_path / "disk").mkdir()

@@ -167,6 +167,7 @@ class Giant(Source):
         return np.full((2048 // shrink, 2048 // shrink, 3), made.PINK, np.uint8)
 
 
+@pytest.mark.long
 def test_a_giant_slide_without_a_pyramid_is_planned_in_bounded_memory():
     tracemalloc.start()
     plan = plan_tiles(Slide(Giant(), "giant", mpp=0.25), Tiling())

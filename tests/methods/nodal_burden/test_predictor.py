@@ -137,10 +137,10 @@ def test_a_patients_novelty_is_that_of_their_most_out_of_distribution_slide(mode
 
 
 def test_a_second_section_is_counted_once_and_pen_on_a_node_is_flagged(model, tmp_path):
-    one, more = (studies.lymph_nodes(500, deposits)[0] for deposits in ([240], [240, 104]))
+    one, more = (studies.lymph_nodes(500, deposits)[0] for deposits in ([240], [240, 160]))
     for image in (one, more):
         image[20:110, 255:364] = 245  # a notch, so that the section has a shape to be known by
-    inked = cv2.line(one.copy(), (150, 0), (200, 255), (30, 140, 70), 24)
+    inked = cv2.line(one.copy(), (290, 0), (310, 255), (30, 140, 70), 8)
     for name, image in {
         "a": one,
         "b": artefacts.beside(one, more[::-1, ::-1], 20),

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from coverslip.pipeline.registry import open_study_registry
 from support.projects import cli, commit, run_stages, write_bags, write_study
@@ -53,6 +54,7 @@ def test_a_model_is_judged_on_todays_outcomes(project):
     )
 
 
+@pytest.mark.long
 def test_a_growing_cohort_without_a_test_set_is_compared_out_of_fold(tmp_path):
     write_bags(tmp_path / "data", 100)
     project = write_study(tmp_path, split={"test_fraction": None})

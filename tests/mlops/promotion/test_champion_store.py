@@ -29,6 +29,7 @@ def test_a_kill_midway_is_refused_and_then_repaired_by_sync(project, monkeypatch
     assert "s/3" in predict_with_champion(project)
 
 
+@pytest.mark.long
 def test_two_promotions_at_once_take_turns(project):
     commands = [["coverslip", "promote", "s", "--version", number] for number in "23"]
     racers = [
@@ -68,6 +69,7 @@ def test_sync_is_no_way_round_the_gate(project):
     assert champion_state(project) == ([1, 3], 1)
 
 
+@pytest.mark.long
 def test_a_lost_store_gets_back_a_champion_of_other_features(project):
     write_bags(project.root / "data", 180, signal=-4, bags="new")
     (project.root / "mlflow.db").rename(project.root / "lost.db")

@@ -1,11 +1,14 @@
 import shutil
 
+import pytest
+
 from coverslip.pipeline.registry import open_study_registry
 from coverslip.stats import metrics
 from support.projects import cli, run_stages, write_bags, write_study
 from support.registry import gate_statuses
 
 
+@pytest.mark.long
 def test_lost_artifacts_are_put_back_and_a_new_intended_use_reaches_the_card(project):
     shutil.rmtree(project.root / "mlartifacts")
     run_stages(project)

@@ -1,3 +1,5 @@
+import pytest
+
 from support import projects
 from support.cluster import namespace
 
@@ -16,6 +18,7 @@ def test_doctor_names_each_fault_and_its_fix(tmp_path):
     assert "ray status" in said
 
 
+@pytest.mark.long
 def test_doctor_sees_every_node(cluster, tmp_path):
     projects.cli(tmp_path, "init", ".")
     said = cluster.run(tmp_path, "coverslip", "doctor")

@@ -9,6 +9,7 @@ from coverslip.slides.settings import Tiling
 from coverslip.slides.slide import open_slide
 from coverslip.slides.tiling import plan_tiles
 from support.slides import PINK, glass, slide_of
+from support.studies import lymph_nodes
 
 
 def mask_of(image, grain=1, keep=()):
@@ -115,3 +116,9 @@ def test_real_nuclear_ihc_is_tissue_between_its_dark_nuclei(real_data):
         for path in (real_data / "ki67-bcdata").glob("*.jpg")
     ]
     assert np.mean([find_tissue(Overview(each, 8)) == Kind.TISSUE for each in small]) > 0.8
+
+
+def test_a_row_of_dense_nodes_is_no_fold():
+    for seed in range(2, 36, 4):
+        image = cv2.GaussianBlur(lymph_nodes(seed, [160, 280, 200])[0], (0, 0), 0.6)
+        assert mask_of(image).max() == Kind.TISSUE

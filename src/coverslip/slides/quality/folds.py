@@ -3,13 +3,21 @@
 import cv2
 import numpy as np
 
-from coverslip.slides.quality.morphology import Component, closed, components, dilated, opened
+from coverslip.slides.quality.morphology import (
+    Component,
+    closed,
+    components,
+    dilated,
+    distance_to,
+    opened,
+)
 from coverslip.slides.quality.overview import Overview
 from coverslip.slides.quality.ridges import find_ridges
 
 _WIDEST_UM = 480
 _WIDEST_CUT_OFF_UM = 130  # of a band whose length the border of the scan hides
 _RULED_UM = 480  # tissue is seldom straight for so long, whatever its colour
+_BROAD_UM = 330
 _SMALLEST_UM2 = 4_000
 _FLANK_UM = 40
 _DENSER = 1.55
@@ -60,7 +68,20 @@ def _is_dark_fold(band: Component, view: Overview, tissue: np.ndarray) -> bool:
     )
 
 
+def _bulges(ridge: Component, view: Overview) -> bool:
+    """Tell whether a ridge is the middle of something broad, such as a row of lymph nodes."""
+    rows, columns = (
+        slice(max(0, side.start - round(ridge.width)), side.stop + round(ridge.width))
+        for side in ridge.window
+    )
+    inside, around = np.median(ridge.of(view.density)), view.density[rows, columns]
+    dense = around > (inside + np.quantile(around, 0.25)) / 2
+    return 2 * distance_to(~closed(dense, 3)).max() > max(ridge.extent) / 3.6
+
+
 def _is_straight_fold(ridge: Component, view: Overview, tissue: np.ndarray) -> bool:
+    if ridge.width > view.pixels(_BROAD_UM) and _bulges(ridge, view):
+        return False
     density, times, alike = _against_flanks(ridge, view, tissue, 0.75)
     in_fat = view.is_h_and_e and density / max(times, 1) < 0.28
     # Colours shift where very little light gets through. Translucent violet pen is found so too.

@@ -6,7 +6,7 @@ import numpy as np
 from coverslip.slides.quality.morphology import resized
 from coverslip.slides.quality.overview import Overview
 
-_WIDTHS_UM = (32, 45, 64, 90, 128, 180, 256, 360, 512, 720)
+_WIDTHS_UM = (32, 45, 64, 90, 128, 180, 256, 360)
 _SHORTEST_UM = 240
 _WIDTH_PX, _DIRECTIONS = 3, 16
 _LEVELS = 50  # of a byte, for a factor of e in density
