@@ -69,7 +69,7 @@ def scored(model: coverslip.Model, folder: Path) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument("--slides", type=int, default=84, help="for each study")
     parser.add_argument("--keep", type=Path, help="a folder for the slides and results")
     given, tables = parser.parse_args(), []

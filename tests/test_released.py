@@ -63,7 +63,7 @@ def test_its_models_score_as_they_did_and_pass_the_gate(released, method, tiny_w
     )
     assert after["score"].notna().all()
     # Raw slides are resampled a little otherwise than they were. Stored bags are tested below.
-    same = after.columns.intersection(before.columns).drop("novelty", errors="ignore")
+    same = after.columns.intersection(before.columns).drop(["novelty", "flag"], errors="ignore")
     pd.testing.assert_frame_equal(after[same], before[same], rtol=0.02, atol=0.02)
     assert "passes the gate" in cli(tmp_path, "gate", "s")
     assert coverslip.load_model("s", project=tmp_path).test_set

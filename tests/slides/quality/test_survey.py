@@ -86,6 +86,8 @@ def test_a_distant_positive_control_is_left_out_and_a_near_one_is_flagged():
     near = plan_of(artefacts.beside(specimen, control, 100))
     assert near.coords[:, 0].max() > specimen.shape[1]
     assert near.quality.flags == ["a separate piece may be a control"]
+    almost_touching = artefacts.beside(specimen[:, :-20], ihc(300, 0.9)[:, 20:500], 0)
+    assert plan_of(almost_touching).quality.possible_controls
     assert plan_of(artefacts.beside(specimen, ihc(150, 0), 100)).quality == Quality()
 
 

@@ -114,4 +114,7 @@ def find_controls(
             likely.append(other)
         elif like_punch or max(share, usual) > 1.2 * min(share, usual) + 0.02:
             possible.append(other)
+    # A piece right beside the specimen is taken for a fragment of it, unless it has far more DAB.
+    far_more = 3 * pieces[0].of(dab).mean() + 0.2
+    possible += [near for near in pieces if near.of(own).any() and near.of(dab).mean() > far_more]
     return likely, possible
