@@ -155,15 +155,23 @@ def write_mosaic(
             cv2.resize(piece, (size, size), interpolation=cv2.INTER_AREA),
             (-(-1920 // size),) * 2 + (1,),
         )
-        made = {
-            (r, c): encode(paved[r * TILE_PX :, c * TILE_PX :][:TILE_PX, :TILE_PX])
+        pieces = {
+            (r, c): paved[r * TILE_PX :, c * TILE_PX :][:TILE_PX, :TILE_PX]
             for r in range(8)
             for c in range(8)
         }
-        glass, step = encode(np.full((TILE_PX, TILE_PX, 3), 244, "u1")), TILE_PX * downsample / side
+        made = {place: encode(piece) for place, piece in pieces.items()}
+        glass, step = encode(np.full((TILE_PX, TILE_PX, 3), 244, "u1")), TILE_PX / side
         count = -(-(side // downsample) // TILE_PX)
         for row, column in np.ndindex(count, count):
-            yield made[row % 8, column % 8] if has_tissue(column * step, row * step) else glass
+            # Every level shows tissue where level 0 does, or its edge would count as blurred.
+            xs, ys = (step * (k * downsample + np.arange(downsample)) for k in (column, row))
+            inside = np.array([[has_tissue(x, y) for x in xs] for y in ys], "u1")
+            if inside.all() or not inside.any():
+                yield made[row % 8, column % 8] if inside.any() else glass
+            else:
+                mask = cv2.resize(inside, (TILE_PX,) * 2, interpolation=cv2.INTER_NEAREST)
+                yield encode(np.where(mask[..., None], pieces[row % 8, column % 8], np.uint8(244)))
 
     stored = {"compression": "jpeg", "photometric": colour, "subsampling": sampling}
     stored["compressionargs"] = {"outcolorspace": colour}

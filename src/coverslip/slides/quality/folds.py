@@ -16,7 +16,8 @@ from coverslip.slides.quality.ridges import find_ridges
 
 _WIDEST_UM = 480
 _WIDEST_CUT_OFF_UM = 130  # of a band whose length the border of the scan hides
-_RULED_UM = 480  # tissue is seldom straight for so long, whatever its colour
+_STRAIGHT_UM = 480
+_STRAIGHT_OF_ANY_COLOUR_UM = 1200  # a band of epithelium is seldom straight for so long
 _BROAD_UM = 330
 _SMALLEST_UM2 = 4_000
 _FLANK_UM = 40
@@ -87,7 +88,8 @@ def _is_straight_fold(ridge: Component, view: Overview, tissue: np.ndarray) -> b
     # Colours shift where very little light gets through. Translucent violet pen is found so too.
     dark = (density > 0.95 and times > 2.6) or (density > 1.35 and times > 1.8)
     length, breadth = max(ridge.extent), min(ridge.extent)
-    ruled = length > max(view.pixels(_RULED_UM), 3.5 * breadth) and times > 1.4
+    least = view.pixels(_STRAIGHT_UM if alike else _STRAIGHT_OF_ANY_COLOUR_UM)
+    ruled = length > max(least, 3.5 * breadth) and times > 1.4
     return dark or (not in_fat and (ruled or (alike and 1.6 < times < 3.5)))
 
 
