@@ -1,4 +1,4 @@
-"""The inference runtime of every network: OpenVINO on a CPU, and PyTorch on CUDA.
+"""The inference runtime of every network: OpenVINO for pixels on a CPU, and otherwise PyTorch.
 
 Both compute in full fp32, so that a model gives the same answer on either.
 """
