@@ -99,7 +99,6 @@ def test_a_change_of_code_touches_the_stages_that_run_it(root, tmp_path, module,
     assert {stage for stage in before if before[stage] != after[stage]} == stages
 
 
-@pytest.mark.long
 def test_a_clone_trains_the_same_model_from_lineage_and_pulled_patch_sets(root):
     shell(root, "dvc", "push")
     clone, nas = root.parent / "clone", root.parent / "nas"
@@ -119,7 +118,6 @@ def test_a_clone_trains_the_same_model_from_lineage_and_pulled_patch_sets(root):
     ).read_bytes()
 
 
-@pytest.mark.long
 def test_an_experiment_changes_a_setting_and_reruns_from_training(root):
     assert ran(root, "exp", "run", "--temp", "-S", "pipelines/s.yaml:model.hidden=4") == list(
         STAGES[4:]
@@ -150,7 +148,6 @@ def test_a_new_slide_costs_one_slide_and_a_removed_one_leaves(root):
     assert "PAT00099" not in (root / "data/table.csv").read_text()
 
 
-@pytest.mark.long
 def test_a_deleted_database_is_refilled_without_training(root):
     shell(root, "coverslip", "promote", "s")
     commit(root)
