@@ -27,9 +27,12 @@ _BRIDGE_UM = 500  # how far a mark is followed over tissue that hides its colour
 _HALO_UM = 80  # ink lies above the plane of focus, so it fades out over this distance
 
 
+def _is_long(mark: Component, view: Overview) -> bool:
+    return mark.area / mark.width >= view.pixels(_SHORTEST_STROKE_UM)
+
+
 def _is_stroke(mark: Component, view: Overview) -> bool:
-    long = mark.area / mark.width >= view.pixels(_SHORTEST_STROKE_UM)
-    return long and mark.elongation >= 5 and mark.evenness >= 0.5
+    return _is_long(mark, view) and mark.elongation >= 5 and mark.evenness >= 0.5
 
 
 def _is_neat_stroke(mark: Component, view: Overview) -> bool:
@@ -114,8 +117,7 @@ def _other_strokes(view: Overview) -> np.ndarray:
 
     def is_fine_stroke(mark: Component, view: Overview) -> bool:
         fine = mark.width < view.pixels(_NARROWEST_CORE_UM) - 4
-        long = mark.area / mark.width >= view.pixels(_SHORTEST_STROKE_UM)
-        return fine and long and mark.elongation >= 3.5 and mark.evenness >= 0.55
+        return fine and _is_long(mark, view) and mark.elongation >= 3.5 and mark.evenness >= 0.55
 
     orange = (view.blue > 1.9) & (view.blue > 1.2 * view.green) & (view.red < 0.3 * view.blue)
     flat = (view.roughness <= 8) & (view.density > 0.8)

@@ -29,6 +29,7 @@ class Survey:
     Attributes:
         picture: The slide in RGB, at least as finely as the masks.
         view: The same at the masks' size, as optical density.
+        coarse: The same again, small enough to compare its pieces.
         downsample: Level-0 pixels to one of the masks'.
         mask: Each pixel's `Kind`.
         specimen: Where the patient's tissue is, usable or not.
@@ -37,6 +38,7 @@ class Survey:
 
     picture: np.ndarray
     view: Overview
+    coarse: Overview
     downsample: int
     mask: np.ndarray
     specimen: np.ndarray
@@ -84,7 +86,7 @@ def _outlines(pieces: list[Component], scale: float, slide: Slide) -> tuple[Outl
 
 def _pieces(found: Survey) -> tuple[list[Component], Overview, float]:
     """Give the specimen's pieces, the coarser view that they are of, and its downsample."""
-    view = found.view.within(_MOST_COMPARED_PX)
+    view = found.coarse
     scale = found.downsample * found.view.shape[1] / view.shape[1]
     return find_pieces(view, resized(found.specimen, view.shape)), view, scale
 
@@ -124,7 +126,9 @@ def survey(slide: Slide, tiling: Tiling, readers: int = 1) -> Survey:
     section = whole_section(view, mask)
     if (ink := mask == Kind.PEN).any():
         section |= focus.showing_tissue(ink)
-    found = Survey(picture, view, downsample, mask, section, Quality())
+    found = Survey(
+        picture, view, view.within(_MOST_COMPARED_PX), downsample, mask, section, Quality()
+    )
     if Kind.CONTROL in keep:
         return _with_repeats(found, slide)
     return _with_repeats(_with_controls(found, slide, leave_out=True), slide)
