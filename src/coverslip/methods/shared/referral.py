@@ -14,10 +14,8 @@ from coverslip.stats.thresholds import paper_threshold, safe_threshold
 from coverslip.tasks.classification.columns import REFER, class_columns
 
 
-def calibration_part(
-    network: torch.nn.Module, info: Mapping[str, Any], logits: np.ndarray, labels: np.ndarray
-) -> Part:
-    """Fit Platt scaling on validation logits, and store it with the network.
+def calibration_info(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """Fit Platt scaling on validation logits, for a part's `info`.
 
     With two classes, the sorted validation probabilities are kept too, so that any rule can set its
     thresholds.
@@ -26,7 +24,14 @@ def calibration_part(
     probability = calibrated(logits, scaling)[:, -1].round(6)
     validation = [np.sort(probability[labels == k]).tolist() for k in (0, 1)]
     kept = {"validation": validation} if logits.shape[1] == 2 else {}
-    return Part(to_arrays(network), {**info, "scaling": scaling.tolist(), **kept})
+    return {"scaling": scaling.tolist(), **kept}
+
+
+def calibration_part(
+    network: torch.nn.Module, info: Mapping[str, Any], logits: np.ndarray, labels: np.ndarray
+) -> Part:
+    """Store a network with its `calibration_info`."""
+    return Part(to_arrays(network), {**info, **calibration_info(logits, labels)})
 
 
 class DecisionRule:

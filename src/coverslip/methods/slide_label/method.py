@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from coverslip.contract.method import Baseline, Method, Setup
-from coverslip.contract.parts import Choice, PartSpec, Range
 from coverslip.methods.slide_label.settings import SlideLabelSettings
 from coverslip.tasks.classification.outcome import ClassOutcome
 
@@ -24,15 +23,15 @@ if TYPE_CHECKING:
 
 
 class SlideLabel(Method[SlideLabelSettings]):
-    """An ensemble of multiple-instance learning (MIL) networks, calibrated on inner folds."""
+    """A blend of multiple-instance learning (MIL) models, calibrated on inner folds."""
 
     name = "slide-label"
     summary = "Predicts a patient's class from the tile features of all of their slides."
     inputs = frozenset({"bags"})
     unit = "patient"
     explanation = (
-        "Attention shows which tiles the model weighed, not which way they pointed; the tile score"
-        " shows the direction. A model that pools by mean or maximum has a tile score only."
+        "The tile score shows which way each tile pushed the prediction. Attention, where a network"
+        " has any that is not flat, shows which tiles it weighed."
     )
     outcome_type = ClassOutcome
     settings_type = SlideLabelSettings
@@ -42,20 +41,14 @@ class SlideLabel(Method[SlideLabelSettings]):
     def setup(
         self, settings: SlideLabelSettings, outcome: Any, inputs: frozenset[Input], tiling: Tiling
     ) -> Setup:
-        keys = tuple(key for key in SlideLabelSettings.model_fields if key != "referral")
-        space: dict[str, Range | Choice] = {
-            "learning_rate": Range(3e-4, 5e-3, log=True),
-            "dropout": Range(0, 0.5),
-            "hidden": Choice((16, 32, 64)),
-        }
-        return Setup({"network": PartSpec(keys, space=space)})
+        return Setup({"network": settings.part_spec()})
 
     def fit(
         self, part: str, data: Dataset, settings: SlideLabelSettings, context: FitContext
     ) -> Part:
-        from coverslip.methods.slide_label.train import fit_ensemble
+        from coverslip.methods.slide_label.train import fit_calibrated
 
-        return fit_ensemble(data, settings, context)
+        return fit_calibrated(data, settings, context)
 
     def load_predictor(
         self, parts: Mapping[str, Part], settings: SlideLabelSettings, outcome: Any
@@ -76,6 +69,8 @@ class SlideLabel(Method[SlideLabelSettings]):
     def report_sections(
         self, model: TrainedModel, data: Dataset, table: pd.DataFrame
     ) -> Iterable[Section]:
+        from coverslip.methods.bag_model.report import candidate_sections
         from coverslip.methods.shared.referral_report import referral_sections
 
-        return referral_sections(model, table, "network")
+        yield from candidate_sections(model, "network")
+        yield from referral_sections(model, table, "network")
