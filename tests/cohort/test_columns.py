@@ -1,23 +1,9 @@
-import pandas as pd
 import pytest
 
-from coverslip.cohort.columns import parse_table
-from coverslip.cohort.expectations import validate
-from coverslip.cohort.settings import CohortSettings
-from coverslip.cohort.sources import TableSource
 from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
 from coverslip.tasks.classification.outcome import ClassOutcome
 from coverslip.tasks.survival.outcome import SurvivalOutcome
-
-
-def parsed(outcome, settings=None, **columns):
-    length = len(next(iter(columns.values())))
-    table = pd.DataFrame({"id": [f"p{i}" for i in range(length)]} | columns, range(2, length + 2))
-    cohort = CohortSettings(table="t.csv", patient="id", features="bags", **settings or {})
-    result = parse_table(
-        [TableSource(table, "t.csv", "id")], cohort, outcome.read, outcome.required
-    )
-    return result.rows, [p for finding in validate(result.rules, "t.csv") for p in finding.problems]
+from support.parsing import parsed
 
 
 def survival(happened, censored, unit="months"):

@@ -24,7 +24,7 @@ def test_agreement_equals_scikit_learn(seed):
         return pytest.approx(metric(weights[None].astype(float))[0], abs=1e-9)
 
     assert ours(agreement.kappa(first, second, where)) == theirs.cohen_kappa_score(a, b)
-    assert ours(agreement.kappa(first, second, where, True)) == theirs.cohen_kappa_score(
+    assert ours(agreement.kappa(first, second, where, 1)) == theirs.cohen_kappa_score(
         a, b, weights="linear"
     )
     assert ours(agreement.pearson(first, second, where)) == np.corrcoef(a, b)[0, 1]

@@ -16,7 +16,7 @@ def test_weighted_metrics_agree_with_scikit_learn(seed, classes):
     p = softmax(rng.integers(3, size=(len(labels), classes)), axis=1)  # with many ties
     w = rng.integers(1, 4, len(labels)).astype(float)
     scores = p[:, 1] if classes == 2 else p
-    recalls = [metrics.recall(labels, p, k) for k in range(classes)]
+    recalls = [metrics.recall(labels, p.argmax(axis=1), k) for k in range(classes)]
     for ours, theirs in [
         (
             metrics.auc(labels, p),

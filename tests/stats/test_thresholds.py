@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
@@ -18,3 +19,14 @@ def test_thresholds_equal_a_search_over_all_of_them(seed):
     assert thresholds.safe_threshold(score, right, 0.8) == min(safe, default=np.inf)
     best = max((hits / count, count, t) for t, (hits, count) in calls.items() if count > 15)
     assert thresholds.paper_threshold(score, right, 0.1) == best[2]
+
+
+@pytest.mark.parametrize(("positives", "wanted"), [(19, 0.95), (50, 0.9), (300, 0.95)])
+def test_a_threshold_keeps_the_wanted_share_of_new_positives(positives, wanted):
+    scores = np.random.default_rng(0).random((2000, positives))
+    kept = 1 - np.mean([thresholds.sensitive_threshold(own, wanted) for own in scores])
+    assert wanted - 0.003 < kept < wanted + 1 / positives
+
+
+def test_too_few_positives_for_a_sensitivity_rule_out_nobody():
+    assert thresholds.sensitive_threshold(np.linspace(0.5, 1, 18), 0.95) == 0

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from coverslip.cohort.ranges import group_of
 from coverslip.methods.nodal_burden.method import NodalBurden
 from coverslip.methods.nodal_burden.outcome import NodalOutcome
-from coverslip.methods.pdl1_tps.groups import group_of
 from coverslip.methods.pdl1_tps.method import Pdl1Tps
 from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
 from coverslip.methods.slide_label.method import SlideLabel
@@ -55,3 +55,18 @@ def tps_predictions(answered):
     )
     table["reference_group"] = [group_of(value, (1, 50)) for value in reference]
     return table.assign(score=table["reference"].where(table.index < answered))
+
+
+def values_of(task, table):
+    return {k: metric(np.ones((1, len(table))))[0] for k, metric in task.metrics(table).items()}
+
+
+def target_predictions(signals, patients=200):
+    """Held-out rows of a target for each of `signals`, each lacking a tenth of its labels."""
+    rng = np.random.default_rng(0)
+    columns = {"patient": np.arange(patients), "fold": np.arange(patients) % 2, "score": 0.5}
+    for name, signal in signals.items():
+        truth = rng.random(patients) < 0.3
+        columns[f"label_{name}"] = np.where(rng.random(patients) < 0.1, np.nan, truth)
+        columns[f"p_{name}"] = expit(signal * truth + rng.normal(size=patients) - 1)
+    return pd.DataFrame(columns)

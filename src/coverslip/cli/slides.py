@@ -48,7 +48,8 @@ def _echo_scores(model: Any, table: Any) -> None:
     if flagged := ((table["status"] == "scored") & (table["flag"] != "")).sum():
         typer.echo(f"Scores with a flag, to be checked on the slide: {flagged}.")
     if "refer" in list(table.get("decision", ())):
-        typer.echo("`refer`: the probability is short of what a call needed in validation.")
+        why = "the probability is short of what a call needed in validation"
+        typer.echo(f"`refer`: {'not ruled out, so to be tested' if 'threshold' in table else why}.")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Parsing a table of text into typed columns, with the rules that the text must obey."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -10,13 +11,14 @@ from coverslip.cohort.dates import DateOrder, day_numbers, order_of
 from coverslip.cohort.expectations import Rule, agreeing, among, between, filled
 from coverslip.cohort.identity import column_doubts
 from coverslip.cohort.labels import canonical
+from coverslip.cohort.omics import matching
 from coverslip.cohort.plausibility import DAYS, YEAR_DAYS, Doubt
 from coverslip.cohort.settings import CohortSettings
 from coverslip.cohort.sources import TableSource
 from coverslip.cohort.table import column
 from coverslip.cohort.table_files import tidy
 from coverslip.cohort.values import categories, present
-from coverslip.core.errors import CoverslipError
+from coverslip.core.errors import CoverslipError, suggest
 from coverslip.core.spreadsheet import numbers
 
 CLINICAL, SUBGROUP = "clinical:", "subgroup:"
@@ -68,6 +70,26 @@ class ColumnParser:
     def _source(self, name: str) -> TableSource:
         return next((s for s in (self._main, *self._joined) if s.has(name)), self._main)
 
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """Find the columns, of any table, that some names or patterns such as `*_mut` give."""
+        names = [name for own in (self._main, *self._joined) for name in own.table.columns]
+        exact, found = {tidy(name): name for name in reversed(names)}, dict[str, str]()
+        for pattern in patterns:
+            own = [exact[tidy(pattern)]] if tidy(pattern) in exact else matching(names, [pattern])
+            found |= {tidy(name): exact[tidy(name)] for name in own}
+            if not own:
+                self.parsed.absent.append(
+                    f"{self._main.name} has no column '{pattern}'. {suggest(pattern, names)}"
+                )
+        return list(found.values())
+
+    @contextmanager
+    def as_one_check(self, title: str) -> Iterator[None]:
+        """Report all the rules that are added meanwhile under one title."""
+        before = len(self.parsed.rules)
+        yield
+        self.parsed.rules[before:] = [replace(r, title=title) for r in self.parsed.rules[before:]]
+
     def slides(self, name: str, own_outcomes: bool) -> None:
         """Add the column of slides. With `own_outcomes`, a patient's slides may differ."""
         slides = self._text(name, lambda: column(self._main.table, name, self._main.name))
@@ -105,8 +127,11 @@ class ColumnParser:
 
     def keep(self, key: str, name: str, values: pd.Series, per_patient: bool = False) -> None:
         """Add a column on which all rows of a patient, or of a scored slide, must agree."""
-        owner, kind = (self.patient, "patient") if per_patient else (self.owner, self.owner_kind)
         self.parsed.rows[key] = values
+        self._require_agreement(name, values, per_patient)
+
+    def _require_agreement(self, name: str, values: pd.Series, per_patient: bool) -> None:
+        owner, kind = (self.patient, "patient") if per_patient else (self.owner, self.owner_kind)
         problem = f"the rows of {kind} '{{value}}' disagree on {name}. {self._main.how_to_agree}"
         self.parsed.rules.append(agreeing(f"A {kind} has one {name}", values, owner, problem))
 
@@ -122,12 +147,16 @@ class ColumnParser:
         self._require(name, filled(f"{name} {title}", values, problem, self._shown[name]))
 
     def number(
-        self, name: str, low: float, high: float, text: pd.Series | None = None
+        self, name: str, low: float, high: float, text: pd.Series | None = None, advice: str = ""
     ) -> pd.Series:
-        """Read a column of numbers from `low` to `high`. `text` replaces its own, once tidied."""
+        """Read a column of numbers from `low` to `high`.
+
+        `text` replaces its own, once tidied. `advice` ends the message for other text.
+        """
         text = self.text(name) if text is None else text
         values = numbers(text)
         problem = f"{name} is '{{value}}'. Write a plain number, with no unit or thousands mark."
+        problem += advice
         if self._source(name).codes_of(name):
             problem += " If that is a value label, declare its code missing, or remove the label."
         self.require_filled(name, "holds numbers", values.where(present(text).notna(), 0), problem)
@@ -137,23 +166,39 @@ class ColumnParser:
         )
         return values
 
-    def measured(self, name: str, low: float, high: float) -> pd.Series:
+    def measured(
+        self, name: str, low: float, high: float, text: pd.Series | None = None, advice: str = ""
+    ) -> pd.Series:
         """Read a `number`, and refuse one that looks like a code for unknown, such as 999."""
-        values = self.number(name, low, high)
-        if not plausibility.is_confirmed(name, self._confirmed):
-            problem = (
-                f"{name} is {{value}}, which looks like a code for unknown. Leave such cells empty."
-                f" {plausibility.how_to_confirm(name)}"
-            )
-            plausible = pd.Series(0, values.index).mask(plausibility.missing_codes(name, values))
-            self.require_filled(name, "is plausible", plausible, problem)
+        values = self.number(name, low, high, text, advice)
+        why = f"which looks like a code for unknown. Leave such cells empty.{advice}"
+        self.doubt_rows(name, "is plausible", plausibility.missing_codes(name, values), why)
         return values
 
+    def doubt_rows(self, name: str, title: str, doubtful: pd.Series, why: str) -> None:
+        """Fail the `doubtful` rows of a column, unless the study lists it as confirmed."""
+        if not plausibility.is_confirmed(name, self._confirmed):
+            problem = f"{name} is {{value}}, {why} {plausibility.how_to_confirm(name)}"
+            self.require_filled(name, title, pd.Series(0, doubtful.index).mask(doubtful), problem)
+
+    def exclude(self, name: str, codes: pd.Series, excluded: Sequence[str]) -> None:
+        """Leave out each patient for whom a column's canonical `codes` hold an `excluded` value."""
+        for value in excluded:
+            self.parsed.rows.loc[codes == canonical(value), "excluded"] = f"{name} is '{value}'"
+
     def coded(
-        self, name: str, meanings: Mapping[str, object], exclude: tuple[str, ...], where: str
+        self,
+        name: str,
+        meanings: Mapping[str, object],
+        exclude: tuple[str, ...],
+        where: str,
+        unknown: tuple[str, ...] = (),
     ) -> tuple[pd.Series, pd.Series]:
-        """Read a column of codes that the study declares in `where`. Return meanings and codes."""
-        text, declared = self.text(name), (*meanings, *exclude)
+        """Read a column of codes that the study declares in `where`. Return meanings and codes.
+
+        A code in `exclude` leaves its patient out. One in `unknown` only has no meaning.
+        """
+        text, declared = self.text(name), (*meanings, *exclude, *unknown)
         allowed, labelled = list(map(canonical, declared)), self._source(name).codes_of(name)
         if labelled and not set(map(canonical, labelled)) & set(allowed):  # it declares the codes
             text = text.map(lambda cell: labelled.get(cell, cell))
@@ -164,10 +209,8 @@ class ColumnParser:
         self._require(
             name, among(f"{name} holds declared values", codes, allowed, problem, self._shown[name])
         )
-        for value in exclude:
-            self.parsed.rows.loc[codes == canonical(value), "excluded"] = f"{name} is '{value}'"
-        self.keep("code", name, codes, per_patient=True)
-        del self.parsed.rows["code"]
+        self.exclude(name, codes, exclude)
+        self._require_agreement(name, codes, per_patient=True)
         return codes.map({canonical(code): meaning for code, meaning in meanings.items()}), codes
 
     def days(self, name: str, unit: str) -> pd.Series:

@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from coverslip.core.errors import first_of
+
 _SHOWN = 10
 
 
@@ -52,7 +54,10 @@ def _messages(rule: Rule, rows: Sequence[int], source: str | None) -> list[str]:
 
 
 def validate(rules: Sequence[Rule], source: str | None = None) -> list[Finding]:
-    """Run rules over columns of one length as a suite. With `source`, problems name its rows."""
+    """Run rules over columns of one length as a suite, with a finding for each title.
+
+    With `source`, problems name its rows.
+    """
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
 
@@ -72,14 +77,14 @@ def validate(rules: Sequence[Rule], source: str | None = None) -> list[Finding]:
         )
         results = batch.validate(suite, result_format={"result_format": "COMPLETE"}).results
     by_column = {result.expectation_config.kwargs["column"]: result for result in results}
-    findings = []
+    findings: dict[str, list[str]] = {}
     for name, rule in zip(frame, rules, strict=True):
         result = by_column[name]
         problems = _messages(rule, result.result.get("unexpected_index_list") or [], source)
         if not result.success and not problems:
             problems = [f"'{rule.title}' could not be checked: {result.exception_info}"]
-        findings.append(Finding(rule.title, problems))
-    return findings
+        findings.setdefault(rule.title, []).extend(problems)
+    return [Finding(title, first_of(problems)) for title, problems in findings.items()]
 
 
 def filled(title: str, values: pd.Series, problem: str, shown: pd.Series) -> Rule:

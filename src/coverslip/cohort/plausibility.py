@@ -17,6 +17,7 @@ DAYS = {"days": 1.0, "months": YEAR_DAYS / 12, "years": YEAR_DAYS}
 _UNIT_WORDS = {"days": "days?", "months": "months?|mos?|mths?", "years": "years?|yrs?"}
 _LONGEST_MEDIAN_YEARS, _LONGEST_YEARS = 15, 60
 _OLDEST = 120
+_OUTLIER_SPANS = 10
 _CODES = re.compile(r"-1|-9+|-?9+[789]|-?88+|-?77+")  # as SPSS and registries mark the unknown
 _FEWEST = 20  # patients, below which two columns may agree by chance
 
@@ -62,6 +63,13 @@ def missing_codes(name: str, values: pd.Series) -> pd.Series:
     if "age" in words_of(name) and low >= -1 and values[~coded].median() <= _OLDEST:
         found |= (values > _OLDEST) | ((values < 0) & (low >= 0))
     return found
+
+
+def outliers(values: pd.Series) -> pd.Series:
+    """Mark numbers so far from the middle 90% that one alone could decide a least-squares fit."""
+    low, high = values.quantile([0.05, 0.95], "nearest")
+    reach = _OUTLIER_SPANS * (high - low)
+    return ((values < low - reach) | (values > high + reach)) & (reach > 0)
 
 
 def follow_up_doubts(

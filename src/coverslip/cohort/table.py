@@ -177,7 +177,10 @@ def column(table: pd.DataFrame, name: str, source: object) -> pd.Series:
         i for i, found in enumerate(table.columns) if tidy(found) == tidy(name)
     ]
     if not matches:
-        raise CoverslipError(f"{source} has no column '{name}'. {suggest(name, table.columns)}")
+        advice = suggest(name, table.columns)
+        if "*" in name:
+            advice += f" As a pattern for many targets, it goes in a list: ['{name}']."
+        raise CoverslipError(f"{source} has no column '{name}'. {advice}")
     if not all(table.iloc[:, other].equals(table.iloc[:, matches[0]]) for other in matches[1:]):
         raise CoverslipError(
             f"{source} has {len(matches)} columns called '{name}', which differ. Rename one."

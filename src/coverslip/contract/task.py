@@ -23,7 +23,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Plot:
-    """Aggregate curves on the unit square."""
+    """Aggregate curves, on a square whose axes both run between `limits`."""
 
     name: str
     title: str
@@ -31,6 +31,7 @@ class Plot:
     y_label: str
     curves: list[Curve]
     diagonal: bool = True
+    limits: tuple[float, float] = (0, 1)
 
 
 class Task(ABC):
@@ -44,7 +45,7 @@ class Task(ABC):
         chance: Its value for a model that knows nothing.
         titles: Each metric's name for readers.
         lower_is_better: The metrics to which a policy's floors do not apply.
-        score_range: The size of a large difference between two scores.
+        score_range: The size of a large difference between two scores; None for their range.
 
     Example:
         The core of a task for a number::
@@ -58,7 +59,7 @@ class Task(ABC):
     chance: float
     titles: Mapping[str, str]
     lower_is_better: frozenset[str] = frozenset()
-    score_range = 1.0
+    score_range: float | None = 1.0
 
     @abstractmethod
     def metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
@@ -95,6 +96,13 @@ class Task(ABC):
     def calibration(self, table: pd.DataFrame) -> tuple[float, float] | None:
         """Give the calibration error and how large chance could make it, if that applies."""
         return None
+
+    def findings(self, table: pd.DataFrame) -> dict[str, str]:
+        """Say, by topic, what the report, the card and the gate must show beside the metrics.
+
+        The table has all held-out units that got an answer.
+        """
+        return {}
 
     def plots(self, table: pd.DataFrame) -> list[Plot]:
         """Give the curves for the report and for `dvc plots`. Every row has an answer."""

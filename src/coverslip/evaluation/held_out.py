@@ -72,7 +72,13 @@ def held_out(model: SavedModel, data: Dataset) -> pd.DataFrame:
         raise CoverslipError(
             f"The model reads {format_list(sorted(absent))}. Add them to the cohort."
         )
-    units, tables = data.units.assign(content=data.unit_content), []
+    recorded = data.outcome.columns_in(data.units)
+    others = [name for name in recorded if name not in model.outcome.columns_in(data.units)]
+    if others and others == recorded:
+        raise CoverslipError(
+            f"The cohort has none of the model's outcomes. {model.outcome.summary}".strip()
+        )
+    units, tables = data.units.drop(columns=others).assign(content=data.unit_content), []
     known = units.filter(data.outcome.required).notna().all(axis=1)
     folds, data = model.split_of(data).folds, replace(data, units=data.units[known])
     for name, fold in folds.items():

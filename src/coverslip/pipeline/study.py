@@ -18,7 +18,6 @@ from coverslip.features.recipe import EncoderSettings
 from coverslip.methods.catalogue import find_method
 from coverslip.mlops.cluster.settings import TuneSettings
 from coverslip.slides.settings import AnnotationSchema, AnnotationSettings, Tiling
-from coverslip.tasks.classification.outcome import ClassOutcome
 
 # A study's name goes into shell commands, paths and registry queries.
 StudyName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
@@ -110,10 +109,7 @@ class Study:
     @property
     def summary(self) -> str:
         """What the study's model does, in a sentence or two."""
-        if not isinstance(self.outcome, ClassOutcome):
-            return self.method.summary
-        subject = f" of {self.outcome.column}" if self.outcome.column else ""
-        return f"{self.method.summary} The classes{subject} are {', '.join(self.outcome.classes)}."
+        return f"{self.method.summary} {self.outcome.summary}".strip()
 
     def resolved(self) -> dict[str, Any]:
         """Return the study file with every setting that applies, except those to be searched."""

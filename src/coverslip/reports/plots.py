@@ -38,15 +38,17 @@ def _png(axes: Axes) -> bytes:
 def curves(plot: Mapping[str, Any]) -> bytes:
     """Draw one of a task's plots, such as a ROC or calibration curve."""
     axes = new_axes(4, 4)
+    low, high = plot["limits"]
     if plot["diagonal"]:
-        axes.plot([0, 1], [0, 1], color="#aaa", linestyle=":")
+        axes.plot([low, high], [low, high], color="#aaa", linestyle=":")
     # Dashes let a curve show through one that lies on it. Estimates with intervals stand alone.
     for curve, dashes in zip(plot["curves"], cycle(["-", "--", "-.", ":"])):
         style = "o" if curve["low"] else dashes
         (line,) = axes.plot(curve["x"], curve["y"], style, label=curve["name"])
         if curve["low"]:
             axes.vlines(curve["x"], curve["low"], curve["high"], color=line.get_color(), alpha=0.4)
-    limits = (-0.02, 1.02)
+    margin = 0.02 * (high - low or 1)
+    limits = (low - margin, high + margin)
     axes.set(title=plot["title"], xlabel=plot["x_label"], ylabel=plot["y_label"])
     axes.set(xlim=limits, ylim=limits)
     if len(plot["curves"]) > 1:
@@ -123,7 +125,7 @@ def scatter(
             scale("symlog", linthresh=2)
             axis.set_ticks([0, 1, 5, 10, 50, 100], ["0", "1", "5", "10", "50", "100"])
     if identity:
-        ends = [0, max(axes.dataLim.x1, axes.dataLim.y1)]
+        ends = [min(axes.dataLim.x0, axes.dataLim.y0), max(axes.dataLim.x1, axes.dataLim.y1)]
         axes.plot(ends, ends, color="#aaa", linewidth=1, zorder=0)
     return finished(axes, title, x_label, y_label, len(series) > 1)
 

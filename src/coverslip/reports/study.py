@@ -22,8 +22,8 @@ def _by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
 def patient_flow(cohort: Cohort) -> dict[str, Any]:
     """Count the listed patients: those analysed, by outcome, and those left out, by reason."""
     units, split = cohort.units, cohort.split
-    scored = "reference" in units  # the ranges of a score do not sort by name
-    units = units.sort_values("reference") if scored else units
+    scored = list(units.filter(["reference", "positive_targets"]))  # ranges do not sort by name
+    units = units.sort_values(scored)
     return {
         "listed": units["patient"].nunique() + len(cohort.left_out),
         "patients": units["patient"].nunique(),

@@ -18,10 +18,14 @@ def pearson(first: np.ndarray, second: np.ndarray, where: np.ndarray) -> Metric:
     return metric
 
 
-def kappa(first: np.ndarray, second: np.ndarray, where: np.ndarray, linear: bool = False) -> Metric:
-    """Build Cohen's kappa of class indices. `linear` weights a miss by the classes it spans."""
+def kappa(first: np.ndarray, second: np.ndarray, where: np.ndarray, power: int = 0) -> Metric:
+    """Build Cohen's kappa of class indices.
+
+    A miss costs the classes that it spans, to this `power`: 1 is linear and 2 quadratic weighting.
+    """
     classes = np.arange(max(first.max(initial=0), second.max(initial=0)) + 1)
-    cost = np.abs(classes[:, None] - classes).clip(max=len(classes) if linear else 1)
+    spans = np.abs(classes[:, None] - classes)
+    cost = (spans > 0) * spans**power
     hot_a, hot_b = ((side[:, None] == classes) * where[:, None] for side in (first, second))
 
     def metric(weights: np.ndarray) -> np.ndarray:

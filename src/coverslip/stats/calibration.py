@@ -62,3 +62,9 @@ def chance_calibration_error(forecast: np.ndarray, quantile: float = 0.95) -> fl
     rng, bins = np.random.default_rng(0), bins_of(forecast)
     gaps = [((rng.random(len(forecast)) < forecast) - forecast) @ bins for _ in range(1000)]
     return float(np.quantile(np.abs(gaps).sum(axis=1) / len(forecast), quantile))
+
+
+def error_and_chance(forecast: np.ndarray, happened: np.ndarray) -> tuple[float, float]:
+    """Give some forecasts' ECE, and how large chance alone could make it."""
+    error = calibration_error(forecast, happened)(np.ones((1, len(forecast))))
+    return float(error[0]), chance_calibration_error(forecast)

@@ -68,7 +68,7 @@ def mean_defined(metrics: list[Metric], sizes: Sequence[float] | None = None) ->
     metric_weights = np.ones(len(metrics)) if sizes is None else np.array(sizes, float)
 
     def metric(weights: np.ndarray) -> np.ndarray:
-        values = np.array([each(weights) for each in metrics]).reshape(-1, len(weights))
+        values = np.array([each(weights) for each in metrics]).reshape(len(metrics), len(weights))
         return ratio(metric_weights @ np.nan_to_num(values), metric_weights @ ~np.isnan(values))
 
     return metric
@@ -97,9 +97,9 @@ def auc(labels: np.ndarray, probabilities: np.ndarray) -> Metric:
     return average([binary_auc(labels == k, probabilities[:, k]) for k in classes])
 
 
-def recall(labels: np.ndarray, probabilities: np.ndarray, of: int) -> BoundedMetric:
-    """Build the recall of class `of`, taking the most probable class as the prediction."""
-    return mean_of(probabilities.argmax(axis=1) == of, labels == of)
+def recall(labels: np.ndarray, predicted: np.ndarray, of: int) -> BoundedMetric:
+    """Build the recall of class `of`, from the true and the predicted class indices."""
+    return mean_of(predicted == of, labels == of)
 
 
 def brier(labels: np.ndarray, probabilities: np.ndarray) -> Metric:

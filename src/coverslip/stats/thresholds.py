@@ -33,3 +33,13 @@ def paper_threshold(score: np.ndarray, right: np.ndarray, min_coverage: float) -
     thresholds, called, hits = precision_by_threshold(score, right)
     precision = np.where(called > min_coverage * len(score), hits / called, -1)
     return float(thresholds[np.flatnonzero(precision == precision.max())[-1]])
+
+
+def sensitive_threshold(positives: np.ndarray, sensitivity: float) -> float:
+    """Find the highest threshold that a new positive reaches with probability `sensitivity`.
+
+    A new score is equally likely to fall in each gap between the held-out scores of `positives`,
+    so this is a conformal quantile. It is 0 if they are too few to vouch for any higher.
+    """
+    rank = int((len(positives) + 1) * (1 - sensitivity) + 1e-9)
+    return float(np.sort(positives)[rank - 1]) if rank else 0.0

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+_PENALTIES = np.logspace(-1, 5, 13)
+
 
 def design_matrices(train: pd.DataFrame, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Impute, scale and one-hot encode both tables, by what `train` alone holds."""
@@ -28,4 +30,25 @@ def ridge_scores(target: pd.Series, inputs: pd.DataFrame, new: pd.DataFrame) -> 
     if inputs.columns.empty:
         return pd.DataFrame({"score": np.full(len(new), target.median())})
     seen, unseen = design_matrices(inputs, new)
-    return pd.DataFrame({"score": RidgeCV(np.logspace(-1, 3, 9)).fit(seen, target).predict(unseen)})
+    return pd.DataFrame({"score": RidgeCV(_PENALTIES).fit(seen, target).predict(unseen)})
+
+
+def ridge_shares(labels: pd.DataFrame, inputs: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Predict many columns of 0 and 1 by ridge regression; with no inputs, their prevalences.
+
+    One decomposition serves all the targets that lack the same labels, where logistic regression
+    would take hours over hundreds. The results rank patients, and may stray outside 0 to 1.
+    """
+    from sklearn.linear_model import RidgeCV
+
+    values = labels.to_numpy(float)
+    shares = np.tile(labels.mean().fillna(0), (len(new), 1))
+    if not inputs.columns.empty:
+        seen, unseen = design_matrices(inputs, new)
+        patterns, pattern_of = np.unique(~np.isnan(values.T), axis=0, return_inverse=True)
+        for number, rows in enumerate(patterns):
+            if rows.sum() > 1:
+                model = RidgeCV(_PENALTIES, alpha_per_target=True)
+                model.fit(seen[rows], values[rows][:, pattern_of == number])
+                shares[:, pattern_of == number] = model.predict(unseen).reshape(len(new), -1)
+    return pd.DataFrame(shares, columns=labels.columns)

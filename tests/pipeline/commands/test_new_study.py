@@ -1,3 +1,7 @@
+import re
+
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -59,3 +63,17 @@ def test_the_patients_column_is_chosen_only_where_it_is_sure(tmp_path, columns, 
         projects.write_study(tmp_path, name="other")
         assert "Give it as --patient" in projects.cli(tmp_path, "new", "s", *options, status=1)
         assert not (tmp_path / "pipelines/s.yaml").exists()
+
+
+def test_numbers_and_mutations_are_offered_even_behind_hundreds_of_genes(tmp_path):
+    table, rng = projects.write_bags(tmp_path / "data"), np.random.default_rng(0)
+    genes = pd.DataFrame(rng.normal(size=(60, 600))).add_suffix("_rnaseq")
+    mutations = pd.DataFrame(rng.integers(2, size=(60, 2)), columns=["TP53_mut", "KRAS_mut"])
+    table = table.assign(dead=[0, 1] * 30, months=rng.random(60))
+    pd.concat([table, genes, mutations], axis=1).to_csv(tmp_path / "t.csv")
+    _, path = drafted(tmp_path, "--table", "t.csv", "--slides", "data/bags")
+    offered = [yaml.safe_load(line) for line in re.findall(r"# outcome: ({.*)", path.read_text())]
+    assert {"column": "age", "continuous": True} in offered
+    assert {"column": "TP53_mut", "classes": ["0", "1"]} in offered
+    assert {"column": "*_mut"} in offered
+    assert "months" not in [own["column"] for own in offered]

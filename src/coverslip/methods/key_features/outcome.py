@@ -23,8 +23,8 @@ class HorizonOutcome(SurvivalOutcome):
 
     @classmethod
     def parse(cls, given: Any, source: object, locate: Any = None) -> Any:
-        """Read a section that has `classes` as a `ClassOutcome` instead."""
-        if "classes" not in given:
+        """Read a section that has `classes` or a `column` as a `ClassOutcome` instead."""
+        if not {"classes", "column"} & set(given):
             return super().parse(given, source)
         outcome = ClassOutcome.parse(given, source)
         if (count := len(outcome.classes)) != 2:

@@ -77,7 +77,7 @@ class NodalStaging(Task):
         staged = table["score"].notna().to_numpy()
         calls = agreement.two_by_two(predicted > 0, reference > 0, staged)
         return {
-            "stage_kappa": agreement.kappa(predicted, reference, staged, linear=True),
+            "stage_kappa": agreement.kappa(predicted, reference, staged, power=1),
             "stage_accuracy": proportion(predicted == reference, staged),
             **{name: calls[name] for name in ("sensitivity", "specificity")},
             "evaluable": proportion(staged),

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from coverslip.cohort.ranges import group_of
 from coverslip.methods.pdl1_tps.categories import IMMUNE, NEGATIVE, POSITIVE, roles
-from coverslip.methods.pdl1_tps.groups import group_of
 from coverslip.methods.pdl1_tps.outcome import ScoreOutcome
 from coverslip.methods.pdl1_tps.settings import Pdl1Settings
 from coverslip.stats.intervals import clopper_pearson

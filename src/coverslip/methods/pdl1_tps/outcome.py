@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from coverslip.cohort.ranges import group_of
 from coverslip.contract.outcome import Outcome
 from coverslip.core.settings import Rising
-from coverslip.methods.pdl1_tps.groups import group_of
 
 if TYPE_CHECKING:
     from coverslip.cohort.columns import ColumnParser

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from coverslip.cohort.columns import SUBGROUP
+from coverslip.cohort.ranges import group_names
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.slide_input import subsample
 from coverslip.contract.trained_model import TrainedModel
 from coverslip.methods.cell_detection.task import f1_metrics, f1_titles, tally
 from coverslip.methods.cell_detection.windows import annotated_cells
-from coverslip.methods.pdl1_tps.groups import group_names
 from coverslip.methods.pdl1_tps.settings import CLASSIFIERS
 from coverslip.methods.pdl1_tps.task import groups
 from coverslip.reports import plots

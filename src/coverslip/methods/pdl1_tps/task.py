@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from coverslip.cohort.ranges import group_names
 from coverslip.contract.task import Plot, Task
-from coverslip.methods.pdl1_tps.groups import group_names
 from coverslip.stats import agreement
 from coverslip.stats.metrics import Metric, proportion
 from coverslip.tasks.curves import roc, roc_plot

@@ -53,7 +53,8 @@ class ReceptorStatus(Method[ReceptorSettings]):
             {"network": PartSpec(tuple(EnsembleTraining.model_fields), space=space)},
             {PATCHES: ("patches_per_slide",)},
             AnnotationSchema(types, cells=True, optional=True) if types else None,
-            problems=[problem] if settings.epoch_tiles else [],
+            problems=([problem] if settings.epoch_tiles else [])
+            + settings.referral.problems(outcome.classes),
         )
 
     def extract_patches(

@@ -10,8 +10,10 @@ from coverslip.contract.parts import Part
 from coverslip.methods.shared.referral_settings import ReferralSettings
 from coverslip.nets.training import to_arrays
 from coverslip.stats.calibration import calibrated, fit_scaling
-from coverslip.stats.thresholds import paper_threshold, safe_threshold
-from coverslip.tasks.classification.columns import REFER, class_columns
+from coverslip.stats.thresholds import paper_threshold, safe_threshold, sensitive_threshold
+from coverslip.tasks.classification.columns import REFER, THRESHOLD, class_columns
+
+_ROUNDING = 1e-6  # of the stored validation probabilities
 
 
 def calibration_info(logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
@@ -35,11 +37,19 @@ def calibration_part(
 
 
 class DecisionRule:
-    """Calls one of two classes from its probability in `thresholds`, or else abstains."""
+    """Calls one of two classes from its probability in `thresholds`, or else abstains.
+
+    Set to a sensitivity, it calls the first class below the probability `screening` of the second.
+    The others are predicted to be of the second, and are referred for the real test.
+    """
 
     def __init__(self, part: Part, classes: Sequence[str], settings: ReferralSettings) -> None:
         self._classes, self.thresholds = classes, list[float]()
-        if "validation" in part.info and settings.rule != "none":
+        self.screening: float | None = None
+        if settings.sensitivity is not None:
+            positives = np.array(part.info["validation"][1])
+            self.screening = sensitive_threshold(positives, settings.sensitivity)
+        elif "validation" in part.info and settings.rule != "none":
             positive = np.concatenate(part.info["validation"])
             labels = np.repeat([0, 1], list(map(len, part.info["validation"])))
             for k, scores in enumerate((1 - positive, positive)):
@@ -54,10 +64,15 @@ class DecisionRule:
     def columns(self, probabilities: np.ndarray) -> dict[str, Any]:
         """Give `class_columns` with the `decision`, for one case or for rows of probabilities."""
         found = class_columns(probabilities, self._classes)
-        if not self.thresholds:
+        if self.screening is not None:
+            kept = probabilities[..., 1] >= self.screening - _ROUNDING
+            found["predicted"] = np.array(self._classes, object)[kept.astype(int)]
+            called, found[THRESHOLD] = np.where(kept, -1, 0), self.screening
+        elif self.thresholds:
+            sure = probabilities >= np.array(self.thresholds) - _ROUNDING
+            called = np.where(sure.sum(axis=-1) == 1, sure.argmax(axis=-1), -1)
+        else:
             return found
-        sure = probabilities >= np.array(self.thresholds) - 1e-6
-        called = np.where(sure.sum(axis=-1) == 1, sure.argmax(axis=-1), -1)
         decision = np.array([*self._classes, REFER], object)[called]
         return {
             "score": found["score"],

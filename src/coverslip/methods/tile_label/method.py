@@ -46,6 +46,7 @@ class TileLabel(Method[TileLabelSettings]):
             {"network": PartSpec((*TileTraining.model_fields, "crop_px"), space=TILE_SPACE)},
             {"tiles": ("purity", "tiles_per_class")},
             AnnotationSchema(outcome.classes),
+            problems=settings.referral.problems(outcome.classes),
         )
 
     def extract_patches(

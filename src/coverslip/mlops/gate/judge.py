@@ -9,7 +9,7 @@ import pandas as pd
 
 from coverslip.cohort.splits import TEST
 from coverslip.contract.dataset import Dataset
-from coverslip.core.errors import CoverslipError
+from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.settings import flattened
 from coverslip.evaluation.baselines import baseline_predictions
 from coverslip.evaluation.held_out import held_out
@@ -20,8 +20,9 @@ from coverslip.mlops.gate.signoffs import signoffs_of
 from coverslip.mlops.gate.verdict import SIGNABLE, Check, Verdict, judged
 from coverslip.mlops.tracking.audit import Audit
 from coverslip.mlops.tracking.registry import Registry, Version
-from coverslip.tasks.answers import unanswered, with_unanswered_wrong
+from coverslip.tasks.answers import answered, with_unanswered_wrong
 from coverslip.tasks.estimates import fewest_events, gain, group_columns, with_predictions
+from coverslip.tasks.multilabel.outcome import MultiLabelOutcome
 from coverslip.training.membership import pseudonyms
 from coverslip.training.saved_model import SavedModel
 
@@ -45,9 +46,9 @@ class _Scored:
         numeric = [name for name in self.logged if name == "score" or name.startswith("p_")]
         # Where neither run gave a score they agree; where only one did, they do not.
         pairs = [(both[name].fillna(-1e9), both[f"{name} logged"].fillna(-1e9)) for name in numeric]
-        gaps = [
-            (fresh - logged).abs().max() / self.model.task.score_range for fresh, logged in pairs
-        ]
+        scores = self.logged["score"]
+        scale = self.model.task.score_range or scores.max() - scores.min() or 1
+        gaps = [(fresh - logged).abs().max() / scale for fresh, logged in pairs]
         return len(both), float(pd.Series(gaps).max(skipna=False))
 
 
@@ -118,12 +119,14 @@ def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, polic
     if current is None or not comparable or not _same_outcome(model, table, champion, keys):
         detail = f"{champion.model.name} has other classes or another outcome; use a new study name"
         return Check(_COMPARISON, "not computable", detail)
-    predictions = current.drop(columns=list(model.outcome.required))
+    theirs, ours = champion.model.outcome.columns_in(current), model.outcome.columns_in(table)
+    predictions = current.drop(columns=[*model.outcome.required, *theirs])
+    table = table.drop(columns=list(set(ours) - set(theirs)))  # compare the targets that both have
     paired = table[keys].reset_index().merge(predictions, on=keys).set_index("index")
     shared, task = table.loc[paired.index], model.task
-    answered = shared[~unanswered(task, shared)]
-    patients = answered["patient"].nunique()
-    if patients < policy.min_patients or fewest_events(task, answered) < policy.min_events:
+    scored = answered(task, shared)
+    patients = scored["patient"].nunique()
+    if patients < policy.min_patients or fewest_events(task, scored) < policy.min_events:
         detail = f"it scores only {patients} patients who are held out from {champion.model.name}"
         return Check(_COMPARISON, "not computable", detail)
     sides = (shared, with_predictions(shared, paired))
@@ -131,9 +134,13 @@ def _comparison(model: SavedModel, table: pd.DataFrame, champion: _Scored, polic
     status = statistics.compare(gained, policy.margin)
     detail = f"differs from {champion.model.name} by {gained}"
     detail += f" on {shared['patient'].nunique()} patients"
-    if declined := len(shared) - len(answered):
+    if declined := len(shared) - len(scored):
         detail += f", with no score for {declined} {model.unit}s"
     detail += f"; the margin is {policy.margin:g}"
+    if dropped := [name for name in _targets(champion.model) if name not in _targets(model)]:
+        # Leaving out the weakest targets would raise the mean, so a person must agree to it.
+        status = "inconclusive" if status == "pass" else status
+        detail += f"; it no longer predicts {format_list(dropped)}"
     if not fresh:
         detail += (
             "; the champion takes other features or scores otherwise now, so its logged"
@@ -151,16 +158,22 @@ def _same_outcome(
     titles = {each.task.titles[each.task.primary] for each in (model, champion.model)}
     if len(titles) > 1 and model.method.name == champion.model.method.name:
         return False  # as with AUCs at two horizons
-    names = [
-        each.outcome.model_dump(
-            include={"column", "time", "merge", "event", "unit", "start", "censored_time"}
-        )
-        for each in (model, champion.model)
-    ]
+    if model.outcome.required != champion.model.outcome.required:
+        return False
+    defining = {"column", "time", "merge", "cutoff", "event", "unit", "start", "censored_time"}
+    names = [each.outcome.model_dump(include=defining) for each in (model, champion.model)]
+    if shared := set(_targets(model)) & set(_targets(champion.model)):
+        names = [own | {"column": shared} for own in names]
+    elif _targets(model):
+        return False
     if names[0] == names[1] or champion.logged is None:
         return names[0] == names[1]
     same = table.merge(champion.logged, on=[*keys, *model.outcome.required])
     return len(same) == len(table.merge(champion.logged, on=keys))
+
+
+def _targets(model: SavedModel) -> tuple[str, ...]:
+    return model.outcome.column if isinstance(model.outcome, MultiLabelOutcome) else ()
 
 
 def _classes(subject: SavedModel | Dataset) -> Any:
@@ -260,5 +273,7 @@ class Gate:
         yield from statistics.subgroups(model, strict, policy, group_columns(inherited))
         yield from statistics.calibration(model, strict.loc[table.index], policy)
         yield from statistics.out_of_distribution(model, table)
+        findings = model.task.findings(answered(model.task, everyone))
+        yield from (Check(topic, "shown", detail) for topic, detail in findings.items())
         if "decision" in table:
             yield statistics.referral(table, model.outcome.classes)

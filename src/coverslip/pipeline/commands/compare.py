@@ -21,7 +21,7 @@ def _paired(project: Project, names: Sequence[str]) -> list[Estimate | str]:
     model = SavedModel(project.work(names[0]) / "model")
     tables = [pd.read_parquet(existing(project.work(name) / "held_out.parquet")) for name in names]
     first, found = model.reported(tables[0]), list[Estimate | str]([""])
-    keys = [*first.filter(["patient", "slide", "tile", "fold"]), *model.outcome.required]
+    keys = [*first.filter(["patient", "slide", "tile", "fold"]), *model.outcome.columns_in(first)]
     for name, table in zip(names[1:], tables[1:], strict=True):
         same = SavedModel(project.work(name) / "model").task.titles == model.task.titles
         same = same and table.filter(keys).equals(tables[0][keys])

@@ -38,12 +38,13 @@ from coverslip.reports.sections import write_sections
 from coverslip.reports.study import draw_figures, write_report
 from coverslip.slides.settings import AnnotationSettings, StainMethod
 from coverslip.tasks.estimates import fewest_events
+from coverslip.tasks.multilabel.outcome import MultiLabelOutcome
 from coverslip.training.membership import pseudonyms
 from coverslip.training.saved_model import SavedModel
 
 # A cohort that gives a key does not inherit these from the model's outcome.
 _NOT_INHERITED = {
-    "classes": ["merge"],
+    "classes": ["merge", "cutoff"],
     "time": ["censored_time", "dates"],
     "unit": ["start"],
     "start": ["unit"],
@@ -91,10 +92,14 @@ def _study(model: SavedModel, given: Mapping[str, Any], path: Path) -> Study:
 
 def _with_model_classes(model: SavedModel, study: Study, cohort: Cohort) -> Cohort:
     theirs, ours = (getattr(outcome, "classes", ()) for outcome in (study.outcome, model.outcome))
+    if study.outcome.required != model.outcome.required:
+        raise CoverslipError(f"outcome must be of the model's kind. {model.outcome.summary}")
     if not classes_compatible(theirs, ours):
         raise CoverslipError(
             f"outcome.classes must match the model's, in order: {format_list(ours)}."
         )
+    if isinstance(model.outcome, MultiLabelOutcome):
+        return model.outcome.matched(cohort)
     if "label" not in cohort.units:
         return cohort
     labels = cohort.units["label"].map(dict(zip(theirs, ours, strict=True)))

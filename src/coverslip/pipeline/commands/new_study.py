@@ -1,8 +1,7 @@
 """Drafting a study file from a look at a table and a folder. Nothing about outcomes is guessed."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +11,17 @@ from coverslip.cohort import r_names, redcap
 from coverslip.cohort.assembly import have_files, match_rows, patients_in
 from coverslip.cohort.identity import joined_by, names_a_person, names_a_record, names_an_id
 from coverslip.cohort.table import UNICODE, column, likely_header, read_table
-from coverslip.cohort.values import categories, present
+from coverslip.cohort.values import present
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.files import write_text
-from coverslip.core.spreadsheet import numbers
 from coverslip.features.bag_discovery import find_bags
 from coverslip.features.bags import BAG_SUFFIXES
+from coverslip.pipeline.commands.outcome_hints import (
+    MOST_VALUES,
+    as_yaml,
+    is_mutation,
+    outcome_hints,
+)
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.study import Params
 from coverslip.slides.discovery import SLIDE_SUFFIXES, of_kind
@@ -26,11 +30,8 @@ _SITE = re.compile(
     r"hospital|cent(er|re)|institut|source.site|^site$|data.access.group|병원|病院|施設",
     re.IGNORECASE,
 )
-_OUTCOME = re.compile(r"status|grade|label|class|subtype|response|stage|score", re.IGNORECASE)
-_EVENT = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])", re.IGNORECASE)
-_TIME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
 _PATTERNS = ("^([^_]+)", "^([^.]+)", "^([^-_ .]+)", "^(.+)[-_ .][^-_ .]+$")
-_MOST_VALUES, _MOST_SHOWN, _MOST_COLUMNS = 8, 12, 500
+_MOST_COLUMNS = 500
 _MOST_SLIDES = 30  # of one patient
 _FILLED = 0.9  # a column of ids has few gaps
 
@@ -43,11 +44,6 @@ class _Link:
     patient: str
     slide: str | None = None
     pattern: str | None = None
-
-
-def _as_yaml(value: object) -> str:
-    """Format a value as YAML, on one line whatever it holds."""
-    return re.sub(r"[\x7f-\x9f\u2028\u2029]", " ", json.dumps(value, ensure_ascii=False))
 
 
 def _matched(cells: pd.Series, ids: pd.Series, key: str, pattern: str | None = None) -> int:
@@ -90,7 +86,7 @@ def _are_people(cells: pd.Series, other: pd.Series) -> bool:
 
 
 def _varied_columns(table: pd.DataFrame) -> list[str]:
-    return [name for name in table if table[name].nunique() > min(_MOST_VALUES, len(table) // 4)]
+    return [name for name in table if table[name].nunique() > min(MOST_VALUES, len(table) // 4)]
 
 
 def _link(table: pd.DataFrame, ids: pd.Series, patients: list[str]) -> _Link:
@@ -114,40 +110,7 @@ def _with_files(table: pd.DataFrame, ids: pd.Series, link: _Link) -> pd.DataFram
     rows = rows.assign(slide=r_names.respelt(table[link.slide], ids)) if link.slide else rows
     table = table[have_files(rows, ids, link.pattern)].drop(columns=redcap.own_columns(table))
     recorded = table.mask(table.apply(redcap.is_blank)).assign(**{link.patient: patients})
-    return recorded.groupby(link.patient, as_index=False, sort=False).first().fillna("")
-
-
-def _value_counts(cells: pd.Series) -> dict[str, int]:
-    """Count a column's values, if they are few and so identify nobody."""
-    counts = categories(cells).value_counts()
-    few = 2 <= len(counts) <= _MOST_VALUES and counts.mean() >= 2
-    return dict(sorted(counts.to_dict().items())) if few else {}
-
-
-def _outcome_hints(table: pd.DataFrame) -> Iterator[str]:
-    coded = {name: values for name in table if (values := _value_counts(table[name]))}
-    timed = [
-        name
-        for name in table
-        if _TIME.search(name) and name not in coded and present(table[name]).nunique() > 2
-    ]
-    yield "# For a class, take the # off one line, and put the lowest class first."
-    for name in sorted(coded, key=lambda name: not _OUTCOME.search(name))[:_MOST_SHOWN]:
-        counts = ", ".join(map(str, coded[name].values()))
-        column_name, classes = _as_yaml(name), _as_yaml([*coded[name]])
-        yield f"# outcome: {{column: {column_name}, classes: {classes}}}  # {counts}"
-    if timed and (events := [name for name in coded if _EVENT.search(name)]):
-        yield "\n# For survival, set `method: multimodal-survival`, and fill in every ???."
-        yield "# outcome:\n#   time: ???"
-        yield "#   censored_time: ???  # only if the censored have a column of their own"
-        yield "#   unit: ???  # days, months or years; for dates, give start"
-        yield "#   event: {column: ???, happened: [???], censored: [???]}"
-        for name in timed[:_MOST_SHOWN]:
-            values = numbers(table[name]).dropna()
-            span = f"{values.min():g} to {values.max():g}" if len(values) else "text, maybe dates"
-            yield f"# A time could be {_as_yaml(name)}: {span}"
-        for name in events[:_MOST_SHOWN]:
-            yield f"# An event could be {_as_yaml(name)}: {_as_yaml(coded[name])}"
+    return recorded.groupby(link.patient, sort=False).first().copy().reset_index().fillna("")
 
 
 def _project_path(project: Project, path: Path) -> str:
@@ -172,7 +135,7 @@ def draft(
     table = read_table(table_path, patient or likely_header(table_path, *how), *how)
     patient = patient and str(column(table, patient, table_path).name)
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
-    kept = [n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient]
+    kept = [n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient or is_mutation(n)]
     table = table[kept].astype(object)
     files = find_bags(folders, None, SLIDE_SUFFIXES)
     slides = [file for file in files if not of_kind([file.path], BAG_SUFFIXES)]
@@ -199,15 +162,15 @@ def draft(
     lines = [
         f"# A draft: check each line, then run `coverslip check {name}`.\n# {found}",
         "method: slide-label\ncohort:",
-        *(f"  {key}: {_as_yaml(value)}" for key, value in cohort.items() if value),
-        *(f"  # site: {_as_yaml(other)}" for other in sites[1:]),
+        *(f"  {key}: {as_yaml(value)}" for key, value in cohort.items() if value),
+        *(f"  # site: {as_yaml(other)}" for other in sites[1:]),
         *(
             ["  # mpp: ???  # microns per pixel, for slides whose header has none"]
             if slides
             else []
         ),
         "  # clinical: []  # columns for the clinical baseline\n",
-        *_outcome_hints(table.drop(columns=[link.patient, *sites])),
+        *outcome_hints(table.drop(columns=[link.patient, *sites])),
     ]
     write_text(path, "\n".join(lines) + "\n")
     if link.matched:

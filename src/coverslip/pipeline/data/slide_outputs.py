@@ -113,7 +113,8 @@ def dataset_of(
         made = " ".join(path.name for path in (job.bag or job.plan, *job.sets.values()) if path)
         content = job.digest if study.cohort.features else made
         slides.append(CohortSlide(job, patient, content, shapes.get(name)))
-    data = Dataset(cohort.units, slides, study.outcome, recipe, omics=cohort.omics)
+    outcome = study.outcome.resolved(cohort.units)
+    data = Dataset(cohort.units, slides, outcome, recipe, omics=cohort.omics)
     if study.method.unit == "tile":
         data = _as_tiles(data, data.patch_set(*study.setup.patch_sets))
         tileless = set(cohort.units["patient"]) - set(data.units["patient"])

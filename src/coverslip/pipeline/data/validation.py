@@ -214,6 +214,8 @@ class CohortValidation:
                 f" {self.omics.isna().mean(axis=None):.1%} of values are missing."
             )
             cohort = replace(cohort, omics=self.omics).with_notes(note)
+        if (groups := self.study.outcome.strata(cohort.units)) is not None:
+            cohort = replace(cohort, units=cohort.units.assign(reference_group=groups))
         self.cohort = cohort
 
     def _check_files(self, cohort: Cohort) -> Cohort:
@@ -307,6 +309,10 @@ class CohortValidation:
         self._record("The patients can be split", [])
         cohort = replace(cohort, split=split.only_training(train_only))
         self.cohort = cohort.without_patients(reasons)
+        try:
+            self.cohort = self.study.outcome.trainable(self.cohort)
+        except CoverslipError as error:
+            self._record("Some target has enough patients", [str(error)])
         if self.study.trained_parts:
             groups = self.study.outcome.required_groups(self.cohort.units)
             self.findings += validate(count_rules(self.cohort, groups))

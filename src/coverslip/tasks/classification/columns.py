@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 REFER = "refer"
+THRESHOLD = "threshold"  # the column of a model that is set to a sensitivity
 
 
 def class_indices(labels: pd.Series, classes: Sequence[str]) -> np.ndarray:

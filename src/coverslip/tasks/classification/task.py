@@ -10,12 +10,13 @@ from coverslip.cohort.splits import assign_folds
 from coverslip.contract.task import Curve, Plot, Task
 from coverslip.core.threads import one_blas_thread
 from coverslip.reports.sections import Figure, Section
-from coverslip.stats import calibration, metrics
+from coverslip.stats import agreement, calibration, metrics
 from coverslip.stats.metrics import Metric
 from coverslip.stats.thresholds import precision_by_threshold
 from coverslip.tasks.answers import over_scored
-from coverslip.tasks.classification.columns import REFER, class_columns, class_indices
-from coverslip.tasks.curves import roc, roc_plot
+from coverslip.tasks.classification.columns import REFER, THRESHOLD, class_columns, class_indices
+from coverslip.tasks.classification.screening import screening_metrics, screening_results
+from coverslip.tasks.curves import calibration_plot, roc, roc_plot
 from coverslip.tasks.linear import design_matrices
 
 
@@ -25,17 +26,22 @@ class Classification(Task):
     primary, chance = "auc", 0.5
     lower_is_better = frozenset({"brier", "calibration_error"})
 
-    def __init__(self, classes: Sequence[str]) -> None:
-        self.classes = classes
+    def __init__(self, classes: Sequence[str], ordered: bool = False) -> None:
+        self.classes, self.ordered = classes, ordered
         self._sides = [("positive", classes[1]), ("negative", classes[0])]
         self.titles = {
             "auc": "AUC",
+            **{f"class_{name}_auc": f"AUC of {name} against the rest" for name in classes},
+            "kappa": "Quadratic weighted kappa",
+            "linear_kappa": "Linear weighted kappa",
+            "within_one": "Share at most one class off",
             "accuracy": "Accuracy",
             "balanced_accuracy": "Balanced accuracy",
             "sensitivity": f"Sensitivity for {classes[1]}",
             "specificity": "Specificity",
             "brier": "Brier score",
             "calibration_error": "Calibration error (ECE)",
+            "ruled_out": "Share ruled out",
             "coverage": "Share called, not referred",
             "positive_precision": f"PPV (right calls of class {classes[1]})",
             "negative_precision": f"NPV (right calls of class {classes[0]})",
@@ -51,18 +57,43 @@ class Classification(Task):
 
     def _metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
         labels, probabilities = self._arrays(table)
-        recalls = [metrics.recall(labels, probabilities, k) for k in range(len(self.classes))]
+        predicted = class_indices(table["predicted"], self.classes)
+        recalls = [metrics.recall(labels, predicted, k) for k in range(len(self.classes))]
         return {
             "auc": metrics.auc(labels, probabilities),
-            "accuracy": metrics.mean_of(probabilities.argmax(axis=1) == labels),
+            **{
+                f"class_{name}_auc": metrics.binary_auc(labels == k, probabilities[:, k])
+                for k, name in enumerate(self.classes)
+                if len(self.classes) > 2
+            },
+            **(self._ordinal_metrics(labels, predicted) if self.ordered else {}),
+            "accuracy": metrics.mean_of(predicted == labels),
             "balanced_accuracy": metrics.average(recalls),
             **({"sensitivity": recalls[1], "specificity": recalls[0]} if len(recalls) == 2 else {}),
             "brier": metrics.brier(labels, probabilities),
             "calibration_error": calibration.calibration_error(
                 *calibration.forecasts(labels, probabilities)
             ),
-            **(self._referral_metrics(table) if "decision" in table else {}),
+            **self._decision_metrics(table),
         }
+
+    def _ordinal_metrics(self, labels: np.ndarray, predicted: np.ndarray) -> dict[str, Metric]:
+        everyone = np.ones(len(labels), bool)
+        return {
+            "kappa": agreement.kappa(predicted, labels, everyone, power=2),
+            "linear_kappa": agreement.kappa(predicted, labels, everyone, power=1),
+            "within_one": metrics.proportion(np.abs(predicted - labels) <= 1),
+        }
+
+    def _screened(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the rows that are positive, and those that a pre-screen ruled out."""
+        negative, positive = self.classes
+        return (table["label"] == positive).to_numpy(), (table["decision"] == negative).to_numpy()
+
+    def _decision_metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
+        if THRESHOLD in table:
+            return screening_metrics(*self._screened(table))
+        return self._referral_metrics(table) if "decision" in table else {}
 
     def _referral_metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
         decided = (table["decision"] != REFER).to_numpy()
@@ -108,29 +139,21 @@ class Classification(Task):
                 class_columns(model.fit(seen, labels).predict_proba(unseen), self.classes)
             )
 
-    def plots(self, table: pd.DataFrame) -> list[Plot]:
-        from scipy.stats import binomtest
+    def findings(self, table: pd.DataFrame) -> dict[str, str]:
+        if THRESHOLD not in table:
+            return {}
+        found = screening_results(*self._screened(table), table["patient"].to_numpy())
+        said = ", ".join(f"{name} {value}" for name, value in found.items())
+        return {"pre-screening": f"over all held-out patients, {said}"}
 
+    def plots(self, table: pd.DataFrame) -> list[Plot]:
         labels, probabilities = self._arrays(table)
         shown = [1] if len(self.classes) == 2 else range(len(self.classes))
         rocs = [c for k in shown for c in roc(self.classes[k], labels == k, probabilities[:, k])]
-        forecast, happened = calibration.forecasts(labels, probabilities)
-        points = []
-        for rows in calibration.bins_of(forecast).T.astype(bool):
-            if rows.any():
-                exact = binomtest(int(happened[rows].sum()), int(rows.sum())).proportion_ci()
-                points.append((forecast[rows].mean(), happened[rows].mean(), *exact))
         subject = self.classes[1] if len(self.classes) == 2 else "the predicted class"
-        reliability = Curve(subject, *np.array(points).T.tolist())
         return [
             roc_plot(rocs),
-            Plot(
-                "calibration",
-                "Calibration",
-                f"Probability of {subject}",
-                "Observed share",
-                [reliability],
-            ),
+            calibration_plot(subject, *calibration.forecasts(labels, probabilities)),
             *([self._precision_plot(labels, probabilities)] if len(self.classes) == 2 else []),
         ]
 
@@ -153,9 +176,10 @@ class Classification(Task):
             *(table[key].astype(names) for key in ("label", "predicted")), dropna=False
         )
         figure = plots.matrix("Confusion", "Predicted", "True", counts)
-        yield Section(
-            "Classes", "The predicted class is the most probable one.", figures=[Figure(figure)]
-        )
+        how = "the most probable one"
+        if THRESHOLD in table:
+            how = f"{self.classes[1]} from the threshold for the wanted sensitivity"
+        yield Section("Classes", f"The predicted class is {how}.", figures=[Figure(figure)])
 
     def example_patients(self, table: pd.DataFrame) -> list[str]:
         """Choose, for each class, the two best-recognised patients and the worst-missed one."""
@@ -167,6 +191,4 @@ class Classification(Task):
         return list(dict.fromkeys(chosen))
 
     def calibration(self, table: pd.DataFrame) -> tuple[float, float]:
-        forecast, happened = calibration.forecasts(*self._arrays(table))
-        error = calibration.calibration_error(forecast, happened)(np.ones((1, len(table))))
-        return float(error[0]), calibration.chance_calibration_error(forecast)
+        return calibration.error_and_chance(*calibration.forecasts(*self._arrays(table)))

@@ -1,0 +1,1 @@
+"""An outcome that is many targets of two classes each, such as mutations."""
