@@ -1,1 +1,1 @@
-"""`slide-label`: a patient's class, from the tile features of all of their slides."""
+"""`slide-label`: a class, a number or many targets, from the tile features of a patient."""

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
 import pandas as pd
@@ -19,6 +19,7 @@ _OUTCOME = re.compile(r"status|grade|label|class|subtype|response|stage|score", 
 _EVENT = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])", re.IGNORECASE)
 _TIME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
 _MUTATION = re.compile(r"(?P<end>[\W_]mut(ation|ated|ant)?(.status)?)$|^mut(ation)?[\W_]", re.I)
+_WILD_TYPE = re.compile(r"wt|wild|neg|no|absent", re.IGNORECASE)
 
 Counts = Mapping[str, Mapping[str, int]]  # by column, each value's patients
 
@@ -45,13 +46,17 @@ def _class_line(name: str, counts: Mapping[str, int]) -> str:
     return f"# outcome: {{column: {as_yaml(name)}, classes: {as_yaml([*counts])}}}  # {sizes}"
 
 
+def _wild_type_first(values: Iterable[str]) -> list[str]:
+    return sorted(values, key=lambda value: (not _WILD_TYPE.match(value), value))
+
+
 def _mutation_hints(table: pd.DataFrame, mutations: Counts) -> Iterator[str]:
     """Offer the commonest mutations, and each family of columns that has the same two values."""
     if not mutations:
         return
     yield "\n# For a mutation, put the wild type first."
     for name in sorted(mutations, key=lambda name: -min(mutations[name].values()))[:_MOST_GENES]:
-        yield _class_line(name, mutations[name])
+        yield _class_line(name, {v: mutations[name][v] for v in _wild_type_first(mutations[name])})
     families = defaultdict[str, set[str]](set)
     for name, counts in mutations.items():
         if mark := _MUTATION.search(name):
@@ -60,7 +65,7 @@ def _mutation_hints(table: pd.DataFrame, mutations: Counts) -> Iterator[str]:
         if len(values) == 2 and (count := len(matching(list(table), [pattern]))) > 1:
             given = as_yaml(pattern)
             if values != {"0", "1"}:
-                given = f"[{given}], classes: {as_yaml(sorted(values))}"
+                given = f"[{given}], classes: {as_yaml(_wild_type_first(values))}"
             yield f"# outcome: {{column: {given}}}  # all {count} at once"
 
 
