@@ -47,4 +47,4 @@ def read_quantity(
         usual = values.mask(plausibility.missing_codes(name, values))
         why = "far from every other value. Correct it, or its unit."
         parser.doubt_rows(name, "has no outlier", plausibility.outliers(usual), why)
-    return values, codes
+    return values.astype(float), codes

@@ -14,7 +14,7 @@ class PatientOutcome(ClassOutcome):
     @classmethod
     def parse(cls, given: Any, source: object, locate: Any = None) -> Any:
         many = names_many_targets(given) or not {"min_cases", "fdr"}.isdisjoint(given)
-        if str(given.get("continuous", False)).casefold() in ("false", "no"):
+        if str(given.get("continuous", False)).casefold() in ("false", "no", "off", "0"):
             given = {key: value for key, value in given.items() if key != "continuous"}
         if many and not {"continuous", "cutoff"}.isdisjoint(given):
             raise CoverslipError(

@@ -15,12 +15,21 @@ from coverslip.tasks.multilabel.columns import LABEL, PROBABILITY, labelled_targ
 from coverslip.tasks.multilabel.results import by_target, significance
 
 _MOST_NAMED = 3
+_FEWEST_JUDGED = 3  # of each class; resamples of fewer understate an AUC's error
 
 
 def _labels(table: pd.DataFrame) -> pd.DataFrame:
     """Give a column of labels for each target, under the name of its probabilities."""
     names = labelled_targets(table)
     return table[[LABEL + n for n in names]].set_axis([PROBABILITY + n for n in names], axis=1)
+
+
+def _judged(table: pd.DataFrame) -> list[str]:
+    """Name the targets that have enough of each class in these rows to count towards the mean."""
+    names = scored_targets(table)
+    labels = table[[LABEL + name for name in names]].to_numpy(float)
+    rarer = np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0))
+    return [name for name, count in zip(names, rarer, strict=True) if count >= _FEWEST_JUDGED]
 
 
 def _with_score(probabilities: pd.DataFrame) -> pd.DataFrame:
@@ -50,11 +59,12 @@ class MultiLabel(Task):
         return over_scored(self._metrics, table)
 
     def _metrics(self, table: pd.DataFrame) -> dict[str, Metric]:
-        targets = by_target(table).values()
-        errors = np.array([(labels - probability) ** 2 for labels, probability, _ in targets])
-        judged = [own for own in targets if 0 in own[0] and 1 in own[0]]
+        targets = by_target(table)
+        errors = np.array(
+            [(labels - probability) ** 2 for labels, probability, _ in targets.values()]
+        )
         return {
-            "mean_auc": mean_defined([within_fold_auc(*own) for own in judged]),
+            "mean_auc": mean_defined([within_fold_auc(*targets[name]) for name in _judged(table)]),
             "brier": ratio_of(np.nansum(errors, axis=0), (~np.isnan(errors)).sum(axis=0)),
         }
 
@@ -65,7 +75,7 @@ class MultiLabel(Task):
         return pd.concat([table.drop(columns=ranks.columns), ranks], axis=1).assign(fold="all")
 
     def counts(self, table: pd.DataFrame) -> dict[str, int]:
-        labels = _labels(table)
+        labels = table[[LABEL + name for name in _judged(table)]]
         return {
             f"with a {side} label": table["patient"][(labels == value).any(axis=1)].nunique()
             for value, side in enumerate(("negative", "positive"))

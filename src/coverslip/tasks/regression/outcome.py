@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -22,7 +22,7 @@ class ContinuousOutcome(Outcome):
     required = ("reference",)
 
     column: str
-    continuous: Literal[True] = True
+    continuous: bool = True
     exclude: tuple[str, ...] = ()
     interval: float = Field(0.9, ge=0.5, lt=1, description="the share that an interval is to hold")
 
