@@ -83,6 +83,7 @@ def test_what_is_reported_is_gated_and_served(kind, tmp_path):
             f"'{ODD}": "yes",
             "noise_mut": "no",
         }
+        assert targets.loc["a_mut", "AUC within hospitals"] > 0.8
         assert targets["patients"].sort_values().tolist() == [128, 150, 150]
         report, card = results.report.read_text(), (tmp_path / "registry/s/card.md").read_text()
         assert "rare_mut (3)" in report and "<b>HER2" not in report + card

@@ -43,3 +43,8 @@ def test_text_and_codes_are_not_cut():
 def test_what_makes_no_classes_is_refused(given, said):
     with pytest.raises(CoverslipError, match=said):
         ClassOutcome.parse(given, "s.yaml")
+
+
+def test_plain_classes_are_stored_as_the_last_release_stored_them():
+    stored = {"column": "y", "classes": ["a", "b"], "merge": {}, "exclude": []}
+    assert ClassOutcome.parse(stored, "model").to_json() == stored

@@ -9,6 +9,7 @@ from coverslip.reports import plots
 from coverslip.reports.sections import Figure, Section
 from coverslip.tasks.answers import answered
 from coverslip.tasks.classification.screening import screening_results
+from coverslip.tasks.estimates import groups_of
 from coverslip.tasks.multilabel.columns import DECISION, LABEL
 from coverslip.tasks.multilabel.results import target_results
 
@@ -53,6 +54,10 @@ def target_sections(model: TrainedModel, table: pd.DataFrame) -> Iterator[Sectio
     """Give every target's result in one table, and likewise its pre-screening if that is set."""
     table = answered(model.task, table)
     results = target_results(table, model.outcome.fdr)
+    if "site" in table and table["site"].nunique() > 1:
+        by_hospital = model.task.pooled(table).assign(fold=groups_of(table, "site"))
+        within = target_results(by_hospital, model.outcome.fdr).set_index("target")["AUC"]
+        results["AUC within hospitals"] = results["target"].map(within)
     yield _results_section(results, len(table), model.outcome.fdr)
     if model.settings().referral.sensitivity is not None:
         yield _screening_section(model, table, results["target"])

@@ -109,6 +109,11 @@ class ClassOutcome(DeclaredClasses):
             )
         return self
 
+    def to_json(self) -> dict[str, Any]:
+        """Leave out the keys that plain classes lack, so that their cohorts keep their hashes."""
+        unused = set() if self.cutoff or self.ordered else {"cutoff", "ordered"}
+        return self.model_dump(mode="json", exclude=unused)
+
     @property
     def summary(self) -> str:
         subject = f" of {self.column}" if self.column else ""

@@ -178,7 +178,7 @@ class Classification(Task):
         figure = plots.matrix("Confusion", "Predicted", "True", counts)
         how = "the most probable one"
         if THRESHOLD in table:
-            how = f"{self.classes[1]} from the threshold for the wanted sensitivity"
+            how = f"{self.classes[1]} for everyone whom pre-screening does not rule out"
         yield Section("Classes", f"The predicted class is {how}.", figures=[Figure(figure)])
 
     def example_patients(self, table: pd.DataFrame) -> list[str]:
