@@ -54,7 +54,9 @@ def test_the_demo_finds_fresh_tumour_and_a_broken_model_is_refused(tmp_path):
             slide, nests = open_slide(tmp_path / f"fresh/slides/{name}.tiff"), np.array(nests)
             drawn = json.loads((tmp_path / f"out/{name}.geojson").read_text())
             tiles = qupath.read_objects(drawn, slide.bounds)
-            ring = np.array(tiles["shape"][tiles["attention"].idxmax()].exterior.coords) * slide.mpp
+            ring = (
+                np.array(tiles["shape"][tiles["tile_score"].idxmax()].exterior.coords) * slide.mpp
+            )
             nearest = nests[:, :2].clip(ring.min(0), ring.max(0))
             hits.append((np.linalg.norm(nearest - nests[:, :2], axis=1) < nests[:, 2]).any())
     assert np.mean(hits) >= 0.8

@@ -42,6 +42,11 @@ def _bag_mean(files: Bags) -> np.ndarray:
     return mean_of_bags([_bag(files)])
 
 
+def some_tiles(bag: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw up to `most` of a bag's tiles, and keep their order."""
+    return bag[np.sort(rng.choice(len(bag), most, replace=False))] if len(bag) > most else bag
+
+
 @dataclass(frozen=True)
 class CohortSlide:
     """A slide of a cohort. `key` is a hash of all its files, and `annotation` its shapes' file."""
@@ -190,8 +195,7 @@ class Dataset:
         """Draw up to about `most` of a patient's tiles. Of a huge cohort, only they are read."""
         if self._too_large_to_keep:
             return sample_features([path for path, _ in self._bags[patient]], most, rng)
-        bag = self.bag(patient)
-        return bag[rng.choice(len(bag), most, replace=False)] if len(bag) > most else bag
+        return some_tiles(self.bag(patient), most, rng)
 
     def tiles(self) -> Sequence[np.ndarray]:
         """Give each unit's labelled tile, which is read when it is indexed."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from coverslip.contract.slide_input import SlideInput
 from coverslip.features.bags import read_grid
@@ -27,8 +28,17 @@ class Overlay:
     pictures: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
+def is_flat(attention: np.ndarray) -> bool:
+    """Tell whether attention is in effect spread over 90% of the tiles, and explains nothing."""
+    return bool(np.exp(entr(attention).sum()) > 0.9 * len(attention))
+
+
 def by_slide(values: Mapping[str, np.ndarray], slides: Sequence[SlideInput]) -> list[Overlay]:
-    """Divide values for the tiles of some slides' bags, laid end to end, into an overlay each."""
+    """Divide values for the tiles of some slides' bags, laid end to end, into an overlay each.
+
+    Flat `attention` is left out.
+    """
+    values = {name: v for name, v in values.items() if name != "attention" or not is_flat(v)}
     ends = np.cumsum([slide.job.tiles for slide in slides])
     return [
         Overlay({name: value[end - slide.job.tiles : end] for name, value in values.items()})

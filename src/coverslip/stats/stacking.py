@@ -16,11 +16,15 @@ _PRIOR_SCALE, _LEAST_WEIGHT, _MOST_WEIGHT = 0.15, 1e-3, 20
 
 @dataclass(frozen=True)
 class Stack:
-    """Blends outputs as `weights @ outputs + offsets`. `shares` is each model's part in that."""
+    """Blends outputs as `weights @ outputs + offsets`.
+
+    `shares` is each model's part in that, and `loss` the mean negative log-likelihood.
+    """
 
     weights: np.ndarray
     offsets: np.ndarray
     shares: np.ndarray
+    loss: float
 
 
 def _class_loss(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
@@ -64,7 +68,9 @@ def fit_stack(outputs: np.ndarray, values: np.ndarray, prior: np.ndarray) -> Sta
         return value + np.log1p(apart**2).sum(), np.r_[gradient, slope.sum(axis=0)]
 
     bounds = [(_LEAST_WEIGHT * share, _MOST_WEIGHT) for share in prior] + [(None, None)] * width
-    point = minimize(objective, np.r_[prior, np.zeros(width)], jac=True, bounds=bounds).x
+    starts = np.vstack([prior, np.eye(models)]) if models > 1 else [prior]  # it is not convex
+    fits = [minimize(objective, np.r_[s, np.zeros(width)], jac=True, bounds=bounds) for s in starts]
+    point = (best := min(fits, key=lambda fit: fit.fun)).x
     weights = unit * point[:models] / spread
     offsets = level + unit * point[models:] - weights @ middle
-    return Stack(weights, offsets, point[:models] / point[:models].sum())
+    return Stack(weights, offsets, point[:models] / point[:models].sum(), best.fun / len(values))

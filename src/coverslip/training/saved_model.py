@@ -77,8 +77,9 @@ class SavedModel:
         return self.method.settings_type.parse(self.manifest.settings[fold], self.folder)
 
     def part(self, name: str, fold: str = TEST) -> Part:
-        """Load one of a fold's trained parts."""
-        return load_part(part_path(self.folder, fold, name))
+        """Load one of a fold's trained parts. One that its method gained since 0.3 is empty."""
+        path = part_path(self.folder, fold, name)
+        return load_part(path) if self.manifest.format > 1 or path.exists() else Part()
 
     def predictor(self, fold: str = TEST) -> Predictor[Any]:
         """Build the model that held out this fold; by default, the final one."""

@@ -99,7 +99,7 @@ def test_an_edit_that_cannot_change_a_network_retrains_none(after_edit, name, ol
         ("contract/parts.py", "    seed: int\n", "    first: int\n    seed: int\n", set(BUILT_IN)),
         ("nets/unet.py", "from torch import", "from numpy import", {"nodal-burden"}),
         ("cohort/splits.py", "shuffle=True", "shuffle=False", set(BUILT_IN)),
-        ("stats/ridge.py", "0.01 *", "0.02 *", {"slide-label"}),
+        ("stats/ridge.py", "0.01 *", "0.02 *", {"slide-label", "multimodal-survival"}),
         ("stats/regression.py", "(1 - level) / 2", "(1 - level)", {"slide-label"}),
         ("nets/unet.py", "torch.cat", "torch.stack", {"nodal-burden"}),
         ("stats/quantiles.py", "(0, 1, 33)", "(0, 1, 17)", {"multimodal-survival"}),

@@ -8,7 +8,6 @@ from coverslip.contract.parts import Choice, PartSpec, Range
 from coverslip.nets.schedule import Schedule
 
 Published = Literal["abmil", "clam", "dsmil", "transmil"]
-PUBLISHED = get_args(Published)
 MEAN, PROTOTYPES, TOP_TILES, CLINICAL = "mean", "prototypes", "top-tiles", "clinical"
 _POOLINGS = {"attention": "abmil", "mean": MEAN, "max": TOP_TILES}
 Architecture = Annotated[
@@ -25,6 +24,8 @@ class BagModelSettings(Schedule):
         None, description="another way to ask for abmil, mean or top-tiles"
     )
     clinical: bool = Field(False, description="cohort.clinical is an input beside the slides")
+    epochs: int = Field(18, ge=1, le=10_000)
+    learning_rate: float = Field(3e-3, gt=0)
     members: int = Field(5, ge=2, le=10, description="networks, each with its own inner fold")
     hidden: int | None = Field(None, ge=2, le=1024, description="default: the architecture's own")
     dropout: float = Field(0.25, ge=0, lt=1)
@@ -35,6 +36,8 @@ class BagModelSettings(Schedule):
     def _one_architecture(self) -> Self:
         if self.pooling and self.architecture != "auto":
             raise ValueError("give architecture or pooling, not both")
+        if self.architecture == "transmil" and (self.hidden or 0) % 4:
+            raise ValueError("hidden must be a multiple of transmil's 4 heads")
         return self
 
     @property
@@ -44,6 +47,18 @@ class BagModelSettings(Schedule):
         slides = (MEAN, PROTOTYPES, TOP_TILES) if name == "auto" else (name,)
         return (*slides, CLINICAL) if self.clinical else slides
 
+    @property
+    def published(self) -> bool:
+        """Whether the one candidate that reads bags is a published network."""
+        return self.candidates[0] in get_args(Published)
+
+    @property
+    def network(self) -> str | None:
+        """The candidate that is a network, if one is."""
+        if self.published:
+            return self.candidates[0]
+        return TOP_TILES if TOP_TILES in self.candidates else None
+
     def part_spec(self) -> PartSpec:
         """Declare the part that `fit_bag_model` trains, with what a search tries."""
         space: dict[str, Range | Choice] = {
@@ -51,5 +66,4 @@ class BagModelSettings(Schedule):
             "dropout": Range(0, 0.5),
             "hidden": Choice((16, 32, 64, 128)),
         }
-        has_network = {TOP_TILES, *PUBLISHED}.intersection(self.candidates)
-        return PartSpec(tuple(BagModelSettings.model_fields), space=space if has_network else {})
+        return PartSpec(tuple(BagModelSettings.model_fields), space=space if self.network else {})

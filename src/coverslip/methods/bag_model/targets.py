@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import torch
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,25 @@ def column_slices(bases: Sequence[np.ndarray]) -> list[slice]:
     return [slice(end - len(basis), end) for basis, end in zip(bases, ends, strict=True)]
 
 
-def inner_folds(targets: Sequence[Target], folds: int, seed: int) -> np.ndarray:
-    """Deal the patients into folds in the order of the first target, which stratifies any kind."""
-    values = np.asarray(targets[0].values, float)
-    order = np.lexsort((np.random.default_rng(seed).random(len(values)), values))
-    return np.argsort(order) % folds
+class MemberLabels:
+    """The soft labels of an ensemble in which each member leaves out one inner fold.
+
+    Attributes:
+        values: (patients, columns), with 0 where a label is unknown.
+        fold: Each patient's inner fold.
+        trains: (patients, members, columns): 1 where that member learns from that label.
+        validates: Likewise, where it is validated on that label.
+    """
+
+    def __init__(self, targets: Sequence[Target], members: int, seed: int) -> None:
+        values = torch.tensor(np.hstack([target.soft_labels() for target in targets])).float()
+        # Dealing patients in the order of the first target stratifies a target of any kind.
+        order = np.lexsort((np.random.default_rng(seed).random(len(values)), targets[0].values))
+        self.values, self.fold = values.nan_to_num(), np.argsort(order) % members
+        own = torch.from_numpy(self.fold[:, None] == np.arange(members))[..., None]
+        known = ~values.isnan()[:, None]
+        self.trains, self.validates = (known & ~own).float(), (known & own).float()
+
+    def left_out(self, outputs: np.ndarray) -> np.ndarray:
+        """Keep, of outputs (patients, members, columns), those of each patient's own fold."""
+        return outputs[np.arange(len(self.fold)), self.fold]

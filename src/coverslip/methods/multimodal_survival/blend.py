@@ -13,7 +13,12 @@ from scipy.optimize import minimize
 
 from coverslip.contract.dataset import Dataset
 from coverslip.contract.parts import FitContext, Part
-from coverslip.methods.multimodal_survival.settings import NETWORK_NEEDS, SurvivalSettings
+from coverslip.methods.multimodal_survival.settings import (
+    BAG_MODEL,
+    NETWORK_NEEDS,
+    SLIDES,
+    SurvivalSettings,
+)
 from coverslip.stats.ridge_cox import RiskSets
 from coverslip.tasks.survival.columns import outcomes_of
 
@@ -28,16 +33,16 @@ def key_of(inputs: Collection[str]) -> str:
     return " and ".join(sorted(inputs, reverse=True))
 
 
-def _weights(risks: np.ndarray, outcomes: RiskSets) -> np.ndarray:
-    """Fit a Cox model with positive weights, which a prior shrinks towards equal ones."""
+def _weights(risks: np.ndarray, outcomes: RiskSets, shares: np.ndarray) -> np.ndarray:
+    """Fit a Cox model with positive weights, which a prior shrinks towards `shares` of one."""
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = outcomes.loss(risks @ weights)
-        apart = (weights - weights.mean()) / _PRIOR_SD**2
+        apart = (weights - shares * (shares @ weights) / (shares @ shares)) / _PRIOR_SD**2
         return len(risks) * loss + apart @ weights / 2, len(risks) * gradient @ risks + apart
 
-    start = np.full(risks.shape[1], 0.1)
-    return minimize(objective, start, jac=True, bounds=[(_LEAST_SLOPE, 5)] * len(start)).x
+    bounds = [(_LEAST_SLOPE * share, 5) for share in shares]
+    return minimize(objective, 0.1 * shares, jac=True, bounds=bounds).x
 
 
 def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
@@ -46,7 +51,9 @@ def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
     spread, outcomes = np.nanstd(risks, axis=0).clip(1e-6), RiskSets(time[known], event[known])
     # With few members, most patients have no left-out risk from a network. They still count.
     risks = np.where(np.isnan(risks), np.nanmean(risks, axis=0), risks)
-    weights = _weights(risks[known] / spread, outcomes) / spread
+    # Two models of the slides count as one input between them.
+    halved = [BAG_MODEL in left_out and name in (SLIDES, BAG_MODEL) for name in left_out]
+    weights = _weights(risks[known] / spread, outcomes, np.where(halved, 0.5, 1)) / spread
     blended = risks[known] @ weights
     hazards = outcomes.cumulative_hazard(blended, np.array(data.outcome.horizons_years))
     return {
@@ -58,16 +65,14 @@ def _blend(left_out: Mapping[str, np.ndarray], data: Dataset) -> dict[str, Any]:
 
 def fit_blend(data: Dataset, settings: SurvivalSettings, context: FitContext) -> Part:
     """Fit `weights`, the `median` risk and cumulative baseline `hazards` for each set of inputs."""
-    arrays = {**context.earlier["cox"].arrays, **context.earlier["network"].arrays}
+    arrays = {k: v for part in context.earlier.values() for k, v in part.arrays.items()}
     left_out = {
         k.removeprefix("left_out."): v
         for k, v in sorted(arrays.items())
         if k.startswith("left_out.")
     }
-    needs = {
-        name: NETWORK_NEEDS[str(settings.network)] if name == NETWORK else {name}
-        for name in left_out
-    }
+    needs = {name: {name} for name in left_out}
+    needs |= {NETWORK: NETWORK_NEEDS.get(str(settings.network), set()), BAG_MODEL: {SLIDES}}
     modalities, blends = context.earlier["inputs"].info["modalities"], {}
     for given in (c for size in range(len(modalities)) for c in combinations(modalities, size + 1)):
         if usable := {name: risk for name, risk in left_out.items() if needs[name] <= set(given)}:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from coverslip.contract.case import Case
-from coverslip.contract.overlay import by_slide, grid_of
+from coverslip.contract.overlay import by_slide, grid_of, is_flat
 from coverslip.contract.slide_input import SlideInput
-from coverslip.methods.multimodal_survival.inputs import POOLED, Inputs
+from coverslip.methods.multimodal_survival.inputs import SLIDE_VIEWS, Inputs
 from coverslip.methods.multimodal_survival.settings import SLIDES
 from coverslip.reports import plots
 from coverslip.reports.overlays import side_by_side
@@ -32,8 +32,8 @@ class Attribution:
     def by_modality(self) -> dict[str, np.ndarray]:
         """Sum each modality's net contribution to each risk."""
         net = {name: x.reshape(len(x), -1).sum(axis=1) for name, x in self.of.items()}
-        pooled = net.pop(POOLED, 0)
-        return {name: value + (pooled if name == SLIDES else 0) for name, value in net.items()}
+        views = sum(net.pop(name, 0) for name in SLIDE_VIEWS)
+        return {name: value + (views if name == SLIDES else 0) for name, value in net.items()}
 
 
 def integrated_gradients(
@@ -55,8 +55,8 @@ def integrated_gradients(
 
 
 def importance(values: dict[str, np.ndarray]) -> np.ndarray:
-    """Give each tile's attention or, with no network, its risk's distance from the median."""
-    if "attention" in values:
+    """Give each tile's attention or, if it is absent or flat, how far its risk is from usual."""
+    if "attention" in values and not ("tile_risk" in values and is_flat(values["attention"])):
         return values["attention"]
     return np.abs(values["tile_risk"] - np.median(values["tile_risk"]))
 

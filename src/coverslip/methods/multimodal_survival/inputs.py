@@ -16,6 +16,7 @@ from coverslip.contract.parts import FitContext, Part
 from coverslip.core.errors import CoverslipError
 from coverslip.features.bags import require_width
 from coverslip.methods.multimodal_survival.settings import (
+    BAG_MODEL,
     CLINICAL_INPUT,
     INNER_FOLDS,
     OMICS,
@@ -25,7 +26,8 @@ from coverslip.methods.multimodal_survival.settings import (
 from coverslip.stats.omics_scale import OmicsScale
 from coverslip.stats.quantiles import LEVELS, knots_of, normal_scores
 
-POOLED = "pooled"  # the networks' view of the slides
+POOLED = "pooled"
+SLIDE_VIEWS = (POOLED, BAG_MODEL)  # what the networks and the bag model make of the slides
 Inputs = dict[str, np.ndarray]
 _LIMIT = 3  # standard deviations
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from coverslip.contract.method import Method, Setup
 from coverslip.contract.parts import PartSpec, Range, Reusable
 from coverslip.methods.multimodal_survival.settings import (
+    BAG_MODEL,
     NETWORK_NEEDS,
     SLIDES,
     NetworkTraining,
@@ -39,6 +40,8 @@ def _problems(settings: SurvivalSettings, inputs: frozenset[Input]) -> list[str]
     given = {SLIDES if kind == "bags" else kind for kind in inputs}
     if settings.network and (absent := NETWORK_NEEDS[settings.network] - given):
         return [f"model.network: {settings.network} needs {absent.pop()}. Use amil or snn alone."]
+    if settings.bag_model.clinical:
+        return ["model.bag_model.clinical: set model.clinical instead."]
     if not settings.cox and not settings.network:
         return ["model: without cox, name a network."]
     if not settings.cox and (settings.clinical or given - NETWORK_NEEDS[str(settings.network)]):
@@ -55,8 +58,8 @@ class MultimodalSurvival(Method[SurvivalSettings]):
     unit = "patient"
     explanation = (
         "Tile risk shows which way each tile points, from the slide's lowest to its highest."
-        " Attention, where there is a network, shows which tiles it weighed. The top tiles follow,"
-        " and then the omics that moved this patient's risk most."
+        " Attention, where a network has any that is not flat, shows which tiles it weighed."
+        " The top tiles follow, and then the omics that moved this patient's risk most."
     )
     outcome_type = SurvivalOutcome
     settings_type = SurvivalSettings
@@ -70,10 +73,11 @@ class MultimodalSurvival(Method[SurvivalSettings]):
         parts = {
             "inputs": PartSpec(("clinical", "scaling", "max_genes")),
             "cox": PartSpec(("penalty",), ("inputs",), penalties, enabled=settings.cox),
+            BAG_MODEL: PartSpec((BAG_MODEL,), enabled=settings.cox and "bags" in inputs),
             "network": PartSpec(
                 network, ("inputs",), _NETWORK_SPACE, enabled=bool(settings.network)
             ),
-            "blend": PartSpec(("network", "cox"), ("inputs", "cox", "network")),
+            "blend": PartSpec(("network", "cox"), ("inputs", "cox", BAG_MODEL, "network")),
             "cells": PartSpec(
                 (), enabled=False, reusable=Reusable("cell-detection", cells, explains=True)
             ),
@@ -84,13 +88,14 @@ class MultimodalSurvival(Method[SurvivalSettings]):
     def fit(
         self, part: str, data: Dataset, settings: SurvivalSettings, context: FitContext
     ) -> Part:
+        from coverslip.methods.multimodal_survival.bag_risk import fit_bag_risk
         from coverslip.methods.multimodal_survival.blend import fit_blend
         from coverslip.methods.multimodal_survival.cox import fit_cox
         from coverslip.methods.multimodal_survival.inputs import fit_inputs
         from coverslip.methods.multimodal_survival.network import fit_networks
 
         fit = {"inputs": fit_inputs, "cox": fit_cox, "network": fit_networks, "blend": fit_blend}
-        return fit[part](data, settings, context)
+        return (fit | {BAG_MODEL: fit_bag_risk})[part](data, settings, context)
 
     def load_predictor(
         self, parts: Mapping[str, Part], settings: SurvivalSettings, outcome: Any

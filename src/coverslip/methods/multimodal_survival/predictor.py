@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import rankdata
 from torch import Tensor
 
 from coverslip.cohort.omics import ENOUGH_OMICS
@@ -20,6 +19,7 @@ from coverslip.contract.overlay import Overlay, by_slide
 from coverslip.contract.parts import Part
 from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.core.errors import CoverslipError
+from coverslip.methods.bag_model.scorer import BagScorer
 from coverslip.methods.multimodal_survival.blend import NETWORK, key_of
 from coverslip.methods.multimodal_survival.explain import (
     Attribution,
@@ -27,9 +27,10 @@ from coverslip.methods.multimodal_survival.explain import (
     omics_figure,
     top_tiles_figure,
 )
-from coverslip.methods.multimodal_survival.inputs import POOLED, Inputs, Scaler
+from coverslip.methods.multimodal_survival.inputs import POOLED, SLIDE_VIEWS, Inputs, Scaler
 from coverslip.methods.multimodal_survival.network import Networks
 from coverslip.methods.multimodal_survival.settings import (
+    BAG_MODEL,
     CLINICAL_INPUT,
     OMICS,
     SLIDES,
@@ -56,6 +57,8 @@ class RiskPredictor(Predictor[RiskDetails]):
     ) -> None:
         self.scaler = Scaler(parts["inputs"])
         self._cox = parts["cox"].arrays
+        bag_model = parts[BAG_MODEL]
+        self._bag_model = BagScorer(bag_model, settings.bag_model) if bag_model.arrays else None
         self._blends = parts["blend"].info
         self._horizons = outcome.horizons_years
         self.networks = (
@@ -68,7 +71,7 @@ class RiskPredictor(Predictor[RiskDetails]):
         )
 
     def _blend(self, inputs: Collection[str]) -> Mapping[str, Any] | None:
-        return self._blends.get(key_of(set(inputs) - {POOLED}))
+        return self._blends.get(key_of(set(inputs).difference(SLIDE_VIEWS)))
 
     def risk(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """Compute the blended risk, which is differentiable in the inputs for any candidates."""
@@ -77,6 +80,8 @@ class RiskPredictor(Predictor[RiskDetails]):
             if name == NETWORK and self.networks:
                 pooled, omics = inputs.get(POOLED, nothing), inputs.get(OMICS, nothing)
                 risks.append(weight * self.networks.risk(pooled, omics))
+            elif name == BAG_MODEL:
+                risks.append(weight * inputs[name][:, 0])
             else:
                 risks.append(weight * inputs[name] @ torch.tensor(self._cox[name]))
         return torch.stack(risks).sum(0)
@@ -94,6 +99,11 @@ class RiskPredictor(Predictor[RiskDetails]):
             values["tile_risk"] = (
                 bag @ (self._cox[SLIDES] / self.scaler.arrays["bag_spread"].clip(1e-6))
             ).astype(float)
+        if self._bag_model:
+            inputs[BAG_MODEL] = np.array(self._bag_model.outputs(bag), "f4")
+            tiles, weights = self._bag_model.tile_outputs(bag), self._blends[SLIDES]["weights"]
+            values["tile_risk"] *= weights[SLIDES]
+            values["tile_risk"] += weights[BAG_MODEL] * tiles.outputs[:, 0]
         return inputs, values
 
     def _of_table(self, case: Case) -> tuple[Inputs, list[str]]:
@@ -120,7 +130,10 @@ class RiskPredictor(Predictor[RiskDetails]):
         lacking = key_of(set(self.scaler.modalities) - set(details.inputs))
         if not (blend := self._blend(details.inputs)):
             return Prediction({}, means, details, f"the model needs {lacking} too", notes)
-        (score,), based_on = self.scores(details.inputs), key_of(set(details.inputs) - {POOLED})
+        (score,), based_on = (
+            self.scores(details.inputs),
+            key_of(set(details.inputs).difference(SLIDE_VIEWS)),
+        )
         row = {"score": score, "predicted": HIGH if score > blend["median"] else LOW}
         for years, hazard in zip(self._horizons, np.array(blend["hazards"], float), strict=True):
             row[survival_column(years)] = np.exp(-hazard * np.exp(score))
@@ -130,8 +143,8 @@ class RiskPredictor(Predictor[RiskDetails]):
 
     def overlays(self, case: Case, details: RiskDetails) -> list[Overlay]:
         values = dict(details.tiles)
-        if "tile_risk" in values:
-            values["tile_risk"] = (rankdata(values["tile_risk"]) - 0.5) / len(values["tile_risk"])
+        if (risks := values.get("tile_risk")) is not None:
+            values["tile_risk"] = (risks - risks.min()) / (np.ptp(risks) or 1)
         return by_slide(values, case.slides)
 
     def diagnostics(
@@ -140,7 +153,8 @@ class RiskPredictor(Predictor[RiskDetails]):
         """Score each modality alone, where there are several."""
         found, inputs = {}, details.inputs
         for name in self.scaler.modalities if len(self.scaler.modalities) > 1 else ():
-            alone = {k: v for k, v in inputs.items() if k == name or (k, name) == (POOLED, SLIDES)}
+            own = (name, *SLIDE_VIEWS) if name == SLIDES else (name,)
+            alone = {k: v for k, v in inputs.items() if k in own}
             if self._blend(alone):
                 (found[f"score:{name}"],) = self.scores(alone)
         return found

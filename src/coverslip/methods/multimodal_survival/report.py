@@ -14,11 +14,12 @@ from coverslip.contract.slide_input import subsample
 from coverslip.contract.trained_model import TrainedModel
 from coverslip.core.errors import CoverslipError
 from coverslip.core.progress import progress
+from coverslip.methods.bag_model.report import candidate_sections
 from coverslip.methods.multimodal_survival.blend import key_of
 from coverslip.methods.multimodal_survival.cells import KINDS, CellCounter, composition, per_tile
 from coverslip.methods.multimodal_survival.explain import importance, top_tiles
 from coverslip.methods.multimodal_survival.predictor import RiskPredictor
-from coverslip.methods.multimodal_survival.settings import OMICS, SLIDES
+from coverslip.methods.multimodal_survival.settings import BAG_MODEL, OMICS, SLIDES
 from coverslip.reports import plots
 from coverslip.reports.overlays import dotted, side_by_side
 from coverslip.reports.sections import Figure, Section
@@ -196,6 +197,7 @@ def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterato
     """Yield the attribution sections and, given a detector or detections, the cell counts."""
     table = answered(model.task, table)
     yield from _attributions(model, data, table)
+    yield from candidate_sections(model, BAG_MODEL)
     if "bags" in data.reads and (
         model.part("cells").arrays or any(slide.annotation for slide in data.slides)
     ):

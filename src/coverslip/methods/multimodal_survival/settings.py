@@ -5,9 +5,11 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from coverslip.core.settings import Settings
+from coverslip.methods.bag_model.settings import BagModelSettings
 from coverslip.nets.schedule import Schedule
 
 SLIDES, OMICS, CLINICAL_INPUT = "slides", "omics", "clinical"
+BAG_MODEL = "bag_model"
 NETWORK_NEEDS = {
     "amil": {SLIDES},
     "snn": {OMICS},
@@ -51,6 +53,7 @@ class SurvivalSettings(NetworkTraining):
 
     cox: bool = Field(True, description="a ridge Cox model of each input")
     penalty: float = Field(1.0, gt=0, description="multiplies the Cox models' penalties")
+    bag_model: BagModelSettings = Field(BagModelSettings(), description="joins the Cox models")
     network: Literal["amil", "snn", "fusion", "concat"] | None = None
     clinical: bool = Field(False, description="cohort.clinical is a third input")
     scaling: Literal["rank", "standard"] = "rank"

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from coverslip.core.errors import CoverslipError
 from coverslip.nets.backbones import described
 from coverslip.nets.pixels import Normalise
-from coverslip.nets.pooling import Pooling
 from coverslip.nets.pretrained import fetching, timm_network
 
 
-def pool(logits: Tensor, scores: Tensor, pooling: Pooling) -> Tensor:
+def pool(logits: Tensor, scores: Tensor, pooling: str) -> Tensor:
     """Pool patches' logits (..., patches, classes) into their bag's."""
     return logits.amax(-2) if pooling == "max" else (scores.float().softmax(-2) * logits).sum(-2)
 

@@ -61,11 +61,9 @@ class SlideLabel(Method[SlideLabelSettings]):
     def load_predictor(
         self, parts: Mapping[str, Part], settings: SlideLabelSettings, outcome: Any
     ) -> Predictor[Any]:
-        from coverslip.methods.slide_label.first_format import EnsemblePredictor, is_first_format
         from coverslip.methods.slide_label.predictor import BagPredictor
 
-        kind = EnsemblePredictor if is_first_format(parts["network"]) else BagPredictor
-        return kind(parts["network"], settings, outcome)
+        return BagPredictor(parts["network"], settings, outcome)
 
     def baselines(
         self, cases: Sequence[Case], settings: SlideLabelSettings, outcome: Any
