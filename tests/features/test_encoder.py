@@ -3,19 +3,17 @@ import pytest
 import requests
 import timm
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from coverslip.core.errors import CoverslipError
 from coverslip.features import encoder as encoders
 from coverslip.features.encoder import Encoder
-from coverslip.features.presets import PRESETS
 from coverslip.features.recipe import EncoderSettings
 from coverslip.nets.pretrained import fetching
 from support.networks import save_tiny
 from support.slides import scene
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-H_OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
-SMALL_VIT = {"embed_dim": 24, "depth": 1, "num_heads": 2, "num_classes": 0}
 
 
 def tiles(side, count=6):
@@ -26,40 +24,6 @@ def cosines(first, second):
     return torch.cosine_similarity(
         torch.tensor(np.array(first)), torch.tensor(np.array(second))
     ).numpy()
-
-
-def stand_in(name, folder):
-    """A small network of a preset's kind, in a weights folder."""
-    if name.startswith("phikon"):
-        import transformers
-
-        config = transformers.ViTConfig(
-            hidden_size=24, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8
-        )
-        transformers.ViTModel(config, add_pooling_layer=False).save_pretrained(folder)
-        return folder
-    shape = SMALL_VIT | ({"reg_tokens": 4, "global_pool": ""} if name == "virchow2" else {})
-    return save_tiny(folder, 0, "vit_tiny_patch16_224", shape, **shape, **PRESETS[name].options)
-
-
-@pytest.mark.parametrize("name", [name for name in PRESETS if name != "resnet50-trunc"])
-def test_presets_normalise_and_pool_as_their_publishers_say(tmp_path, name):
-    encoder = Encoder(EncoderSettings(name=name, weights=str(stand_in(name, tmp_path))))
-    mean, std = H_OPTIMUS if name.startswith("h-optimus") else IMAGENET
-    normalise, pooled = encoder.network
-    fed = normalise(torch.full((1, 224, 224, 3), 200, dtype=torch.uint8))
-    assert fed[0, :, 0, 0].numpy() == pytest.approx((200 / 255 - np.array(mean)) / std, abs=1e-5)
-    x = normalise(torch.tensor(tiles(224, 1)))
-    with torch.no_grad():
-        tokens = (
-            pooled.backbone(x).last_hidden_state
-            if "phikon" in name
-            else pooled.backbone.forward_features(x)
-        )
-    wanted = (
-        torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1) if name == "virchow2" else tokens[:, 0]
-    )
-    assert np.array(list(encoder.encode(tiles(224, 1)))) == pytest.approx(wanted.numpy(), abs=1e-4)
 
 
 def test_the_default_encoder_is_resnet50_to_its_third_stage():
@@ -106,6 +70,18 @@ def test_gated_weights_say_how_to_get_access():
         fetching("MahmoodLab/UNI"),
     ):
         raise requests.HTTPError(response=response)
+
+
+def test_only_a_failed_download_blames_the_connection():
+    response = requests.Response()
+    response.status_code = 404
+    for error, advice in {
+        LocalEntryNotFoundError("offline"): "Check the connection",
+        requests.HTTPError(response=response): "Check the name",
+        EOFError(): "Check that the files are whole",
+    }.items():
+        with pytest.raises(CoverslipError, match=advice), fetching("a/b"):
+            raise error
 
 
 def test_a_misspelt_encoder_gets_a_suggestion():

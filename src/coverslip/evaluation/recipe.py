@@ -19,9 +19,15 @@ def describe_recipe(model: SavedModel) -> dict[str, str]:
         origin = ", ".join(f"{word} {value}" for word, value in manifest.bag_origin.items())
         lines["Features"] = "; ".join(filter(None, ["made by another tool", origin]))
     if encoder := recipe and recipe.encoder:
+        crop = f", cropped from {encoder.read_px}" if encoder.crop else ""
         lines["Encoder"] = (
-            f"{encoder.name}, {encoder.precision}, {encoder.input_px} pixels in,"
+            f"{encoder.name}, {encoder.precision}, {encoder.input_px} pixels in{crop},"
             f" weights {encoder.weights_hash[:12]}"
+        )
+        lines["Encoder licence"] = (
+            f"{encoder.licence}. Its terms may extend to this model; check them with the publisher"
+            if encoder.licence
+            else "not recorded; check it with the publisher"
         )
     lines |= {f"Reused as {part}": name for part, name in manifest.reused.items()}
     lines["Settings"] = ", ".join(

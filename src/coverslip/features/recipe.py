@@ -1,25 +1,27 @@
 """Everything that decides a tile's features. Importing it loads no network library."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from coverslip.core.hashing import digest
 from coverslip.core.settings import Settings
+from coverslip.features.presets import Options, Preset, TokenPooling, find_preset, optional
 from coverslip.slides.settings import TILING_VERSION, Tiling
 
 Precision = Literal["fp32", "int8"]
-TokenPooling = Literal["model", "class", "class+mean", "mean"]
 
 
-class EncoderSettings(Settings):
+class EncoderSettings(Preset):
     """Which tile encoder to use, and how to run it.
+
+    It also takes each key of a preset, such as `input_px`, `mean` or `architecture`, to change a
+    published encoder or to describe another.
 
     Attributes:
         name: A preset such as `uni`, a timm or Hugging Face name, or a folder.
         weights: A folder with a local copy of a preset's weights.
         precision: `fp32`, or `int8` to run quantised on the CPU.
-        input_px: The side in pixels that tiles are resized to. By default, the encoder's own.
 
     Example:
         >>> EncoderSettings(name="phikon", precision="int8").precision
@@ -29,11 +31,27 @@ class EncoderSettings(Settings):
     name: str = Field("resnet50-trunc", description="a preset, a timm or hub name, or a folder")
     weights: str | None = Field(None, description="a folder with a copy of a preset's weights")
     precision: Precision = "fp32"
-    input_px: int | None = Field(None, ge=32, le=2048, description="default: the encoder's own")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.architecture or self.repository) and not self.is_set("name"):
+            raise ValueError("give the encoder a name, since it is not the default one")
+        preset = self.preset()
+        if preset.file and not preset.architecture:
+            raise ValueError("with file, give architecture: the timm network that it fits")
+        if (preset.ignore or preset.rename or preset.head) and not preset.file:
+            raise ValueError("ignore, rename and head go with file")
+        if preset.head and preset.pooling not in ("class", "class+mean"):
+            raise ValueError("a head follows the class token, so pooling is class or class+mean")
+        return self
+
+    def preset(self) -> Preset:
+        """Give the preset that `name` means, if any, with the keys given here laid over it."""
+        return (find_preset(self.name) or Preset()).updated(self)
 
 
 class EncoderRecipe(Settings):
-    """A loaded encoder's identity: its weights' hash, preprocessing, pooling and precision."""
+    """A loaded encoder's identity, and in `preset` how to load it again."""
 
     name: str
     weights_hash: str
@@ -43,6 +61,19 @@ class EncoderRecipe(Settings):
     pooling: TokenPooling
     precision: Precision
     calibration: str | None = Field(None, description="the tiles that set int8 ranges")
+    crop: float | None = optional(ge=0.5, lt=1)
+    options: Options | None = optional(description="of the network, if not a published preset's")
+    preset: Preset | None = optional(description="0.3.0 kept none")
+
+    @property
+    def read_px(self) -> int:
+        """The side in pixels that tiles are resized to, before any crop."""
+        return round(self.input_px / (self.crop or 1))
+
+    @property
+    def licence(self) -> str | None:
+        """The licence of the weights, if it is known."""
+        return (self.preset or find_preset(self.name) or Preset()).licence
 
 
 class Recipe(Settings):
@@ -59,7 +90,7 @@ class Recipe(Settings):
         return {
             "tiling_version": self.tiling_version,
             **self.tiling.model_dump(mode="json", exclude_none=True, exclude=later),
-            **{key: value for key, value in encoder.items() if key != "name"},
+            **{key: value for key, value in encoder.items() if key not in ("name", "preset")},
         }
 
     def upgraded(self) -> Recipe:

@@ -116,7 +116,7 @@ class SlideStore:
                     writing_bag(path, encoder.width, plan, recipe, key, job.hashes) as bag,
                 ):
                     tiles = TileStream(
-                        slide, plan, self.tiling, encoder.recipe.input_px, self.readers
+                        slide, plan, self.tiling, encoder.recipe.read_px, self.readers
                     )
                     bag.write_features(encoder.encode(tiles))
                     bag.write_coords(tiles.grid.coords, tiles.damaged)

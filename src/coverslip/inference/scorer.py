@@ -15,7 +15,7 @@ from coverslip.contract.case import Case
 from coverslip.contract.slide_input import SlideInput
 from coverslip.core.errors import format_list
 from coverslip.features.bags import BAG_SUFFIXES, bag_info
-from coverslip.features.recipe import EncoderSettings, Recipe
+from coverslip.features.recipe import Recipe
 from coverslip.features.store import SlideJob, SlideStore
 from coverslip.inference.overlay_files import write_overlay, write_quality
 from coverslip.inference.scoring import FAILED, NOT_EVALUABLE, Result, score_case
@@ -32,8 +32,7 @@ def _encoder(model: SavedModel) -> Encoder:
 
     recipe, folder = model.require_pixels(), model.folder / ENCODER
     assert recipe.encoder is not None
-    settings = recipe.encoder.model_dump(include={"name", "precision", "input_px"})
-    encoder = Encoder(EncoderSettings(**settings, weights=str(folder) if folder.is_dir() else None))
+    encoder = Encoder.restore(recipe.encoder, folder if folder.is_dir() else None)
     loaded = Recipe(tiling=recipe.tiling, encoder=encoder.recipe)
     model.require_recipe(loaded, f"The encoder {recipe.encoder.name} found here")
     return encoder

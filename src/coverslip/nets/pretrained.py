@@ -5,22 +5,25 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
+from urllib.error import URLError
 
 import timm
 import torch
 import xxhash
-from huggingface_hub import constants, hf_hub_download
-from safetensors import SafetensorError
+from huggingface_hub import constants
+from huggingface_hub.errors import HTTPError, LocalEntryNotFoundError
 
 from coverslip.core.errors import CoverslipError, suggest
-from coverslip.core.files import read_json
 
 # The hub's advice about tokens is noise for public weights; failures still raise.
 logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
 logging.getLogger("timm").setLevel(logging.ERROR)  # it lists the layers that were cut off
 # httpcore2 2.19 overflows on a timeout over 24 days, which is how some sites write "no limit".
 constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
+
+_UNREACHABLE = (HTTPError, LocalEntryNotFoundError, ConnectionError, TimeoutError, URLError)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -29,32 +32,50 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def _explain(name: str, error: BaseException) -> str:
+    """Say why some weights could not be had, and what to do about it."""
+    causes = list(_causes(error))
+    statuses = {getattr(getattr(each, "response", None), "status_code", 0) for each in causes}
+    # PyTorch lists what does not fit on the lines below its first.
+    said = shorten(" ".join(str(error).strip().splitlines()[:2]), 300) or type(error).__name__
+    if statuses & {401, 403}:
+        return (
+            f"The weights of {name} are gated, private or not there. Ask for access at"
+            f" https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN."
+            " A copy that you already have can be given as a weights folder."
+        )
+    if 404 in statuses:
+        return f"Cannot load {name}: {said} Check the name, and any revision or file."
+    if any(isinstance(each, _UNREACHABLE) for each in causes):
+        return (
+            f"Cannot download {name}: {said} Check the connection to huggingface.co, or give a"
+            " weights folder."
+        )
+    if any(isinstance(each, pickle.UnpicklingError) for each in causes):
+        return (
+            f"Cannot load {name}: its file is not plain tensors, and loading anything else could"
+            " run code. Save the weights alone, as safetensors."
+        )
+    if "trust_remote_code" in str(error):
+        return (
+            f"Cannot load {name}: it needs its repository's own code, which Coverslip does not"
+            " run. Make its features with another tool, and give them as cohort.features."
+        )
+    return (
+        f"Cannot load {name}: {said.rstrip('.')}. Check that the files are whole, and that they fit"
+        " the architecture and its options."
+    )
+
+
 @contextmanager
 def fetching(name: str) -> Iterator[None]:
     """Turn a failure to fetch or load weights into a `CoverslipError` that says what to do."""
     try:
         yield
-    except (OSError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
-        statuses = {getattr(getattr(e, "response", None), "status_code", 0) for e in _causes(error)}
-        if statuses & {401, 403}:
-            raise CoverslipError(
-                f"The weights of {name} are gated, private or not there. Ask for access at"
-                f" https://huggingface.co/{name}, then run `hf auth login` or set HF_TOKEN."
-                " A copy that you already have can be given as a weights folder."
-            ) from None
-        raise CoverslipError(
-            f"Cannot load {name}: {str(error).strip().splitlines()[0]} Check the name and the"
-            " connection to huggingface.co, or give a weights folder."
-        ) from None
-
-
-def is_timm(source: str) -> bool:
-    """Return whether a name or folder holds a timm network, and not a Transformers one."""
-    if Path(source).is_dir():
-        return "architecture" in read_json(Path(source, "config.json"))
-    return "/" not in source or "architecture" in read_json(
-        Path(hf_hub_download(source, "config.json"))
-    )
+    except CoverslipError:
+        raise
+    except Exception as error:  # the libraries raise every kind, for a bad file or a bad option
+        raise CoverslipError(_explain(name, error)) from None
 
 
 def timm_network(source: str, pretrained: bool = True, **options: Any) -> Any:

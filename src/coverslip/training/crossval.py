@@ -15,6 +15,7 @@ from coverslip.core.files import atomic, write_json
 from coverslip.core.hashing import files_below
 from coverslip.core.progress import progress
 from coverslip.core.settings import Settings
+from coverslip.features.presets import WEIGHTS_SUFFIXES
 from coverslip.stats.novelty import fit_novelty
 from coverslip.training import manifest, membership
 from coverslip.training.manifest import StudyRecord
@@ -42,7 +43,7 @@ def _fewest_tiles(trainer: Trainer, train: Dataset) -> int:
 
 def _copy_encoder(source: Path, target: Path) -> None:
     for path in files_below(source):
-        if path.suffix in (".json", ".safetensors", ".bin", ".pth"):
+        if path.suffix in (".json", *WEIGHTS_SUFFIXES):
             (target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target / path.relative_to(source))
 
