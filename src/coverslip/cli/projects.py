@@ -34,7 +34,7 @@ def new(
         typer.Option(
             "--slides",
             "--features",
-            help="A folder of slides, or each folder of bags.",
+            help="A folder of slides, each folder of bags, or both.",
             show_default=False,
         ),
     ],

@@ -57,11 +57,11 @@ def embed(
     slides: options.Slides,
     out: options.Out,
     encoder: Annotated[
-        str, typer.Option(help="A preset, a timm or Hugging Face name, or a folder.")
+        str, typer.Option(help="A preset, a timm or Hugging Face name, a folder, or a YAML file.")
     ] = "resnet50-trunc",
     mpp: Annotated[float, typer.Option(help="Microns per pixel of a tile.")] = 0.5,
     tile_px: int = 256,
-    precision: Annotated[str, typer.Option(help="fp32 or int8.")] = "fp32",
+    precision: Annotated[str | None, typer.Option(help="fp32, the default, or int8.")] = None,
     overlap: Annotated[float, typer.Option(help="Fraction of a tile's side.")] = 0.0,
     icc: Annotated[
         bool, typer.Option("--icc", help="Convert to sRGB by the slide's profile.")
@@ -83,12 +83,15 @@ def embed(
     allow_failures: options.AllowFailures = 0,
 ) -> None:
     """Write each slide's tile features to OUT/<slide id>.h5. Needs no project."""
+    from coverslip.core.settings import merged, read_yaml
     from coverslip.features.recipe import EncoderSettings
     from coverslip.slides.settings import Tiling
 
     tiles = {"mpp": mpp, "tile_px": tile_px, "overlap": overlap, "icc": icc, "stain": stain}
     tiling = Tiling.parse(tiles | {"keep": keep or (), "max_lost": max_lost}, "The command")
-    chosen = {"name": encoder, "weights": weights, "precision": precision, "input_px": input_px}
+    given = {"weights": weights, "precision": precision, "input_px": input_px}
+    in_file = encoder.endswith((".yaml", ".yml"))
+    chosen = merged(read_yaml(Path(encoder)) if in_file else {"name": encoder}, given)
     settings, stated = EncoderSettings.parse(chosen, "The command"), options.pixel_sizes(slide_mpp)
     from coverslip.features.folder import embed
     from coverslip.mlops.cluster.executor import slide_executor
@@ -148,6 +151,9 @@ def predict(
     tile_size: Annotated[
         int | None, typer.Option(min=1, help="A tile's level-0 pixels, for bags that lack it.")
     ] = None,
+    slide_folder: Annotated[
+        Path | None, typer.Option("--slides", help="The bags' slides, to draw heatmaps over.")
+    ] = None,
     allow_failures: options.AllowFailures = 0,
 ) -> None:
     """Score slides or bags: OUT/predictions.csv, heatmaps and QuPath GeoJSON."""
@@ -166,6 +172,7 @@ def predict(
             corrections=corrections,
             tissue=tissue,
             tile_size=tile_size,
+            slide_folder=slide_folder,
             executor=executor,
         )
     simulated = " (trained on simulated data)" if model.manifest.simulated else ""

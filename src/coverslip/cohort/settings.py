@@ -61,12 +61,12 @@ class CohortSettings(TableSettings):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if sum(folder is not None for folder in (self.slides, self.features, self.tiles)) > 1:
-            raise ValueError("give only one of slides, features and tiles")
+        if self.tiles is not None and (self.slides, self.features) != (None, None):
+            raise ValueError("tiles go with neither slides nor features")
         if self.features == ():
             raise ValueError("features lists no folder")
-        if self.tissue and not self.slides:
-            raise ValueError("tissue goes with slides")
+        if self.tissue and (self.features or not self.slides):
+            raise ValueError("tissue goes with slides, and not with features")
         if self.test_tiles and not self.tiles:
             raise ValueError("test_tiles goes with tiles")
         if self.tiles and self.table:
@@ -78,7 +78,7 @@ class CohortSettings(TableSettings):
                 raise ValueError("with a table, give patient (its column of ids), not group_by")
             return self
         columns = (self.patient, self.slide, self.site, self.mpp_column, *self.clinical)
-        if any((*columns, *self.subgroups, *self.join)) or not (self.tiles or self.slides):
+        if any((*columns, *self.subgroups, *self.join)) or self.features or not self.folders:
             raise ValueError("give table, and patient (its column of patient ids)")
         if (self.patient_from_slide is None) == (self.group_by is None):
             raise ValueError(

@@ -48,19 +48,22 @@ def by_slide(values: Mapping[str, np.ndarray], slides: Sequence[SlideInput]) -> 
 
 def grid_of(slide: SlideInput, overlay: Overlay) -> Grid:
     """The tiles that an overlay's values belong to."""
-    return overlay.grid or (read_grid(slide.bag, slide.job.file) if slide.bag else slide.plan)
+    if overlay.grid:
+        return overlay.grid
+    if slide.backdrop:
+        return slide.backdrop.grid
+    return read_grid(slide.bag, slide.job.file) if slide.bag else slide.plan
 
 
 def pictures_of(slide: SlideInput, overlay: Overlay) -> dict[str, np.ndarray]:
     """A heatmap of each tile value, and the overlay's own pictures."""
-    picture, grid = slide.plan.thumbnail if slide.job.plan else None, grid_of(slide, overlay)
+    picture, grid = slide.thumbnail, grid_of(slide, overlay)
     drawn = {name: heatmap(picture, grid, name, value) for name, value in overlay.tiles.items()}
     return drawn | dict(overlay.pictures)
 
 
 def slide_figure(slide: SlideInput, overlay: Overlay) -> Figure:
     """The slide beside its overlay's pictures."""
-    plain = [slide.plan.thumbnail] if slide.job.plan else []
-    return Figure(
-        side_by_side([*plain, *pictures_of(slide, overlay).values()]), f"Slide {slide.id}"
-    )
+    plain = [] if slide.thumbnail is None else [slide.thumbnail]
+    caption = ", ".join(filter(None, [f"Slide {slide.id}", slide.backdrop_fault]))
+    return Figure(side_by_side([*plain, *pictures_of(slide, overlay).values()]), caption)

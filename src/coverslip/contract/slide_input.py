@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coverslip.contract.patch_set import Patches, load_arrays
+from coverslip.features.backdrop import Backdrop
 from coverslip.features.bags import read_features
 from coverslip.features.store import SlideJob, default_readers
 from coverslip.slides.reading import TileStream
@@ -67,6 +68,35 @@ class SlideInput:
             )
         return TilePlan.load(self.job.plan)
 
+    @cached_property
+    def _backdrop(self) -> Backdrop | SlideError | None:
+        if self.job.file.backdrops is None:
+            return None
+        try:
+            backdrop = Backdrop.fit(self.job.file)
+            _ = backdrop.thumbnail  # so that an unreadable slide counts as an absent one
+        except SlideError as error:
+            return error
+        return backdrop
+
+    @property
+    def backdrop(self) -> Backdrop | None:
+        """The slide that was given beside its bag, if the bag fits it."""
+        return self._backdrop if isinstance(self._backdrop, Backdrop) else None
+
+    @property
+    def backdrop_fault(self) -> str:
+        """Why it has no `backdrop`, if slides were given beside the bags."""
+        failed = isinstance(self._backdrop, SlideError)
+        return f"drawn without tissue ({str(self._backdrop).rstrip('.')})" if failed else ""
+
+    @property
+    def thumbnail(self) -> np.ndarray | None:
+        """A picture of the scanned area; None if there is only a bag."""
+        if self.backdrop:
+            return self.backdrop.thumbnail
+        return self.plan.thumbnail if self.job.plan else None
+
     @property
     def tile_px(self) -> int:
         assert self.tiling is not None
@@ -112,8 +142,10 @@ class SlideInput:
 
         Reading is fastest with `coords` row by row.
         """
-        plan = replace(self.plan, coords=np.rint(coords).astype(np.int64), size0=size0)
-        return TileReading(self._numbered(plan, out_px))
+        coords = np.rint(coords).astype(np.int64)
+        if self.backdrop:
+            return TileReading(self.backdrop.tiles(coords, size0, out_px))
+        return TileReading(self._numbered(replace(self.plan, coords=coords, size0=size0), out_px))
 
     def _numbered(self, plan: TilePlan, out_px: int) -> Iterator[tuple[int, np.ndarray]]:
         assert self.tiling is not None

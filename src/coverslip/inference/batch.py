@@ -17,6 +17,7 @@ from coverslip.core.hashing import files_below
 from coverslip.core.progress import log, progress
 from coverslip.core.settings import capturing
 from coverslip.core.threads import Executor, serial_map
+from coverslip.features.backdrop import with_backdrops
 from coverslip.features.bag_discovery import find_bags
 from coverslip.features.store import SlideJob, each_slide, start_job
 from coverslip.inference.patient_table import PatientTable, read_patient_table
@@ -98,6 +99,7 @@ class SlideBatch:
         corrections: Path | str | None,
         tissue: Path | str | None,
         tile_size: int | None,
+        slide_folder: Path | str | None = None,
     ) -> SlideBatch:
         """Find and check what `Model.predict` is given, before any heavy work."""
         pattern = _pattern(model, patient_from_slide)
@@ -108,6 +110,10 @@ class SlideBatch:
             raise CoverslipError("Name some slides or, for a model that reads omics, give a table.")
         files = find_bags(slides, slide_mpp, SLIDE_SUFFIXES) if slides else []
         files = [replace(file, tile_size=tile_size) for file in with_outlines(files, tissue)]
+        if slide_folder:
+            if not (folder := user_path(slide_folder, "The folder of slides")).is_dir():
+                raise CoverslipError(f"{folder} is not a folder. Give the one that has the slides.")
+            files = with_backdrops(files, folder)
         if table:
             values = read_patient_table(model, user_path(table, "The table"), files, pattern)
         else:

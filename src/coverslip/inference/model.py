@@ -37,6 +37,7 @@ class Model(SavedModel):
         corrections: Path | str | None = None,
         tissue: Path | str | None = None,
         tile_size: int | None = None,
+        slide_folder: Path | str | None = None,
         executor: Executor = serial_map,
     ) -> Predictions:
         """Score slides or bags, and their patients. One that fails does not stop the others.
@@ -51,6 +52,7 @@ class Model(SavedModel):
             corrections: A folder of `<slide>.geojson`, corrected in QuPath.
             tissue: A folder of `<slide>.geojson` that replace the tissue masks.
             tile_size: A tile's side in level-0 pixels, for bags that do not record it.
+            slide_folder: The slides that the bags were made from, to draw their heatmaps over.
             executor: Spreads the slides over workers.
 
         Example:
@@ -77,6 +79,7 @@ class Model(SavedModel):
                 corrections,
                 tissue,
                 tile_size,
+                slide_folder,
             )
             return (
                 score_into(batch, folder, executor)
@@ -131,6 +134,7 @@ def predict(
     executor: Executor = serial_map,
     tissue: Path | str | None = None,
     tile_size: int | None = None,
+    slide_folder: Path | str | None = None,
 ) -> pd.DataFrame:
     """Score slides into the folder `out`, as `coverslip predict` does.
 
@@ -156,6 +160,7 @@ def predict(
         corrections=corrections,
         tissue=tissue,
         tile_size=tile_size,
+        slide_folder=slide_folder,
         executor=executor,
     )
     return found.slides if len(found.slides) else found.patients

@@ -26,7 +26,7 @@ def overlay_stem(slide_id: str) -> str:
 
 
 def write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:
-    """Write one slide's files into `out`. Returns the reason, if its tiles have no places."""
+    """Write one slide's files into `out`. Returns why any is missing, or shows no tissue."""
     try:
         grid = grid_of(slide, overlay)
     except SlideError as error:
@@ -36,7 +36,7 @@ def write_overlay(out: Path, slide: SlideInput, overlay: Overlay) -> list[str]:
         write_png(out / f"{stem}.{name}.png", picture)
     tiles = {"tile": qupath.tile_shapes(grid, overlay.tiles)} if overlay.tiles else {}
     qupath.write_objects(out / f"{stem}.geojson", tiles | dict(overlay.objects), grid.bounds)
-    return []
+    return [slide.backdrop_fault] if slide.backdrop_fault else []
 
 
 def write_quality(out: Path, job: SlideJob) -> None:

@@ -70,13 +70,21 @@ class Study:
     outcome: Any
     model_settings: Settings
 
-    @property
+    @cached_property
     def cohort(self) -> CohortSettings:
-        return self.config.cohort
+        """The cohort as the model reads it. Slides that are given beside bags are left out."""
+        given = self.config.cohort
+        return given.model_copy(update={"slides": None}) if self.backdrops else given
+
+    @property
+    def backdrops(self) -> str | None:
+        """The folder of slides that the heatmaps of `cohort.features` are drawn over."""
+        return self.config.cohort.slides if self.config.cohort.features else None
 
     @property
     def _offered(self) -> frozenset[Input]:
-        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(self.config)]
+        config = self.config.model_copy(update={"cohort": self.cohort})
+        offered = [kinds for key, kinds in _OFFERS.items() if attrgetter(key)(config)]
         return self.method.inputs & frozenset().union(*offered)
 
     @cached_property
@@ -144,6 +152,8 @@ def _missing_inputs(study: Study, trains: bool) -> list[str]:
     cohort, method, schema = study.cohort, study.method, study.schema
     takes = [key for key, kinds in _OFFERS.items() if kinds & method.inputs]
     folder = cohort.slides or cohort.features or cohort.tiles
+    if study.backdrops and "bags" not in method.inputs:
+        return [f"{method.name} takes no bags. Remove cohort.features."]
     if not study.reads or (folder and not study.reads - {"omics"}):
         wanted = (
             "takes no slides with these settings" if study.reads else f"needs {' or '.join(takes)}"

@@ -34,6 +34,7 @@ class SlideFile:
     fallback_mpp: float | None = None
     tile_size: int | None = None  # in level-0 pixels, for a bag that does not record it
     tissue: tuple[Path, str] | None = None  # outlines that replace the mask, and their hash
+    backdrops: tuple[Path, ...] | None = None  # the slides with a bag's id, if any were looked for
 
     def digest(self, known: Mapping[Path, str] | None = None) -> str:
         """Hash the slide's content, using `known` file hashes where there are any."""
@@ -144,7 +145,8 @@ def slides_among(folder: Path, paths: list[Path], suffixes: tuple[str, ...]) -> 
     return slides
 
 
-def _slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def slides_below(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """List the files and stores below a folder that belong to slides."""
     if zarr_store.is_store(folder):
         return [folder]
     paths = without_results(zarr_store.with_whole_stores(folder, files_below(folder)))
@@ -173,7 +175,7 @@ def find_slides(
             hint = " For a pattern, give what `glob.glob` finds." if "*" in path.name else ""
             raise CoverslipError(f"{path} does not exist.{hint}")
         path = path.parent if path.name.upper() == INDEX and path.is_file() else path
-        found = _slides_below(path, suffixes) if path.is_dir() else [path]
+        found = slides_below(path, suffixes) if path.is_dir() else [path]
         files |= dict.fromkeys(file.absolute() for file in found)
     slides = group_slides(files)
     if not slides:

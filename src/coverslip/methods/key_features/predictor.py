@@ -11,11 +11,10 @@ from coverslip.cohort.columns import CLINICAL
 from coverslip.contract.case import Case
 from coverslip.contract.coding import encode, unusable
 from coverslip.contract.covariates import Covariates
-from coverslip.contract.overlay import Overlay
+from coverslip.contract.overlay import Overlay, grid_of
 from coverslip.contract.parts import Part
 from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.contract.slide_input import SlideInput, subsample
-from coverslip.features.bags import read_grid
 from coverslip.methods.key_features.codebook import Codebook, TileAssignments, together
 from coverslip.methods.key_features.impact import Impacts
 from coverslip.methods.key_features.learners import probability
@@ -114,7 +113,7 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
     def _overlay(self, slide: SlideInput, found: TileAssignments) -> Overlay:
         if not len(found.coords):
             try:
-                grid = read_grid(slide.bag or slide.job.file.path, slide.job.file)
+                grid = grid_of(slide, Overlay())
             except SlideError:
                 return Overlay()
             rows = subsample(len(grid.coords), self._settings.tiles_per_slide)
@@ -127,7 +126,7 @@ class FeaturePredictor(Predictor[list[TileAssignments]]):
         shapes["label"] = pd.Categorical.from_codes(
             found.feature, list(map(self.label, range(self.book.size)))
         )
-        picture = slide.plan.thumbnail if slide.job.plan else None
+        picture = slide.thumbnail
         pictures = {"impact": heatmap(picture, grid, "impact", impact)}
         if picture is not None and self.book.high:
             pictures["filter"] = class_map(

@@ -29,6 +29,7 @@ from coverslip.features.store import each_slide
 from coverslip.inference.scorer import Scorer
 from coverslip.mlops.tracking.test_set_log import record_scoring
 from coverslip.pipeline.data import slide_outputs
+from coverslip.pipeline.data.backdrops import over_slides
 from coverslip.pipeline.data.patch_extraction import patch_extractor
 from coverslip.pipeline.data.tile_folders import pack_tiles, tile_paths
 from coverslip.pipeline.data.validation import validate_cohort
@@ -177,7 +178,8 @@ def evaluate(
     summary = summarise(model, table, baselines) | {"evaluated_on": "external"}
     with folder.writing(source) as scratch:
         write_results(scratch, model, table, summary)
-        write_sections(scratch / "explanations", report_sections(model, data, table))
+        sections = report_sections(model, over_slides(project, study, data), table)
+        write_sections(scratch / "explanations", sections)
         write_report(
             scratch / "report.html",
             f"External validation: {model.name} on {study.name}",

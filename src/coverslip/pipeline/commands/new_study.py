@@ -14,8 +14,10 @@ from coverslip.cohort.table import UNICODE, column, likely_header, read_table
 from coverslip.cohort.values import present
 from coverslip.core.errors import CoverslipError, format_list
 from coverslip.core.files import write_text
+from coverslip.features.backdrop import split_folders
 from coverslip.features.bag_discovery import find_bags
 from coverslip.features.bags import BAG_SUFFIXES
+from coverslip.pipeline.commands.new_encoder import draft_encoder
 from coverslip.pipeline.commands.outcome_hints import (
     MOST_VALUES,
     as_yaml,
@@ -137,6 +139,7 @@ def draft(
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")]
     kept = [n for k, n in enumerate(table) if k < _MOST_COLUMNS or n == patient or is_mutation(n)]
     table = table[kept].astype(object)
+    folders, backdrops = split_folders([*folders])
     files = find_bags(folders, None, SLIDE_SUFFIXES)
     slides = [file for file in files if not of_kind([file.path], BAG_SUFFIXES)]
     if slides and len(folders) > 1:
@@ -158,7 +161,7 @@ def draft(
         "patient_from_slide": link.pattern,
         "site": next(iter(sites), None),
         "slides" if slides else "features": given if len(given) > 1 else given[0],
-    }
+    } | ({"slides": _project_path(project, backdrops)} if backdrops else {})
     lines = [
         f"# A draft: check each line, then run `coverslip check {name}`.\n# {found}",
         "method: slide-label\ncohort:",
@@ -170,6 +173,7 @@ def draft(
             else []
         ),
         "  # clinical: []  # columns for the clinical baseline\n",
+        *(draft_encoder(project) if slides else []),
         *outcome_hints(table.drop(columns=[link.patient, *sites])),
     ]
     write_text(path, "\n".join(lines) + "\n")

@@ -114,6 +114,15 @@ def take_inventory(project: Project, study: Study) -> dict[str, FolderIndex]:
     return {kind: list_folder(project, kind, given, pulled) for kind, given in folders.items()}
 
 
+def backdrop_sizes(project: Project, study: Study) -> dict[str, int] | None:
+    """Give the size of each slide beside a study's bags. Pictures are not worth hashing them."""
+    if not study.backdrops:
+        return None
+    folder = project.path(study.backdrops)
+    present = filter(Path.exists, files_below(folder))
+    return {path.relative_to(folder).as_posix(): path.stat().st_size for path in present}
+
+
 def named_weights(project: Project, values: Iterable[Any]) -> list[Any]:
     """List the files and hashes of each of `values` that names a folder of weights."""
     folders = [
@@ -134,7 +143,7 @@ def cohort_digest(
     project: Project, study: Study, inventory: dict[str, FolderIndex] | None = None
 ) -> str:
     """Hash all that decides who is in the cohort: settings, table, folds and files."""
-    cohort, resolved = study.cohort, study.resolved()
+    cohort, resolved = study.cohort, study.resolved() | {"cohort": study.cohort.to_json()}
     inventory = inventory or take_inventory(project, study)
     return digest(
         [

@@ -5,6 +5,7 @@ from pathlib import Path
 from coverslip.core.errors import by_cause, first_of
 from coverslip.core.files import link, write_json
 from coverslip.core.progress import log
+from coverslip.pipeline.data.backdrops import backdrop_notes
 from coverslip.pipeline.data.slide_outputs import annotations_of
 from coverslip.pipeline.data.validation import CohortValidation, validate_cohort
 from coverslip.pipeline.fingerprints.inventory import cohort_digest
@@ -40,7 +41,7 @@ def check_cohort(project: Project, study: Study, page: Path) -> CohortValidation
     for note in [cohort.split.description, *cohort.notes]:
         log.info("  %s", note)
     notes = by_cause(f"{slide}: {note}" for slide, note in flow["slide_notes"].items())
-    for note in first_of(notes):
+    for note in [*first_of(notes), *backdrop_notes(project, study, cohort)]:
         log.info("  %s", note)
     return validation
 

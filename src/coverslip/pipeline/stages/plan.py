@@ -16,7 +16,13 @@ from coverslip.core.progress import log
 from coverslip.core.settings import flattened, read_yaml
 from coverslip.mlops.tracking.location import Location
 from coverslip.pipeline.fingerprints.code import code_digest, dotted_name, source_digest
-from coverslip.pipeline.fingerprints.inventory import cohort_digest, content_of, named_weights
+from coverslip.pipeline.fingerprints.inventory import (
+    backdrop_sizes,
+    cohort_digest,
+    content_of,
+    list_folder,
+    named_weights,
+)
 from coverslip.pipeline.fingerprints.trainer import keep_pulled_parts
 from coverslip.pipeline.project import Project
 from coverslip.pipeline.reuse import references
@@ -78,8 +84,10 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
     fitting.append(references(project, study))
     tile_inputs = [resolved.get("tiling"), cohort.mpp, cohort.allow_failed_slides]
     tile_inputs.append(content_of(project, cohort.tissue))
-    weights = named_weights(project, [project.local_weights(study)])
-    encoding = [*tile_inputs, resolved.get("encoder"), weights]
+    folder = project.local_weights(study)
+    weights = [list_folder(project, "weights", folder)["entries"]] if folder else []
+    preset = study.config.encoder.preset().to_json()  # it is data, so no hash of code covers it
+    encoding = [*tile_inputs, resolved.get("encoder"), preset, weights]
     patches = [study.model_settings.subset(keys) for keys in study.setup.patch_sets.values()]
     policy = [project.policy_file(study.name), project.registry(study.name) / "champion.yaml"]
     policy.append(project.signed(study.name))
@@ -98,7 +106,7 @@ def _inputs(project: Project, study: Study) -> dict[str, Any]:
             weights,
         ],
         "evaluate": [],
-        "explain": [cohort.tile_size, cohort.mpp],
+        "explain": [cohort.tile_size, cohort.mpp, backdrop_sizes(project, study)],
         "report": [study.config.intended_use, resolved["tune"]],
         "register": [bool(head(project.root))],
         "gate": [file_digest(path) if path.exists() else None for path in policy],
