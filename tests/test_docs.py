@@ -13,7 +13,7 @@ from coverslip.methods.catalogue import BUILT_IN, find_method
 from coverslip.mlops.gate.policy import Policy
 from coverslip.pipeline.commands.external_validation import CohortFile
 from coverslip.pipeline.commands.prognosis import PrognosisFile
-from coverslip.pipeline.study import StudyFile, parse_study
+from coverslip.pipeline.study import Shared, StudyFile, parse_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
@@ -48,6 +48,8 @@ def test_each_yaml_example_is_valid(block):
     given = parse_yaml(block.encode(), "docs")
     if "method" in given:
         assert parse_study("s", given, {}, "docs").method.name == given["method"]
+    elif "encoder" in given:
+        assert Shared.parse(given, "docs").encoder.model_fields_set == set(given["encoder"])
     else:
         assert (
             PrognosisFile if "marker" in given else CohortFile if "cohort" in given else Policy

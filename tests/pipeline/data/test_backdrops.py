@@ -91,6 +91,7 @@ def with_slides(root, **changes):
     return projects.write_study(root, cohort={"slides": "data/slides"}, **changes)
 
 
+@pytest.mark.long
 def test_new_and_check_take_both(cohort):
     with_slides(cohort)
     both = ["--slides", "data/slides", "--features", "data/bags"]
