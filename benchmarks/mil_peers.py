@@ -45,7 +45,11 @@ def _network(name: str, width: int, criterion: nn.Module) -> nn.Module:
         return models.TransMIL(att_dim=HIDDEN, n_landmarks=16, **common)
     if name == "DSMIL":
         return models.DSMIL(**common)
-    return (models.ABMIL if name == "ABMIL" else models.CLAM_SB)(gated=True, **common)
+    network = (models.ABMIL if name == "ABMIL" else models.CLAM_SB)(gated=True, **common)
+    if name == "CLAM":  # its SVM loss raises an error once a margin grows large
+        del network.inst_loss_fn
+        network.inst_loss_fn = lambda x, y: nn.functional.cross_entropy(x, y[:, 0].long())
+    return network
 
 
 def torchmil(name: str, bags: Bags, labels: np.ndarray, new: Bags) -> np.ndarray:

@@ -7,11 +7,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from coverslip.nets.bag_summary import Standardise
 
 _LANDMARKS = 32  # of TransMIL's Nyström attention, whose cost grows with their cube
 _CLAM_INSTANCE_WEIGHT = 0.3 / 0.7  # against the bag's loss, as in Lu et al. 2021
+
+
+class _InstanceLoss(nn.Module):
+    """CLAM's cross-entropy option. torchmil 1.0.2's SVM loss fails once a margin grows large."""
+
+    def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(logits, targets[:, 0].long())
 
 
 def _network(name: str, width: int, hidden: int, dropout: float) -> nn.Module:
@@ -23,7 +31,11 @@ def _network(name: str, width: int, hidden: int, dropout: float) -> nn.Module:
         return models.TransMIL(n_heads=4, n_landmarks=_LANDMARKS, **common)
     if name == "dsmil":
         return models.DSMIL(**common)
-    return (models.ABMIL if name == "abmil" else models.CLAM_SB)(gated=True, **common)
+    if name == "abmil":
+        return models.ABMIL(gated=True, **common)
+    clam = models.CLAM_SB(gated=True, **common)
+    clam.inst_loss_fn = _InstanceLoss()
+    return clam
 
 
 class PublishedMil(nn.Module):

@@ -76,7 +76,7 @@ class TopTiles(nn.Module):
 
     def packed(self, tiles: Tensor, bag: Tensor, place: Tensor, sizes: Tensor) -> Tensor:
         """Give logits (bags, members, columns) of centred tiles, each with its bag and place."""
-        hidden = linear(tiles, self._weight(), self.project.bias).relu_()
+        hidden = linear(tiles.float(), self._weight(), self.project.bias).relu_()
         if self.training:  # a bag's tiles all lose the same units
             hidden = (
                 hidden * dropout(hidden.new_ones(len(sizes), hidden.shape[1]), self.dropout)[bag]

@@ -73,4 +73,5 @@ def fit_stack(outputs: np.ndarray, values: np.ndarray, prior: np.ndarray) -> Sta
     point = (best := min(fits, key=lambda fit: fit.fun)).x
     weights = unit * point[:models] / spread
     offsets = level + unit * point[models:] - weights @ middle
-    return Stack(weights, offsets, point[:models] / point[:models].sum(), best.fun / len(values))
+    parts = point[:models] * np.isfinite(spread)
+    return Stack(weights, offsets, parts / (parts.sum() or 1), best.fun / len(values))

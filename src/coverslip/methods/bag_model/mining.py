@@ -37,7 +37,7 @@ class Shortlist:
         self, standardise: Standardise, bag: np.ndarray, mean: np.ndarray, typical: np.ndarray
     ) -> None:
         self._standardise, self.mean = standardise, torch.from_numpy(mean)
-        self._rows, self.tiles = np.zeros(0, int), torch.zeros(0, len(mean), dtype=torch.half)
+        self._rows, self.tiles = np.zeros(0, int), np.zeros((0, len(mean)), "f2")
         self.whole = len(bag) <= _SMALL_BAG
         self.add(
             bag, np.random.default_rng(0).random(len(bag)), len(bag) if self.whole else _RANDOM
@@ -49,7 +49,7 @@ class Shortlist:
         order = np.argsort(-priority)
         rows = order[~np.isin(order, self._rows)][:count]
         centred = self._standardise(torch.from_numpy(bag[rows])) - self.mean
-        self._rows, self.tiles = np.r_[self._rows, rows], torch.cat([self.tiles, centred.half()])
+        self._rows, self.tiles = np.r_[self._rows, rows], np.r_[self.tiles, centred.half().numpy()]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _packed(shortlists: Sequence[Shortlist]) -> Batch:
     """Give the arguments of `TopTiles.packed`."""
     sizes = torch.tensor([len(each.tiles) for each in shortlists])
     bag, place = (torch.arange(int(sizes.max())) < sizes[:, None]).nonzero().T
-    return torch.cat([each.tiles for each in shortlists]).float(), bag, place, sizes
+    return torch.from_numpy(np.concatenate([each.tiles for each in shortlists])), bag, place, sizes
 
 
 def _objective(network: TopTiles, shortlists: list[Shortlist], labels: MemberLabels) -> Objective:
@@ -84,7 +84,8 @@ def _start(network: TopTiles, shortlists: list[Shortlist], labels: MemberLabels)
     means = torch.stack([shortlist.mean for shortlist in shortlists])
     rates = (labels.values[:, None] * labels.trains).sum(0) / labels.trains.sum(0).clamp(1)
     contrasts = torch.einsum("pmc,pw->mcw", (labels.values[:, None] - rates) * labels.trains, means)
-    network.start(torch.cat([each.tiles[:_RANDOM] for each in shortlists]).float(), contrasts)
+    sample = np.concatenate([each.tiles[:_RANDOM] for each in shortlists])
+    network.start(torch.from_numpy(sample).float(), contrasts)
     network.bias.data[:] = rates.logit(1e-3)
 
 
