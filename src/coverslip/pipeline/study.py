@@ -165,6 +165,9 @@ def _missing_inputs(study: Study, trains: bool) -> list[str]:
         f"{method.name} needs annotations.": schema
         and not (schema.optional or study.config.annotations)
         and (study.labelled_by_annotations or (trains and study.trained_parts)),
+        "model.clinical needs columns in cohort.clinical. Name some.": trains
+        and getattr(study.model_settings, "clinical", False)
+        and not cohort.clinical,
         "outcome.column: name the column that holds the class.": column is None
         and not study.labelled_by_annotations,
         "outcome.column: the classes come from labels. Remove it.": column

@@ -55,7 +55,7 @@ class BagTrainer:
 
     def _fit_ridge(self, name: str, features: np.ndarray) -> None:
         fit = fit_ridge(features, self._columns, self._settings.penalty)
-        self._arrays |= {f"{name}.weights": fit.weights, f"{name}.biases": fit.biases}
+        self._arrays |= {f"{name}.weights": fit.weights.astype("f4"), f"{name}.biases": fit.biases}
         self._left_out[name] = fit.left_out
         if name == PROTOTYPES:
             self._arrays[name] = self._summary.prototypes.numpy()

@@ -1,24 +1,19 @@
 """What moved a patient's risk: Integrated Gradients over the inputs, and the top tiles."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from coverslip.contract.case import Case
-from coverslip.contract.overlay import by_slide, grid_of, is_flat
-from coverslip.contract.slide_input import SlideInput
+from coverslip.contract.overlay import is_flat
 from coverslip.methods.multimodal_survival.inputs import SLIDE_VIEWS, Inputs
 from coverslip.methods.multimodal_survival.settings import SLIDES
 from coverslip.reports import plots
-from coverslip.reports.overlays import side_by_side
 from coverslip.reports.sections import Figure
 
 _STEPS = 50
-_TILES_SHOWN, _SHOWN_PX = 6, 150
 
 
 @dataclass(frozen=True)
@@ -59,24 +54,6 @@ def importance(values: dict[str, np.ndarray]) -> np.ndarray:
     if "attention" in values and not ("tile_risk" in values and is_flat(values["attention"])):
         return values["attention"]
     return np.abs(values["tile_risk"] - np.median(values["tile_risk"]))
-
-
-def top_tiles(
-    case: Case, values: dict[str, np.ndarray], share: float, fewest: int = 1
-) -> Iterator[tuple[SlideInput, np.ndarray, int]]:
-    """Yield each slide, with the corners and the side of its tiles among the patient's top ones."""
-    rank = np.argsort(np.argsort(-importance(values), kind="stable"))
-    count = max(fewest, math.ceil(share * len(rank)))
-    for slide, overlay in zip(case.slides, by_slide({"rank": rank}, case.slides), strict=True):
-        grid = grid_of(slide, overlay)
-        yield slide, grid.coords[overlay.tiles["rank"] < count], grid.size0
-
-
-def top_tiles_figure(case: Case, values: dict[str, np.ndarray]) -> Figure:
-    """Show the tiles that mattered most."""
-    found = top_tiles(case, values, 0, _TILES_SHOWN)
-    tiles = [t for slide, at, size0 in found for t in slide.read_tiles(at, size0, _SHOWN_PX)[1]]
-    return Figure(side_by_side(tiles), "The top tiles")
 
 
 def omics_figure(genes: Sequence[str], moved: np.ndarray, values: np.ndarray) -> Figure:

@@ -23,9 +23,9 @@ from coverslip.methods.bag_model.scorer import BagScorer
 from coverslip.methods.multimodal_survival.blend import NETWORK, key_of
 from coverslip.methods.multimodal_survival.explain import (
     Attribution,
+    importance,
     integrated_gradients,
     omics_figure,
-    top_tiles_figure,
 )
 from coverslip.methods.multimodal_survival.inputs import POOLED, SLIDE_VIEWS, Inputs, Scaler
 from coverslip.methods.multimodal_survival.network import Networks
@@ -36,6 +36,7 @@ from coverslip.methods.multimodal_survival.settings import (
     SLIDES,
     SurvivalSettings,
 )
+from coverslip.methods.shared.top_tiles import top_tiles_figure
 from coverslip.reports.sections import Figure
 from coverslip.tasks.survival.columns import HIGH, LOW, survival_column
 from coverslip.tasks.survival.outcome import SurvivalOutcome
@@ -167,7 +168,7 @@ class RiskPredictor(Predictor[RiskDetails]):
         try:
             if case.slides:
                 figures += super().explain(case, details)
-                figures.append(top_tiles_figure(case, details.tiles))
+                figures.append(top_tiles_figure(case, importance(details.tiles), "The top tiles"))
         except CoverslipError:  # the slides, or their tiles' places, may not be here
             if not figures and OMICS not in details.inputs:
                 raise

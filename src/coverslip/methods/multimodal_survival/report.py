@@ -17,9 +17,10 @@ from coverslip.core.progress import progress
 from coverslip.methods.bag_model.report import candidate_sections
 from coverslip.methods.multimodal_survival.blend import key_of
 from coverslip.methods.multimodal_survival.cells import KINDS, CellCounter, composition, per_tile
-from coverslip.methods.multimodal_survival.explain import importance, top_tiles
+from coverslip.methods.multimodal_survival.explain import importance
 from coverslip.methods.multimodal_survival.predictor import RiskPredictor
 from coverslip.methods.multimodal_survival.settings import BAG_MODEL, OMICS, SLIDES
+from coverslip.methods.shared.top_tiles import top_tiles
 from coverslip.reports import plots
 from coverslip.reports.overlays import dotted, side_by_side
 from coverslip.reports.sections import Figure, Section
@@ -165,9 +166,8 @@ def _cells(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Section:
     ):
         patient, counts = data.of([unit.patient]), []
         (case,) = patient.cases()
-        tiles = top_tiles(
-            case, model.predictor(unit.fold).predict(case).details.tiles, settings.top_share
-        )
+        values = importance(model.predictor(unit.fold).predict(case).details.tiles)
+        tiles = top_tiles(case, values, settings.top_share)
         for each, (slide, corners, size0) in zip(patient.slides, tiles, strict=True):
             if len(corners) and (cells := counter.cells(slide, each.annotations(), corners, size0)):
                 counts.append(per_tile(*cells, corners, size0))
