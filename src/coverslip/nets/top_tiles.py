@@ -6,7 +6,7 @@ from torch.nn.functional import dropout, linear, normalize
 
 from coverslip.nets.bag_summary import CHUNK, Standardise
 
-TOP = 8  # tiles at each end
+TOP, _LARGE_BAG = 8, 200  # tiles at each end, and in all
 _DAMPED, _MOST_VARIANCE = 64, 4.0  # how many directions, and the variance that they tend to
 
 
@@ -71,16 +71,19 @@ class TopTiles(nn.Module):
             side.masked_fill(padding, -torch.inf).topk(top, dim=1).values
             for side in (scores, -scores)
         )
-        ends = (highest - lowest).masked_fill(padding[:, :top], 0).sum(1)
-        return ends / sizes.clamp(max=top)[:, None, None] + self.bias
+        # In a large bag weights fall with rank, so that one tile can decide. In a small one, whose
+        # tiles are large regions, they are nearly even.
+        ranks = torch.arange(1, top + 1, device=sizes.device)[:, None, None]
+        weights = ~padding[:, :top] / ranks ** (sizes / _LARGE_BAG).clamp(max=1).view(-1, 1, 1, 1)
+        ends = (highest - lowest).masked_fill(padding[:, :top], 0)
+        return (ends * weights).sum(1) / weights.sum(1) + self.bias
 
     def packed(self, tiles: Tensor, bag: Tensor, place: Tensor, sizes: Tensor) -> Tensor:
         """Give logits (bags, members, columns) of centred tiles, each with its bag and place."""
         hidden = linear(tiles.float(), self._weight(), self.project.bias).relu_()
         if self.training:  # a bag's tiles all lose the same units
-            hidden = (
-                hidden * dropout(hidden.new_ones(len(sizes), hidden.shape[1]), self.dropout)[bag]
-            )
+            kept = dropout(hidden.new_ones(len(sizes), hidden.shape[1]), self.dropout)
+            hidden = hidden * kept[bag]
         scores = self._scores(hidden).float()
         padded = scores.new_zeros(len(sizes), int(sizes.max()), *scores.shape[1:])
         return self._pool(padded.index_put((bag, place), scores), sizes)

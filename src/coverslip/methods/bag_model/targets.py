@@ -73,5 +73,10 @@ class MemberLabels:
         self.trains, self.validates = (known & ~own).float(), (known & own).float()
 
     def left_out(self, outputs: np.ndarray) -> np.ndarray:
-        """Keep, of outputs (patients, members, columns), those of each patient's own fold."""
-        return outputs[np.arange(len(self.fold)), self.fold]
+        """Keep, of outputs (patients, members, columns), those of each patient's own fold.
+
+        Each fold is moved to the common mean. A member's own offset is noise or, where it follows
+        the other folds' share of positives, predicts backwards.
+        """
+        own = pd.DataFrame(outputs[np.arange(len(self.fold)), self.fold])
+        return (own - own.groupby(self.fold).transform("mean") + own.mean()).to_numpy()
