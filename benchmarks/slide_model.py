@@ -134,7 +134,7 @@ def memory(data: Path) -> None:
     rng, names = np.random.default_rng(0), [f"P{number:04d}" for number in range(1000)]
     tiles, rare = rng.normal(size=(100_000, 1024)).astype("f2"), rng.normal(size=1024)
     with project() as root:
-        (bags := root.parent / "bags").mkdir()
+        (bags := root.with_name(f"{root.name}-bags")).mkdir()
         for number, name in enumerate(names):
             bag = tiles[rng.choice(len(tiles), 10_000, replace=False)]
             bag[: number % 2 * 10] += rare

@@ -65,7 +65,7 @@ def tutorial(tmp_path_factory, tiny_weights):
 def test_the_tutorial_ends_with_a_champion_scores_and_a_second_version(tutorial):
     root, _, printed = tutorial
     assert "er/1 is the champion" in printed
-    assert re.search(r"model\.pooling +attention +max", printed)
+    assert re.search(r"model\.architecture +auto +mean", printed)
     assert pd.read_csv(root / "scored/predictions.csv")["model"].tolist() == ["er/1"] * 2
 
 

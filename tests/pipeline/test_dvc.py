@@ -88,7 +88,7 @@ def change_every_function(path):
     [
         ("reports/plots.py", {"explain", "report"}),
         ("mlops/gate/statistical_checks.py", {"gate"}),
-        ("nets/pooling.py", {"train", "evaluate", "explain", "gate"}),
+        ("nets/top_tiles.py", {"train", "evaluate", "explain", "gate"}),
         ("cli/slides.py", set()),
     ],
 )

@@ -67,12 +67,17 @@ class ColumnParser:
     def columns_read(self) -> list[str]:
         return [str(shown.name) for shown in self._shown.values()]
 
+    @property
+    def column_names(self) -> list[str]:
+        """The columns of all its tables."""
+        return [name for own in (self._main, *self._joined) for name in own.table.columns]
+
     def _source(self, name: str) -> TableSource:
         return next((s for s in (self._main, *self._joined) if s.has(name)), self._main)
 
     def matching(self, patterns: Sequence[str]) -> list[str]:
         """Find the columns, of any table, that some names or patterns such as `*_mut` give."""
-        names = [name for own in (self._main, *self._joined) for name in own.table.columns]
+        names = self.column_names
         exact, found = {tidy(name): name for name in reversed(names)}, dict[str, str]()
         for pattern in patterns:
             own = [exact[tidy(pattern)]] if tidy(pattern) in exact else matching(names, [pattern])
@@ -255,13 +260,17 @@ class ColumnParser:
     ) -> None:
         """Add the clinical columns, none of which may repeat the typed columns `outcome`."""
         rows = self.parsed.rows
-        outcomes = rows.filter([*{*outcome, "event", "time_days"}])
+        outcomes = [rows[key] for key in rows.filter([*{*outcome, "event", "time_days"}])]
+        if names and "time_days" not in rows:  # as typed too: before a cut-off, and each target
+            for text in (present(self.text(name)) for name in self.parsed.outcome_columns):
+                values = numbers(text.fillna(""))
+                outcomes.append(values if values.count() > text.count() / 2 else text)
         for name in names:
             self.keep(CLINICAL + name, name, self.covariate(name))
             before = len(self.parsed.misused)
             self.require_apart("cohort.clinical", [name], ids)
             if len(self.parsed.misused) == before and any(
-                plausibility.repeats(rows[CLINICAL + name], outcomes[key]) for key in outcomes
+                plausibility.repeats(rows[CLINICAL + name], each) for each in outcomes
             ):
                 problem = f"{name} says just what the outcome does. Remove it from cohort.clinical."
                 self.parsed.doubts.append(Doubt(name, problem))

@@ -19,6 +19,8 @@ _LONGEST_MEDIAN_YEARS, _LONGEST_YEARS = 15, 60
 _OLDEST = 120
 _OUTLIER_SPANS = 10
 _CODES = re.compile(r"-1|-9+|-?9+[789]|-?88+|-?77+")  # as SPSS and registries mark the unknown
+EVENT_NAME = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])", re.IGNORECASE)
+TIME_NAME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
 _FEWEST = 20  # patients, below which two columns may agree by chance
 
 
@@ -89,6 +91,12 @@ def follow_up_doubts(
         )
         return [Doubt(name, problem)]
     return []
+
+
+def may_be_censored(name: str, columns: Iterable[str]) -> bool:
+    """Tell whether a column is named as a time, and another as an event. An age is no such time."""
+    timed = TIME_NAME.search(name) and "age" not in words_of(name)
+    return bool(timed) and any(EVENT_NAME.search(other) for other in columns if other != name)
 
 
 def fraction_doubts(name: str, scores: pd.Series) -> list[Doubt]:

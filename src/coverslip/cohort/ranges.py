@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from bisect import bisect_right
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -16,6 +18,14 @@ def group_names(cutoffs: tuple[float, ...]) -> list[str]:
     """Name the ranges that cut-offs make."""
     between = [f"{low:g} to <{high:g}" for low, high in pairwise(cutoffs)]
     return [f"<{cutoffs[0]:g}", *between, f"≥{cutoffs[-1]:g}"]
+
+
+def lower_bound(name: str) -> float:
+    """Read where a range that `group_names` named starts. Any other name comes last."""
+    if re.fullmatch(r"<[-\d.e+]+", name):
+        return -math.inf
+    found = re.fullmatch(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?) to <[-\d.e+]+", name)
+    return float(found[1]) if found else math.inf
 
 
 def group_of(value: float, cutoffs: tuple[float, ...]) -> str:

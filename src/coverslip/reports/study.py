@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from coverslip.cohort.cohort import Cohort
+from coverslip.cohort.ranges import lower_bound
 from coverslip.cohort.splits import TEST, strata
 from coverslip.reports.pages import data_uri, write_page
 from coverslip.reports.sections import read_sections
@@ -24,10 +25,11 @@ def patient_flow(cohort: Cohort) -> dict[str, Any]:
     units, split = cohort.units, cohort.split
     scored = list(units.filter(["reference", "positive_targets"]))  # ranges do not sort by name
     units = units.sort_values(scored)
+    outcomes = units["patient"].groupby(strata(units), sort=not scored).nunique().to_dict()
     return {
         "listed": units["patient"].nunique() + len(cohort.left_out),
         "patients": units["patient"].nunique(),
-        "outcomes": units["patient"].groupby(strata(units), sort=not scored).nunique().to_dict(),
+        "outcomes": dict(sorted(outcomes.items(), key=lambda pair: lower_bound(pair[0]))),
         "sealed": len(split.test_set) if TEST in split.folds else 0,
         "split": split.description,
         "left_out": _by_reason(cohort.left_out),

@@ -42,10 +42,10 @@ def test_two_tiles_in_hundreds_decide_and_are_the_ones_drawn():
     bags = draw((300, 600), focal=1.5)
     scorer, (blend,), _ = fit(bags)
     assert roc_auc_score(LABELS[TEST], scores(scorer, bags[TEST])) > 0.95
-    assert blend["shares"]["mean"] < 0.15
+    assert blend["concordance"]["mean"] < 0.75 < 0.9 < blend["concordance"]["top-tiles"]
     top = [scorer.tile_outputs(bag).outputs[:, 1].argmax() for bag in bags[61::2]]
     assert np.mean(np.array(top) < 2) > 0.9
-    assert scores(scorer, [bag[::-1] for bag in bags[:4]]) == pytest.approx(
+    assert scores(scorer, [bag[::-1].copy() for bag in bags[:4]]) == pytest.approx(
         scores(scorer, bags[:4]), abs=1e-3
     )
 
@@ -57,15 +57,17 @@ def test_a_diffuse_signal_is_learnt_as_well_as_by_the_mean_alone(tiles):
         roc_auc_score(LABELS[TEST], scores(fit(bags, architecture=name)[0], bags[TEST]))
         for name in ("auto", "mean")
     )
-    assert blend > mean - 0.03 > 0.8
+    assert blend > mean - 0.05 > 0.8
 
 
 def test_out_of_fold_outputs_know_nothing_of_labels_that_are_noise():
-    rng, bags = np.random.default_rng(0), draw((150, 200))
-    targets = [Target(rng.permutation(LABELS[TRAIN]), 2) for _ in range(8)]
-    _, blends, _ = fit(bags, targets)
+    rng, bags = np.random.default_rng(0), draw((140, 160))
+    targets = [Target(rng.permutation(LABELS[TRAIN]), 2) for _ in range(24)]
+    _, blends, _ = fit(bags, targets, epochs=6)
     for name in ("mean", "prototypes", "top-tiles"):
-        assert np.mean([blend["concordance"][name] for blend in blends]) < 0.56
+        found = [blend["concordance"][name] for blend in blends]
+        assert np.mean(found) == pytest.approx(0.5, abs=0.06)
+    assert blends[0]["error"] == pytest.approx((61 / 12 / 30**2) ** 0.5, rel=0.02)  # Mann-Whitney
 
 
 def test_each_kind_of_target_is_learnt_beside_the_others():

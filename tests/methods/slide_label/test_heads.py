@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from coverslip.methods.shared.referral_settings import ReferralSettings
-from coverslip.methods.slide_label.heads import head_for
+from coverslip.methods.slide_label.heads import ClassHead, head_for
+from coverslip.tasks.classification.outcome import ClassOutcome
 from coverslip.tasks.multilabel.outcome import MultiLabelOutcome
 from coverslip.tasks.regression.outcome import ContinuousOutcome
 
@@ -32,4 +33,12 @@ def test_each_target_is_calibrated_on_those_who_have_its_label():
     row = head.row([np.zeros(2), np.array([1.0, -1])])
     assert row["p_noise"] == pytest.approx(0.5, abs=0.02)
     assert (row["decision_noise"], row["decision_a/b"]) == ("refer", "0")
-    assert list(head.heatmaps()) == ["score_1_a_b", "score_2_noise"]
+    assert list(head.heatmaps([])) == ["score_1_a_b", "score_2_noise"]
+
+
+def test_unordered_classes_are_drawn_as_the_predicted_one():
+    outcome = ClassOutcome(classes=("a", "b/c", "d"))
+    head = ClassHead(outcome, {"scaling": [1, 0, 0, 0]}, ReferralSettings())
+    ((name, (_, scale)),) = head.heatmaps([np.array([0, 2.0, 0])]).items()
+    assert name == "score_b_c"
+    assert scale(9 * np.eye(3)) == pytest.approx([0, 1, 0], abs=1e-3)

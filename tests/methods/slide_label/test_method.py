@@ -1,6 +1,7 @@
 """Each kind of outcome, from its table to every route by which a model is used."""
 
 import json
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -10,7 +11,8 @@ from starlette.testclient import TestClient
 
 import coverslip
 from coverslip.mlops.serving import scoring_app
-from support.projects import BAG_STUDY, cli, commit, run_stages, write_bags, write_study
+from coverslip.pipeline.data.loading import load_data
+from support.projects import BAG_STUDY, cli, commit, model_of, run_stages, write_bags, write_study
 from support.registry import gate_statuses
 
 ODD = "=<b>HER2+/ü|_mut"
@@ -144,3 +146,37 @@ def test_a_champion_is_compared_only_on_its_own_outcome(first, later, tmp_path):
     for outcome, status in later:
         registered(tmp_path, outcome)
         assert gate_statuses(project, status=int(status != "pass"))["non-inferiority"] == status
+
+
+def test_clinical_values_are_an_input_and_nobody_is_ruled_out_without_them(tmp_path):
+    table = write_bags(tmp_path / "data", 120, signal=0)
+    table["age"] += 25 * (table["status"] == "pos")
+    table.to_csv(tmp_path / "data/table.csv", index=False)
+    model = {"clinical": True, "architecture": "mean"} | SCREEN
+    project = write_study(tmp_path, cohort={"clinical": ["age"]}, model=model)
+    run_stages(project, "explain")
+    assert json.loads((project.results("s") / "metrics.json").read_text())["primary"]["low"] > 0.85
+    assert "winner is clinical" in (project.results("s") / "explanations/index.json").read_text()
+    predictor, data = model_of(project).predictor(), load_data(project, project.study("s"))[1]
+    case = next(data.cases())
+    young, unknown = (predictor.predict(replace(case, clinical=c)) for c in ({"age": 45}, {}))
+    assert (young.row["decision"], young.flags) == ("neg", [])
+    assert (unknown.row["decision"], unknown.row["predicted"]) == ("refer", "pos")
+    assert "age is not given" in unknown.flags[0]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "clinical", "problem"),
+    [
+        ({"column": "size", "cutoff": 50}, ["size_again"], "size_again says just what the outcome"),
+        (MANY, ["a_status"], "a_status says just what the outcome"),
+        ({"column": "os_months", "continuous": True}, [], "regression ignores censoring"),
+    ],
+)
+def test_check_doubts_a_leak_and_a_censored_number(outcome, clinical, problem, tmp_path):
+    table = write_cohort(tmp_path / "data", 80).eval("size_again = size").eval("os_months = size")
+    table["a_status"], table["dead"] = table["a_mut"].map({0: "WT", 1: "MUT"}), table.index % 2
+    table.to_csv(tmp_path / "data/table.csv", index=False)
+    project = write_study(tmp_path, BAG_STUDY | {"outcome": outcome}, cohort={"clinical": clinical})
+    with pytest.raises(coverslip.CoverslipError, match=problem):
+        run_stages(project, "check")

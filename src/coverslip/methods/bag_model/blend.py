@@ -25,6 +25,7 @@ class Blend:
         offsets: One for each output.
         shares: Each candidate's part in the blend.
         concordance: Each candidate's out-of-fold concordance with the target: for two classes, AUC.
+        error: The standard error of a concordance that is due to chance.
         loss: The blend's out-of-fold loss.
     """
 
@@ -33,6 +34,7 @@ class Blend:
     offsets: Any
     shares: dict[str, float] = field(default_factory=dict)
     concordance: dict[str, float] = field(default_factory=dict)
+    error: float = 0.0
     loss: float = 0.0
 
     def __call__(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -48,6 +50,13 @@ def _concordance(output: np.ndarray, truth: np.ndarray) -> float:
     return 0.5 + float(kendalltau(output, truth).statistic * np.sqrt(pairs[0] / pairs[1])) / 2
 
 
+def _chance_error(truth: np.ndarray) -> float:
+    """Give the standard error of a random score's concordance, allowing for ties in `truth`."""
+    shares = np.unique_counts(truth).counts / len(truth)
+    untied = max(1 - np.sum(shares**2), 1e-9)
+    return float(np.sqrt((1 - np.sum(shares**3)) / len(truth)) / (3 * untied))
+
+
 def _blend(target: Target, left_out: Mapping[str, np.ndarray]) -> Blend:
     known = ~np.isnan(values := np.asarray(target.values, float))
     columns, truth = np.array([own[known] for own in left_out.values()]), target.columns()[known]
@@ -58,8 +67,8 @@ def _blend(target: Target, left_out: Mapping[str, np.ndarray]) -> Blend:
         dict(zip(left_out, map(float, each), strict=True))
         for each in (stack.weights, stack.shares, alone)
     )
-    offsets = stack.offsets.tolist()
-    return Blend(target.basis.tolist(), weights, offsets, shares, concordance, stack.loss)
+    offsets, error = stack.offsets.tolist(), float(np.mean(list(map(_chance_error, truth.T))))
+    return Blend(target.basis.tolist(), weights, offsets, shares, concordance, error, stack.loss)
 
 
 def by_target(

@@ -73,12 +73,12 @@ class BagTrainer:
         if isinstance(network, TopTiles):
             # The round to keep is the one that helps the blend most.
             rounds = []
-            for done in train_in_rounds(
+            for epoch, left_out in train_in_rounds(
                 network, self._bags, self._shortlists, labels, settings, context.seed
             ):
-                loss = self._loss({name: done.left_out})
-                context.on_epoch(done.epoch, {"train_loss": done.train_loss, "val_loss": loss})
-                rounds.append((loss, done.left_out, copy.deepcopy(to_arrays(network))))
+                loss = self._loss({name: left_out})
+                context.on_epoch(epoch, {"val_loss": loss})
+                rounds.append((loss, left_out, copy.deepcopy(to_arrays(network))))
             _, self._left_out[name], arrays = min(rounds, key=lambda each: each[0])
         else:
             self._left_out[name] = train_published(network, self._bags, labels, settings, context)

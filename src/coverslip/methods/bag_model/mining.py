@@ -6,7 +6,6 @@ training, one pass over the whole bags adds the tiles that the network now finds
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import batched, pairwise
 
 import numpy as np
@@ -50,15 +49,6 @@ class Shortlist:
         rows = order[~np.isin(order, self._rows)][:count]
         centred = self._standardise(torch.from_numpy(bag[rows])) - self.mean
         self._rows, self.tiles = np.r_[self._rows, rows], np.r_[self.tiles, centred.half().numpy()]
-
-
-@dataclass(frozen=True)
-class Round:
-    """The epoch that a round ended at, its last loss, and each bag's out-of-fold outputs."""
-
-    epoch: int
-    train_loss: float
-    left_out: np.ndarray
 
 
 def _packed(shortlists: Sequence[Shortlist]) -> Batch:
@@ -113,13 +103,13 @@ def train_in_rounds(
     labels: MemberLabels,
     settings: BagModelSettings,
     seed: int,
-) -> Iterator[Round]:
-    """Train `network` in place, and yield after each round."""
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Train `network` in place, and yield each round's last epoch and out-of-fold outputs."""
     _start(network, shortlists, labels)
     _mine(network.to(best_device()).eval(), bags, shortlists)
-    objective, losses = _objective(network, shortlists, labels), list[float]()
+    objective = _objective(network, shortlists, labels)
     ends = np.unique(np.linspace(0, settings.epochs, _ROUNDS + 1, dtype=int)).tolist()
     for start, end in pairwise(ends):
         schedule = settings.model_copy(update={"epochs": end - start, "patience": None})
-        train(network, objective, schedule, seed + start, lambda _, at: losses.extend(at.values()))
-        yield Round(end, losses[-1], labels.left_out(_mine(network, bags, shortlists)))
+        train(network, objective, schedule, seed + start, lambda *_: None)
+        yield end, labels.left_out(_mine(network, bags, shortlists))

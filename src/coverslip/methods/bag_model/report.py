@@ -17,48 +17,57 @@ _FINDS = {
     CLINICAL: "what the clinical variables say",
 }
 _METHOD = (
-    "Candidates are blended by their predictions for training patients whom they left out. The"
-    " concordance, which for two classes is the AUC, is of those predictions, so it is no held-out"
-    " result. The tile scores below are blended in the same way."
+    "Candidates are blended by their predictions for training patients whom they left out; the"
+    " shares stay near fixed ones unless one is clearly better. The concordance, which for two"
+    " classes is the AUC, is of those predictions in the final model, so it is no held-out result."
+    " Tile scores are blended in the same way."
 )
-_NO_SIGNAL = 0.55  # concordance
+# In standard errors: above chance, which the best of several passes by luck, and between two.
+_SIGNAL, _APART = 3, 2
 
 
-def _winner(blend: Blend) -> str | None:
-    if max(blend.concordance.values()) < _NO_SIGNAL:
-        return None
-    return max(blend.shares, key=blend.shares.__getitem__)
+def _leaders(blend: Blend) -> list[str]:
+    """Name the best candidate, and then any that are too close to it; none if it may be chance."""
+    ranked = sorted(blend.concordance, key=lambda name: -blend.concordance[name])
+    best = blend.concordance[ranked[0]]
+    if best <= 0.5 + _SIGNAL * blend.error:
+        return []
+    return [name for name in ranked if blend.concordance[name] > best - _APART * blend.error]
 
 
-def _one_target(blend: Blend) -> Section:
-    rows = [
+def _verdict(blend: Blend) -> str:
+    match _leaders(blend):
+        case [best]:
+            return f"The clear winner is {best}."
+        case [best, *close]:
+            return f"The best is {best}, but this cohort cannot tell it from {' or '.join(close)}."
+    return "None did clearly better than chance, so the shares and the pictures mean little."
+
+
+def _candidates(blend: Blend) -> pd.DataFrame:
+    return pd.DataFrame(
         {"candidate": name, "finds": _FINDS.get(name, "the tiles that its attention picks")}
-        | {"share of the blend": round(share, 2), "concordance": blend.concordance[name]}
-        for name, share in sorted(blend.shares.items(), key=lambda pair: -pair[1])
-    ]
-    said = (
-        "No candidate did clearly better than chance, so the shares and the pictures mean little."
+        | {"concordance": concordance, "share of the blend": round(blend.shares[name], 2)}
+        for name, concordance in sorted(blend.concordance.items(), key=lambda pair: -pair[1])
     )
-    if winner := _winner(blend):
-        said = f"In the final model, {winner} leads, with {blend.shares[winner]:.0%} of the blend."
-    return Section(_TITLE, f"{said} {_METHOD}", {"Candidates": pd.DataFrame(rows)})
 
 
 def candidate_sections(
-    model: TrainedModel, part: str, targets: Sequence[str] = ("",)
+    model: TrainedModel, part: str, targets: Sequence[str] = ("",), note: str = ""
 ) -> Iterator[Section]:
-    """Show each candidate's share of the blend in `part`. `targets` names its targets, in order."""
+    """Compare the candidates in `part`, whose `targets` are named in order. `note` is added."""
     blends = [Blend(**blend) for blend in model.part(part).info.get("blends", ())]
     if not blends or len(blends[0].shares) == 1:
         return
     if len(blends) == 1:
-        yield _one_target(blends[0])
+        text = f"{_verdict(blends[0])} {_METHOD} {note}".strip()
+        yield Section(_TITLE, text, {"Candidates": _candidates(blends[0])})
         return
     rows = [
-        {"target": target, "leads": _winner(blend) or "none is clearly above chance"}
+        {"target": target, "best": ", ".join(_leaders(blend)) or "none is clearly above chance"}
+        | {"concordance": max(blend.concordance.values())}
         | {f"share of {name}": round(share, 2) for name, share in blend.shares.items()}
-        | {"best concordance": max(blend.concordance.values())}
         for target, blend in zip(targets, blends, strict=True)
     ]
-    table = pd.DataFrame(rows).sort_values("best concordance", ascending=False)
+    table = pd.DataFrame(rows).sort_values("concordance", ascending=False)
     yield Section(_TITLE, _METHOD, {"Candidates": table})

@@ -1,6 +1,5 @@
 """Scoring a case with a trained bag model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from coverslip.contract.case import Case
 from coverslip.contract.coding import encode, unusable
 from coverslip.contract.covariates import Covariates
-from coverslip.contract.overlay import Overlay, by_slide
 from coverslip.contract.parts import Part
 from coverslip.methods.bag_model.blend import Blend, blended
 from coverslip.methods.bag_model.candidates import Candidate, Linear, TileOutputs, load_candidate
@@ -24,14 +22,12 @@ class BagScores:
     Attributes:
         outputs: For each target, a logit for each class or one value.
         means: Each slide's mean features, to test for out-of-distribution input.
-        notes: What a reader should know of the outputs.
-        flags: Why a person should check them.
+        lacking: A sentence on each clinical value that could not be used.
     """
 
     outputs: list[np.ndarray]
     means: list[np.ndarray]
-    notes: list[str]
-    flags: list[str]
+    lacking: list[str]
 
 
 class BagScorer:
@@ -66,8 +62,8 @@ class BagScorer:
         bags, coding = case.bags(self._width), self.covariates.coding
         outputs = self.outputs(np.concatenate(bags), encode(case.clinical, coding))
         unknown = unusable(case.clinical, coding).values()
-        flags = [f"{why}, and counts as average" for why in unknown]
-        return BagScores(outputs, [bag.mean(axis=0, dtype=float) for bag in bags], [], flags)
+        lacking = [f"{why}, and counts as average" for why in unknown]
+        return BagScores(outputs, [bag.mean(axis=0, dtype=float) for bag in bags], lacking)
 
     def tile_outputs(self, bag: np.ndarray, target: int = 0) -> TileOutputs:
         """Blend the candidates' tile outputs for one target, with average clinical values."""
@@ -77,11 +73,3 @@ class BagScorer:
         outputs = self._blends[target]({CLINICAL: np.zeros(1), **columns})
         attention = (tiles.attention for tiles in found.values() if tiles.attention is not None)
         return TileOutputs(outputs, next(attention, None))
-
-    def overlays(
-        self, case: Case, shown: Callable[[np.ndarray], np.ndarray], target: int = 0
-    ) -> list[Overlay]:
-        """Draw one target's tile scores. `shown` maps rows of its outputs to values from 0 to 1."""
-        tiles = self.tile_outputs(np.concatenate(case.bags()), target)
-        attention = {} if tiles.attention is None else {"attention": tiles.attention}
-        return by_slide(attention | {"tile_score": shown(tiles.outputs)}, case.slides)

@@ -1,5 +1,6 @@
 """The settings of a bag model, and the names of its candidates."""
 
+import re
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,9 +11,17 @@ from coverslip.nets.schedule import Schedule
 Published = Literal["abmil", "clam", "dsmil", "transmil"]
 MEAN, PROTOTYPES, TOP_TILES, CLINICAL = "mean", "prototypes", "top-tiles", "clinical"
 _POOLINGS = {"attention": "abmil", "mean": MEAN, "max": TOP_TILES}
+_SPELLINGS = {"toptiles": TOP_TILES, "clamsb": "clam"}
+
+
+def _respelt(name: object) -> str:
+    """Take a name as papers write it too: TransMIL, AB-MIL or CLAM_SB."""
+    letters = re.sub(r"[-_ ]", "", str(name).lower())
+    return _SPELLINGS.get(letters, letters)
+
+
 Architecture = Annotated[
-    Literal["auto", "mean", "prototypes", "top-tiles", Published],
-    BeforeValidator(lambda name: str(name).lower()),  # papers write ABMIL and TransMIL
+    Literal["auto", "mean", "prototypes", "top-tiles", Published], BeforeValidator(_respelt)
 ]
 
 

@@ -36,7 +36,7 @@ from coverslip.methods.multimodal_survival.settings import (
     SLIDES,
     SurvivalSettings,
 )
-from coverslip.methods.shared.top_tiles import top_tiles_figure
+from coverslip.methods.shared.highest_tiles import top_tiles_figure
 from coverslip.reports.sections import Figure
 from coverslip.tasks.survival.columns import HIGH, LOW, survival_column
 from coverslip.tasks.survival.outcome import SurvivalOutcome

@@ -20,7 +20,7 @@ from coverslip.methods.multimodal_survival.cells import KINDS, CellCounter, comp
 from coverslip.methods.multimodal_survival.explain import importance
 from coverslip.methods.multimodal_survival.predictor import RiskPredictor
 from coverslip.methods.multimodal_survival.settings import BAG_MODEL, OMICS, SLIDES
-from coverslip.methods.shared.top_tiles import top_tiles
+from coverslip.methods.shared.highest_tiles import top_tiles
 from coverslip.reports import plots
 from coverslip.reports.overlays import dotted, side_by_side
 from coverslip.reports.sections import Figure, Section
@@ -29,6 +29,10 @@ from coverslip.tasks.answers import answered
 from coverslip.tasks.estimates import primary_estimate
 from coverslip.tasks.survival.columns import HIGH, LOW
 
+_BAG_MODEL_NOTE = (
+    "These candidates make up the bag model, which is then blended with the Cox models. Their"
+    " concordance is with martingale residuals, and is lower than a C-index."
+)
 _GENES_DRAWN = 15
 _DELETED_FROM = 10  # patients of each fold
 
@@ -197,7 +201,7 @@ def sections(model: TrainedModel, data: Dataset, table: pd.DataFrame) -> Iterato
     """Yield the attribution sections and, given a detector or detections, the cell counts."""
     table = answered(model.task, table)
     yield from _attributions(model, data, table)
-    yield from candidate_sections(model, BAG_MODEL)
+    yield from candidate_sections(model, BAG_MODEL, note=_BAG_MODEL_NOTE)
     if "bags" in data.reads and (
         model.part("cells").arrays or any(slide.annotation for slide in data.slides)
     ):

@@ -61,15 +61,18 @@ class DecisionRule:
                     found = paper_threshold(scores, labels == k, settings.min_coverage)
                 self.thresholds.append(found)
 
-    def columns(self, probabilities: np.ndarray) -> dict[str, Any]:
-        """Give `class_columns` with the `decision`, for one case or for rows of probabilities."""
+    def columns(self, probabilities: np.ndarray, complete: bool = True) -> dict[str, Any]:
+        """Give `class_columns` with the `decision`, for one case or for rows of probabilities.
+
+        A case whose inputs are not `complete` is referred, as the thresholds do not vouch for it.
+        """
         found = class_columns(probabilities, self._classes)
         if self.screening is not None:
-            kept = probabilities[..., 1] >= self.screening - _ROUNDING
+            kept = (probabilities[..., 1] >= self.screening - _ROUNDING) | (not complete)
             found["predicted"] = np.array(self._classes, object)[kept.astype(int)]
             called, found[THRESHOLD] = np.where(kept, -1, 0), self.screening
         elif self.thresholds:
-            sure = probabilities >= np.array(self.thresholds) - _ROUNDING
+            sure = (probabilities >= np.array(self.thresholds) - _ROUNDING) & complete
             called = np.where(sure.sum(axis=-1) == 1, sure.argmax(axis=-1), -1)
         else:
             return found

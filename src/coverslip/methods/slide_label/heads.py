@@ -25,9 +25,13 @@ from coverslip.tasks.multilabel.columns import DECISION, LABEL, PROBABILITY
 from coverslip.tasks.multilabel.outcome import MultiLabelOutcome
 from coverslip.tasks.regression.outcome import ContinuousOutcome
 
-_MOST_DRAWN, _LONGEST_NAME = 3, 20
-# A heatmap's target, and how that target's outputs for rows of tiles map to values from 0 to 1.
+TILE_SCORE, _MOST_DRAWN, _LONGEST_NAME = "tile_score", 3, 20
+# A heatmap's target, and how that target's outputs for rows of tiles map to a scale from 0 to 1.
 Heatmap = tuple[int, Callable[[np.ndarray], np.ndarray]]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", name)[:_LONGEST_NAME]
 
 
 class Head(ABC):
@@ -49,12 +53,15 @@ class Head(ABC):
         """Fit to each target's out-of-fold `outputs`, and give the result as JSON values."""
 
     @abstractmethod
-    def row(self, outputs: Sequence[np.ndarray]) -> dict[str, Any]:
-        """Turn one patient's outputs, for each target, into `score` and the other columns."""
+    def row(self, outputs: Sequence[np.ndarray], complete: bool = True) -> dict[str, Any]:
+        """Turn one patient's outputs, for each target, into `score` and the other columns.
+
+        Unless the patient's inputs were `complete`, any decision is to refer.
+        """
 
     @abstractmethod
-    def heatmaps(self) -> dict[str, Heatmap]:
-        """Say what to draw over a slide, by a name for its file. A lone target needs none."""
+    def heatmaps(self, outputs: Sequence[np.ndarray]) -> dict[str, Heatmap]:
+        """Say what to draw for a patient with these `outputs`, by names for its files."""
 
 
 class ClassHead(Head):
@@ -82,11 +89,16 @@ class ClassHead(Head):
         """Give the `score` of each row of logits."""
         return class_columns(self._probabilities(logits), self.outcome.classes)["score"]
 
-    def row(self, outputs: Sequence[np.ndarray]) -> dict[str, Any]:
-        return self._rule.columns(self._probabilities(outputs[0]))
+    def row(self, outputs: Sequence[np.ndarray], complete: bool = True) -> dict[str, Any]:
+        return self._rule.columns(self._probabilities(outputs[0]), complete)
 
-    def heatmaps(self) -> dict[str, Heatmap]:
-        return {"": (0, self.score)}
+    def heatmaps(self, outputs: Sequence[np.ndarray]) -> dict[str, Heatmap]:
+        """Draw the score. Unordered classes have no scale, so of them draw the predicted one."""
+        if len(self.outcome.classes) == 2 or self.outcome.ordered:
+            return {TILE_SCORE: (0, self.score)}
+        best = int(self._probabilities(outputs[0]).argmax())
+        name = f"score_{_plain(self.outcome.classes[best])}"
+        return {name: (0, lambda logits: self._probabilities(logits)[:, best])}
 
 
 class NumberHead(Head):
@@ -107,14 +119,15 @@ class NumberHead(Head):
             "usual": [values.mean() + side * 2 * values.std() for side in (-1, 1)],
         }
 
-    def row(self, outputs: Sequence[np.ndarray]) -> dict[str, Any]:
+    def row(self, outputs: Sequence[np.ndarray], complete: bool = True) -> dict[str, Any]:
         below, above = self.info["interval"]
         values = outputs[0][0] + np.array([0, min(below, 0), max(above, 0)])
         values = values if self.info["signed"] else values.clip(0)
         return dict(zip(("score", "score_low", "score_high"), values.tolist(), strict=True))
 
-    def heatmaps(self) -> dict[str, Heatmap]:
-        return {"": (0, lambda values: np.interp(values[:, 0], self.info["usual"], (0, 1)))}
+    def heatmaps(self, outputs: Sequence[np.ndarray]) -> dict[str, Heatmap]:
+        low, high = self.info["usual"]
+        return {TILE_SCORE: (0, lambda values: (values[:, 0] - low) / (high - low))}
 
 
 class MultiLabelHead(Head):
@@ -142,9 +155,9 @@ class MultiLabelHead(Head):
     def _heads(self) -> list[ClassHead]:
         return [ClassHead(self.outcome, own, self.referral) for own in self.info["calibrations"]]
 
-    def row(self, outputs: Sequence[np.ndarray]) -> dict[str, Any]:
+    def row(self, outputs: Sequence[np.ndarray], complete: bool = True) -> dict[str, Any]:
         rows = {
-            name: head.row([logits])
+            name: head.row([logits], complete)
             for name, head, logits in zip(self.outcome.column, self._heads, outputs, strict=True)
         }
         return {
@@ -153,13 +166,13 @@ class MultiLabelHead(Head):
             **{DECISION + name: own["decision"] for name, own in rows.items() if "decision" in own},
         }
 
-    def heatmaps(self) -> dict[str, Heatmap]:
+    def heatmaps(self, outputs: Sequence[np.ndarray]) -> dict[str, Heatmap]:
         """Draw the few targets that were best predicted in training."""
-        plain = [
-            re.sub(r"[^A-Za-z0-9]+", "_", name)[:_LONGEST_NAME] for name in self.outcome.column
-        ]
         return {
-            f"score_{rank}_{plain[target]}": (target, self._heads[target].score)
+            f"score_{rank}_{_plain(self.outcome.column[target])}": (
+                target,
+                self._heads[target].score,
+            )
             for rank, target in enumerate(self.info["drawn"], start=1)
         }
 

@@ -30,4 +30,9 @@ class PatientOutcome(ClassOutcome):
                     " predict a class. Remove one."
                 )
             return ContinuousOutcome.parse(given, source)
+        if not many and given.keys() == {"column"}:
+            raise CoverslipError(
+                f"{source} names only a column. Add its `classes` or, if it holds numbers,"
+                " `continuous: true` or a `cutoff`."
+            )
         return (MultiLabelOutcome if many else ClassOutcome).parse(given, source)

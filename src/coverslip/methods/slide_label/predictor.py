@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from coverslip.contract.case import Case
-from coverslip.contract.overlay import Overlay
+from coverslip.contract.overlay import Overlay, by_slide
 from coverslip.contract.parts import Part
 from coverslip.contract.predictor import Prediction, Predictor
 from coverslip.core.errors import CoverslipError
 from coverslip.methods.bag_model.scorer import BagScorer, BagScores
-from coverslip.methods.shared.top_tiles import top_tiles_figure
+from coverslip.methods.shared.highest_tiles import top_tiles_figure
 from coverslip.methods.slide_label.heads import head_for
 from coverslip.methods.slide_label.settings import SlideLabelSettings
 from coverslip.reports.sections import Figure
@@ -27,25 +27,27 @@ class BagPredictor(Predictor[BagScores]):
 
     def predict(self, case: Case) -> Prediction[BagScores]:
         scores = self._scorer.score(case)
-        row = self._head.row(scores.outputs)
-        return Prediction(row, scores.means, scores, notes=scores.notes, flags=scores.flags)
+        row = self._head.row(scores.outputs, complete=not scores.lacking)
+        return Prediction(row, scores.means, scores, flags=scores.lacking)
+
+    def _tile_values(self, case: Case, details: BagScores) -> dict[str, np.ndarray]:
+        """Give each heatmap's value for each tile, and then any attention of a lone target."""
+        bag, values = np.concatenate(case.bags()), {}
+        for name, (target, scale) in self._head.heatmaps(details.outputs).items():
+            tiles = self._scorer.tile_outputs(bag, target)
+            values[name] = scale(tiles.outputs)
+            if tiles.attention is not None and len(details.outputs) == 1:
+                values["attention"] = tiles.attention
+        return values
 
     def overlays(self, case: Case, details: BagScores) -> list[Overlay]:
-        drawn = {
-            name: self._scorer.overlays(case, shown, target)
-            for name, (target, shown) in self._head.heatmaps().items()
-        }
-        if "" in drawn:
-            return drawn[""]
-        return [
-            Overlay({name: own.tiles["tile_score"] for name, own in zip(drawn, slide, strict=True)})
-            for slide in zip(*drawn.values(), strict=True)
-        ]
+        values = self._tile_values(case, details)
+        return by_slide({name: own.clip(0, 1) for name, own in values.items()}, case.slides)
 
     def explain(self, case: Case, details: BagScores) -> list[Figure]:
         figures = super().explain(case, details)
-        target, _ = next(iter(self._head.heatmaps().values()))
-        outputs = self._scorer.tile_outputs(np.concatenate(case.bags()), target).outputs
+        name, values = next(iter(self._tile_values(case, details).items()))
+        caption = f"The tiles with the highest {name.replace('_', ' ')}"
         with suppress(CoverslipError):  # another tool's bags may come without their slides
-            figures.append(top_tiles_figure(case, outputs[:, -1], "The tiles that score highest"))
+            figures.append(top_tiles_figure(case, values, caption))
         return figures

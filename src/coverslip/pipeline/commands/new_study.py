@@ -81,6 +81,10 @@ def _is_text(cells: pd.Series) -> bool:
     return bool(cells.fillna("").str.contains(r"[^\W\d]").mean() > _FILLED)
 
 
+def _is_decimal(cells: pd.Series) -> bool:
+    return bool(cells.str.fullmatch(r"-?\d*\.\d+(e-?\d+)?").mean() > _FILLED)
+
+
 def _are_people(cells: pd.Series, other: pd.Series) -> bool:
     """Tell whether `other` groups a few ids at a time, as patients do and categories do not."""
     joined = joined_by(cells, other)
@@ -99,9 +103,9 @@ def _link(table: pd.DataFrame, ids: pd.Series, patients: list[str]) -> _Link:
         length = f"^(.{{{int(cells[cells != ''].str.len().median())}}})"
         for pattern in (None, *_PATTERNS, length):
             links.append(_Link(_matched(cells, ids, "patient", pattern), name, None, pattern))
-    links += [
-        _Link(_matched(table[n], ids, "slide"), patients[0], n) for n in _varied_columns(table)
-    ]
+    # Trying each of hundreds of genes would take most of the command's time.
+    names = [n for n in _varied_columns(table) if names_an_id(n) or not _is_decimal(table[n])]
+    links += [_Link(_matched(table[name], ids, "slide"), patients[0], name) for name in names]
     return max(links, key=lambda link: link.matched)
 
 

@@ -10,14 +10,12 @@ import pandas as pd
 
 from coverslip.cohort.identity import names_an_id
 from coverslip.cohort.omics import matching
-from coverslip.cohort.plausibility import words_of
+from coverslip.cohort.plausibility import EVENT_NAME, TIME_NAME, may_be_censored
 from coverslip.cohort.values import categories, present
 from coverslip.core.spreadsheet import numbers
 
 MOST_VALUES, _MOST_SHOWN, _MOST_GENES = 8, 12, 5
 _OUTCOME = re.compile(r"status|grade|label|class|subtype|response|stage|score", re.IGNORECASE)
-_EVENT = re.compile(r"event|vital|dead|death|censor|recur|^(os|dss|dfs|pf[is])", re.IGNORECASE)
-_TIME = re.compile(r"time|days|months|years|date|follow|surviv", re.IGNORECASE)
 _MUTATION = re.compile(r"(?P<end>[\W_]mut(ation|ated|ant)?(.status)?)$|^mut(ation)?[\W_]", re.I)
 _WILD_TYPE = re.compile(r"wt|wild|neg|no|absent", re.IGNORECASE)
 
@@ -37,7 +35,7 @@ def is_mutation(name: str) -> bool:
 def _value_counts(cells: pd.Series) -> dict[str, int]:
     """Count a column's values, if they are few and so identify nobody."""
     counts = categories(cells).value_counts()
-    few = 2 <= len(counts) <= MOST_VALUES and counts.mean() >= 2
+    few = 2 <= len(counts) <= MOST_VALUES and counts.median() >= 2
     return dict(sorted(counts.to_dict().items())) if few else {}
 
 
@@ -97,15 +95,14 @@ def outcome_hints(table: pd.DataFrame) -> Iterator[str]:
     timed = [
         name
         for name in table
-        if _TIME.search(name) and name not in coded and present(table[name]).nunique() > 2
+        if TIME_NAME.search(name) and name not in coded and present(table[name]).nunique() > 2
     ]
-    events = [name for name in coded if _EVENT.search(name)]
+    events = [name for name in coded if EVENT_NAME.search(name)]
     yield "# For a class, take the # off one line, and put the lowest class first."
     for name in sorted(coded, key=lambda name: not _OUTCOME.search(name))[:_MOST_SHOWN]:
         yield _class_line(name, coded[name])
     yield from _mutation_hints(table, mutations)
-    # A time beside an event is censored, so regression on it would mislead. An age is not.
-    censored = [name for name in timed if events and "age" not in words_of(name)]
+    censored = [name for name in timed if may_be_censored(name, events)]
     yield from _number_hints(table.drop(columns=censored))
     if timed and events:
         yield "\n# For survival, set `method: multimodal-survival`, and fill in every ???."

@@ -31,10 +31,17 @@ class ContinuousOutcome(Outcome):
         return f"The outcome is {self.column}, as a number."
 
     def read(self, parser: ColumnParser) -> None:
+        from coverslip.cohort.plausibility import Doubt, may_be_censored
         from coverslip.cohort.quantities import read_quantity
 
         values, _ = read_quantity(parser, self.column, self.exclude)
         parser.keep("reference", self.column, values)
+        if may_be_censored(self.column, parser.column_names):
+            problem = (
+                f"{self.column} looks like a follow-up time, and regression ignores censoring."
+                " Use the method multimodal-survival."
+            )
+            parser.parsed.doubts.append(Doubt(self.column, problem))
         if 0 < (count := values.nunique()) <= 2:
             parser.parsed.absent.append(
                 f"{self.column} has only {count} different numbers. In place of"
