@@ -29,12 +29,16 @@ _BAG_CACHE_BYTES = 4 << 30
 Bags = tuple[tuple[Path, str], ...]  # files, each with a hash of its content
 
 
+def _read(files: Bags) -> np.ndarray:
+    bags = [read_features(path) for path, _content in files]
+    return np.concatenate(bags) if len(bags) > 1 else bags[0]
+
+
 @cachetools.cached(
     cachetools.LRUCache(_BAG_CACHE_BYTES, lambda bag: bag.nbytes), lock=threading.Lock()
 )
 def _bag(files: Bags) -> np.ndarray:
-    bags = [read_features(path) for path, _content in files]
-    return np.concatenate(bags) if len(bags) > 1 else bags[0]
+    return _read(files)
 
 
 @lru_cache(maxsize=50_000)
@@ -142,7 +146,7 @@ class Dataset:
     def slide_input(self, slide: CohortSlide) -> SlideInput:
         """Open one of its slides for reading."""
         tiling = self.recipe.tiling if self.recipe else None
-        return SlideInput(slide.job, tiling, read_bag=lambda _: _bag(_bags_of([slide])))
+        return SlideInput(slide.job, tiling, read_bag=lambda: _bag(_bags_of([slide])))
 
     def clinical(self) -> list[dict[str, Any]]:
         """Give each unit's clinical and subgroup values, by the table's column names."""
@@ -175,8 +179,10 @@ class Dataset:
         return bags
 
     def bag(self, patient: str) -> np.ndarray:
-        """Read the features of all of a patient's slides. Recent bags are kept in memory."""
-        return _bag(self._bags[patient])
+        """Read the features of all of a patient's slides. A cohort that may fit is kept in memory."""
+        # Passing over a larger one would push each bag out of the cache before its next turn.
+        read = _read if self._float32_bytes > 2 * _BAG_CACHE_BYTES else _bag
+        return read(self._bags[patient])
 
     def bag_means(self) -> np.ndarray:
         """Average each unit's bag."""
@@ -187,13 +193,13 @@ class Dataset:
         return np.array([_bag_mean(_bags_of([slide])) for slide in self.slides])
 
     @cached_property
-    def _too_large_to_keep(self) -> bool:
+    def _float32_bytes(self) -> int:
         width = bag_info(_bags_of(self.slides)[0][0]).width
-        return 4 * width * sum(slide.job.tiles for slide in self.slides) > _BAG_CACHE_BYTES
+        return 4 * width * sum(slide.job.tiles for slide in self.slides)
 
     def sample(self, patient: str, most: int, rng: np.random.Generator) -> np.ndarray:
         """Draw up to about `most` of a patient's tiles. Of a huge cohort, only they are read."""
-        if self._too_large_to_keep:
+        if self._float32_bytes > _BAG_CACHE_BYTES:
             return sample_features([path for path, _ in self._bags[patient]], most, rng)
         return some_tiles(self.bag(patient), most, rng)
 

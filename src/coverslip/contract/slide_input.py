@@ -40,7 +40,7 @@ class SlideInput:
         corrections: Outlines that a reviewer drew in place of the model's.
         cache_path: Where `cached` keeps its work. No other model or slide shares it.
         extract: Cuts a patch set that is not stored.
-        read_bag: Reads its features.
+        read_bag: Gives its features from a cache of bounded size. Without it, they are kept here.
         damaged: Whether some square could not be read so far.
     """
 
@@ -49,7 +49,7 @@ class SlideInput:
     corrections: pd.DataFrame | None = None
     cache_path: Path | None = None
     extract: Callable[[str, SlideInput], Patches] | None = None
-    read_bag: Callable[[Path], np.ndarray] = read_features
+    read_bag: Callable[[], np.ndarray] | None = None
     damaged: bool = field(default=False, init=False)
 
     @property
@@ -111,11 +111,11 @@ class SlideInput:
     @cached_property
     def _features(self) -> np.ndarray:
         assert self.bag is not None
-        return self.read_bag(self.bag)
+        return read_features(self.bag)
 
     def features(self) -> np.ndarray:
         """Read its bag (tiles, width)."""
-        return self._features
+        return self.read_bag() if self.read_bag else self._features
 
     def patches(self, name: str) -> Mapping[str, np.ndarray]:
         """Give the arrays of `Method.extract_patches`: stored for a cohort, or else cut now."""

@@ -1,6 +1,6 @@
 """A bag model's trained candidates: each one's outputs for a bag, and for each of its tiles."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from coverslip.methods.bag_model.settings import MEAN, PROTOTYPES, TOP_TILES, BagModelSettings
-from coverslip.nets.bag_summary import BagSummary, Standardise
+from coverslip.nets.bag_summary import CHUNK, BagSummary, Standardise
 from coverslip.nets.published_mil import PublishedMil
 from coverslip.nets.runtime import Runtime
 from coverslip.nets.top_tiles import TopTiles
@@ -72,14 +72,16 @@ class _Mean:
     def __init__(self, standardise: Standardise, arrays: Arrays) -> None:
         self._standardise, self._linear = standardise, Linear.named(MEAN, arrays)
 
-    def _tiles(self, bag: np.ndarray) -> torch.Tensor:
-        return self._standardise(torch.from_numpy(bag))
+    def _chunks(self, bag: np.ndarray) -> Iterator[torch.Tensor]:
+        return map(self._standardise, torch.from_numpy(bag).split(CHUNK))
 
     def outputs(self, bag: np.ndarray) -> np.ndarray:
-        return self._linear(self._tiles(bag).mean(0).numpy())
+        sums = torch.stack([tiles.sum(0) for tiles in self._chunks(bag)])
+        return self._linear(sums.sum(0).numpy() / len(bag))
 
     def tile_outputs(self, bag: np.ndarray, columns: slice) -> TileOutputs:
-        return TileOutputs(self._linear(self._tiles(bag).numpy())[:, columns])
+        outputs = [self._linear(tiles.numpy())[:, columns] for tiles in self._chunks(bag)]
+        return TileOutputs(np.concatenate(outputs))
 
 
 class _Prototypes:

@@ -22,7 +22,7 @@ from coverslip.stats.ridge import fit_ridge
 
 
 class BagTrainer:
-    """Fits each candidate in turn, and gathers their `arrays` and out-of-fold columns.
+    """Fits each candidate in turn, and gathers their weights and out-of-fold columns.
 
     Args:
         bags: The training patients' bags.

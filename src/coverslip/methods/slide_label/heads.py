@@ -168,11 +168,9 @@ class MultiLabelHead(Head):
 
     def heatmaps(self, outputs: Sequence[np.ndarray]) -> dict[str, Heatmap]:
         """Draw the few targets that were best predicted in training."""
+        names = [_plain(name) for name in self.outcome.column]
         return {
-            f"score_{rank}_{_plain(self.outcome.column[target])}": (
-                target,
-                self._heads[target].score,
-            )
+            f"score_{rank}_{names[target]}": (target, self._heads[target].score)
             for rank, target in enumerate(self.info["drawn"], start=1)
         }
 
