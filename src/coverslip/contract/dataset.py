@@ -179,7 +179,7 @@ class Dataset:
         return bags
 
     def bag(self, patient: str) -> np.ndarray:
-        """Read the features of all of a patient's slides. A cohort that may fit is kept in memory."""
+        """Read the features of all of a patient's slides. A cohort that may fit is cached."""
         # Passing over a larger one would push each bag out of the cache before its next turn.
         read = _read if self._float32_bytes > 2 * _BAG_CACHE_BYTES else _bag
         return read(self._bags[patient])

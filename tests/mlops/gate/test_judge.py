@@ -72,6 +72,7 @@ def test_a_check_cannot_be_dodged_by_dropping_its_column(project):
     gate_statuses(project, "{margin: 0.2, subgroups: []}", status=0)
 
 
+@pytest.mark.long
 def test_a_model_of_another_outcome_is_not_compared_but_a_renamed_column_is(project):
     table = pd.read_csv(project.root / "data/table.csv")
     table = table.assign(

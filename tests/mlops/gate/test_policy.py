@@ -10,7 +10,7 @@ from support.registry import gate_statuses
         ("min_patients: 500", "sample size", "fail"),
         ("min_events: 90", "sample size", "fail"),
         ("floors: {sensitivity: 0.999}", "Sensitivity for pos floor", "fail"),
-        ("floors: {kappa: 0.5}", "kappa floor", "not computable"),
+        ("floors: {dice: 0.5}", "dice floor", "not computable"),
         ("beat_baselines: [clinical]", "clinical baseline", "not computable"),
         ("subgroups: [sex]", "by sex", "not computable"),
         ("min_patients: 100", "non-inferiority", "not computable"),
