@@ -124,8 +124,8 @@ def tutorial(data: Path) -> None:
     study = {"cohort": cohort, "outcome": outcome | {"exclude": ["Indeterminate"]}}
     with project() as root:
         found = repro(root, "er", study | {"method": "slide-label"})
-    everyone, plain = found["all_held_out"], found["baselines"]["linear"]["all_held_out"]
-    print(f"{found['seconds']:.0f} s; test set {shown(found['primary'])}; linear {shown(plain)}")
+    everyone, plain = found["all_held_out"], found["baselines"]["linear"]
+    print(f"{found['seconds']:.0f} s; test set {shown(found['primary'])}, linear {shown(plain)}")
     verdict(f"AUC over {everyone['patients']}, {shown(everyone)}", everyone["value"], 0.85)
 
 
