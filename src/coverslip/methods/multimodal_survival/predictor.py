@@ -50,6 +50,11 @@ class RiskDetails:
     tiles: dict[str, np.ndarray]
 
 
+def _modalities_of(inputs: Collection[str]) -> str:
+    """Name the blend for some inputs. The networks' and the bag model's count as the slides."""
+    return key_of(set(inputs).difference(SLIDE_VIEWS))
+
+
 class RiskPredictor(Predictor[RiskDetails]):
     """The score is a log hazard ratio against the average training patient."""
 
@@ -72,7 +77,7 @@ class RiskPredictor(Predictor[RiskDetails]):
         )
 
     def _blend(self, inputs: Collection[str]) -> Mapping[str, Any] | None:
-        return self._blends.get(key_of(set(inputs).difference(SLIDE_VIEWS)))
+        return self._blends.get(_modalities_of(inputs))
 
     def risk(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """Compute the blended risk, which is differentiable in the inputs for any candidates."""
@@ -131,10 +136,7 @@ class RiskPredictor(Predictor[RiskDetails]):
         lacking = key_of(set(self.scaler.modalities) - set(details.inputs))
         if not (blend := self._blend(details.inputs)):
             return Prediction({}, means, details, f"the model needs {lacking} too", notes)
-        (score,), based_on = (
-            self.scores(details.inputs),
-            key_of(set(details.inputs).difference(SLIDE_VIEWS)),
-        )
+        (score,), based_on = self.scores(details.inputs), _modalities_of(details.inputs)
         row = {"score": score, "predicted": HIGH if score > blend["median"] else LOW}
         for years, hazard in zip(self._horizons, np.array(blend["hazards"], float), strict=True):
             row[survival_column(years)] = np.exp(-hazard * np.exp(score))
